@@ -15,7 +15,7 @@ const timeoutMs = 2000;
 /** Returns the handler of `/healthz`, which needs no token and so reveals no names. Callers share one store read. */
 export function healthCheck(
   { records, platform }: AppContext,
-  { schedules, problem: trouble }: ProcessHealth,
+  { schedules, problem }: ProcessHealth,
 ): () => Promise<object> {
   let checking: Promise<boolean | undefined> | undefined;
   const isScheduling = async (): Promise<boolean> => {
@@ -34,7 +34,7 @@ export function healthCheck(
         });
     });
   return async () => {
-    const own = trouble();
+    const own = problem();
     if (own) throw new HttpError(503, own);
     checking ??= check();
     const scheduling = await checking;

@@ -48,7 +48,7 @@ export interface Responses {
   GraphSummaries: Page<GraphSummary>;
   Graph: GraphDetail;
   NodeOutline: NodeOutline;
-  Labels: LabelsInUse;
+  Labels: { owners: string[]; tags: string[] };
   Partition: PartitionStatus;
   Partitions: Page<PartitionStatus>;
   Grid: { nodes: string[]; columns: GridColumn[] };
@@ -128,7 +128,6 @@ interface Session {
   version: string;
 }
 
-type LabelsInUse = Record<"owners" | "tags", string[]>;
 type RunWithoutVars = Omit<RunSummary, "vars">;
 type CancelledBackfill = { backfill: string; state: "cancelled"; runs: number };
 

@@ -1,5 +1,6 @@
 // The token that freshet creates itself. The store has its hash, and a file that only its owner can read has its
 // secret.
+
 import { readFileSync, renameSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { sleep } from "../../core/platform.js";
@@ -7,7 +8,7 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { sha256 } from "../../core/runs/ids.js";
 import { makeFolder, ownerOnly } from "../../platform/folders.js";
 import { stateFolder } from "../../platform/user-folders.js";
-import { messageOf } from "../../util/errors.js";
+import { errorCode, messageOf } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { hasExpired, isHashOf, newSecret, newTokenId, ownerTokenId, storedTokens, type Token } from "./tokens.js";
 
@@ -25,13 +26,11 @@ function fileMatches(file: string, hash: string): boolean {
     return isHashOf(readFileSync(file, "utf8").trim(), hash);
   } catch (error) {
     // In a store that several users share, the file may belong to another user.
-    return (error as NodeJS.ErrnoException).code === "EACCES";
+    return errorCode(error) === "EACCES";
   }
 }
 
-/**
- * Writes the file by a rename, so that an existing file's wider mode is not kept. Returns an error message on failure.
- */
+/** Writes the file by a rename, so that an existing file's wider mode is not kept. Returns any error's message. */
 function save({ platform }: AppContext, file: string, secret: string): string | undefined {
   const temporary = `${file}.${newTokenId(platform)}.tmp`;
   try {

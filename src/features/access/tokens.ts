@@ -72,7 +72,7 @@ export const hasLiveTokens = async (app: AppContext): Promise<boolean> =>
 
 /** Returns the token with this id, unless it is unknown, revoked or expired. */
 export async function liveToken({ records, platform }: AppContext, id: string): Promise<Token | undefined> {
-  const record = (await records.tokens.get(storeKeys.token(id)))?.value;
+  const record = await records.tokens.read(storeKeys.token(id));
   return record && !hasExpired(platform, record) ? { ...record, id } : undefined;
 }
 

@@ -9,20 +9,20 @@ import type { AppContext } from "../context.js";
 /** The records expire, because nothing can detect that a server on another machine has stopped. */
 const recordTtlMs = 400 * dayMs;
 
-const hasStopped = ({ platform }: AppContext, page: WebUiRecord): boolean =>
-  ["gone", "dying"].includes(platform.probe(page));
+const hasStopped = ({ platform }: AppContext, server: WebUiRecord): boolean =>
+  ["gone", "dying"].includes(platform.probe(server));
 
-export async function recordWebUrl(app: AppContext, page: WebUiRecord): Promise<void> {
+export async function recordWebUrl(app: AppContext, server: WebUiRecord): Promise<void> {
   const { webUis } = app.records;
   for (const { key, value, revision } of await webUis.list({ pattern: keyPatterns.webUis }))
     if (hasStopped(app, value)) await webUis.delete(key, { expect: revision });
-  await webUis.put(storeKeys.webUi(sha256(page.url).slice(0, 16)), page, { ttlMs: recordTtlMs });
+  await webUis.put(storeKeys.webUi(sha256(server.url).slice(0, 16)), server, { ttlMs: recordTtlMs });
 }
 
 /** Returns the URL of a server, preferring one on this machine, and then the one that started last. */
 export async function findWebUrl(app: AppContext): Promise<string | undefined> {
   const entries = await app.records.webUis.list({ pattern: keyPatterns.webUis });
   const webUis = entries.sort((a, b) => b.revision - a.revision).map(({ value }) => value);
-  const local = webUis.find((page) => app.platform.probe(page) === "alive");
-  return (local ?? webUis.find((page) => !hasStopped(app, page)))?.url;
+  const local = webUis.find((server) => app.platform.probe(server) === "alive");
+  return (local ?? webUis.find((server) => !hasStopped(app, server)))?.url;
 }

@@ -99,13 +99,13 @@ export async function assetDetail(app: AppContext, asset: string, limit: number)
   const graph = graphProducing(health.catalogue, asset);
   const [before, after] = relativesOf(health.catalogue, asset);
   const shown = new Set([before, after].flatMap((all) => all.slice(0, 1 + lineageMaxEachWay)));
-  const judged = new Map((await health.judge([...shown])).map((each) => [each.asset, each]));
+  const healthOf = new Map((await health.judge([...shown])).map((each) => [each.asset, each]));
   return {
-    ...present(judged.get(asset), "the asset's health"),
+    ...present(healthOf.get(asset), "the asset's health"),
     lineage: Array.from(shown, (each) => ({
       asset: each,
       graph: makers.get(each)?.[0].name,
-      state: judged.get(each)?.state ?? "missing",
+      state: healthOf.get(each)?.state ?? "missing",
       upstream: upstreamsIn(health.catalogue, each).filter((other) => shown.has(other)),
     })),
     more_upstream: before.filter((each) => !shown.has(each)).length,

@@ -3,7 +3,7 @@ import type { Graph, Node } from "../../core/graph/graph.js";
 import { boundsOf } from "../../core/partitions/partition.js";
 import { timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, RunRecord } from "../../core/records/records.js";
-import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { earliestPartitions, latestIn, partitionsIn } from "../../core/schedules/timeline.js";
 import { withoutFinishedHandlers } from "../../core/staleness/finished-handlers.js";
@@ -15,7 +15,7 @@ import { currentStored } from "../staleness/current-definition.js";
 import { withCachedMetadata } from "../staleness/metadata-cache.js";
 import { type Plan, Planner } from "../staleness/planner.js";
 
-export type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expired";
+type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expired";
 
 export interface PartitionStatus {
   readonly partition: string;
@@ -67,17 +67,17 @@ export async function gridPartitions(
   const statusOf = async (time: string): Promise<PartitionStatus> => {
     const partition = withKey(time, key);
     const known = key === undefined ? states.get(time) : undefined;
-    const run = keying && !known ? await records.runs.get(storeKeys.run({ graph: name, partition })) : undefined;
+    const run = keying && !known ? await records.getRun({ graph: name, partition }) : undefined;
     const dated = boundsOf(time, partitioning) !== undefined;
-    return { partition, state: known ?? run?.value.state ?? "missing", dated };
+    return { partition, state: known ?? run?.state ?? "missing", dated };
   };
   return Promise.all([...all].sort().reverse().slice(0, limit).map(statusOf));
 }
 
-function cellInRun(view: RunView, { name }: Node, atWork: ReadonlySet<Node> | undefined): CellState {
+function cellInRun(view: RunView, { name }: Node, running: ReadonlySet<Node> | undefined): CellState {
   const node = view.graph.byName.get(name);
   if (!node) return "missing";
-  return view.stateOf(node) === "ready" && atWork?.has(node) ? "running" : view.stateOf(node);
+  return view.stateOf(node) === "ready" && running?.has(node) ? "running" : view.stateOf(node);
 }
 
 /** Returns a cell of a complete run without skips. The plan has read its results already, so no view is needed. */
@@ -86,29 +86,30 @@ function cellInPlan(run: RunRecord, record: NodeRecord | undefined, cause: Retur
   return record?.run === run.id ? record.status : "skipped";
 }
 
+/** Returns the state of every node in each of the partitions. */
 export async function gridColumns(app: AppContext, graph: Graph, partitions: readonly string[]): Promise<GridColumn[]> {
   const runs = new Map<string, RunRecord>();
   const columns = new Map<string, CellState[]>();
   const read = async (partition: string): Promise<void> => {
-    const run = (await app.records.runs.get(storeKeys.run({ graph: graph.name, partition })))?.value;
+    const run = await app.records.getRun({ graph: graph.name, partition });
     if (run && run.state !== "expired") runs.set(partition, run);
     else columns.set(partition, Array(graph.nodes.length).fill(run ? "expired" : "missing"));
   };
   await Promise.all(partitions.map(read));
   const withRuns = [...runs.keys()].sort();
   const last = withRuns.at(-1);
-  const today = last === undefined ? undefined : await currentStored(app, { graph: graph.name, partition: last });
-  const planner = new Planner(withCachedMetadata(app), graph, today?.dirs ?? { dir: "/", work: "/" });
+  const current = last === undefined ? undefined : await currentStored(app, { graph: graph.name, partition: last });
+  const planner = new Planner(withCachedMetadata(app), graph, current?.dirs ?? { dir: "/", work: "/" });
   for await (const [partition, plan, stored] of planner.planEach(withRuns, {})) {
     const run = runs.get(partition) as RunRecord;
     const view =
       run.state === "complete" && !run.only && !run.has_skips
         ? undefined
         : await readRun(app, { graph: graph.name, partition });
-    const atWork = view && (await runningNodes(app, view));
+    const running = view && (await runningNodes(app, view));
     const stale = withoutFinishedHandlers(plan);
     const cellOf = (node: Node): CellState => {
-      const cell = view ? cellInRun(view, node, atWork) : cellInPlan(run, stored(node), plan.get(node));
+      const cell = view ? cellInRun(view, node, running) : cellInPlan(run, stored(node), plan.get(node));
       const own = view?.graph.byName.get(node.name);
       if (cell === "failed" && node.check?.severity === "warn" && !(own && view?.hasFailed(own))) return "warning";
       const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);

@@ -9,7 +9,7 @@ import type { AppContext } from "../context.js";
 import { stalenessOf } from "../health/recent-staleness.js";
 import { warningsIn } from "../health/run-problems.js";
 
-export interface KnownKeys {
+interface KnownKeys {
   /** The sorted keys, including removed keys that had a run recently. */
   readonly all: readonly string[];
   readonly current: ReadonlySet<string>;
@@ -64,7 +64,7 @@ export async function keyColumns(
   for (const time of [...new Set(times)].sort().reverse()) {
     const cellOf = async (key: string) => {
       const name = { graph, partition: withKey(time, key) };
-      const run = (await records.runs.get(storeKeys.run(name)))?.value;
+      const run = await records.getRun(name);
       const isWarned = run?.state === "complete" && (await warningsIn(records, { ...name, run })).length > 0;
       return { key, state: run?.state ?? ("missing" as const), isWarned };
     };

@@ -9,12 +9,13 @@ import {
   namePattern,
   shownLabels,
 } from "../../core/graph/graph.js";
+import { limits } from "../../core/limits.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
-import { noRunsMessage } from "../runs/find.js";
+import { graphNames, noRunsMessage } from "../runs/find.js";
 
 export interface NodeOutline
   extends Pick<NodeStatus, "node" | "asset" | "assets" | "owner" | "tags" | "once" | "checks"> {
@@ -54,4 +55,18 @@ export async function withLabels(app: AppContext, names: string[], filter: Label
   return graphs.flatMap((graph) =>
     graph && [graph, ...graph.nodes].some((each) => hasLabels(each, filter)) ? graph.name : [],
   );
+}
+
+/** Returns the sorted owners and tags of all graphs and nodes, up to one page of each. */
+export async function labelsInUse(app: AppContext): Promise<Record<"owners" | "tags", string[]>> {
+  const [owners, tags] = [new Set<string>(), new Set<string>()];
+  for (const name of await graphNames(app)) {
+    const graph = await definitionOf(app.records, name).catch(ignoreUnreadable);
+    for (const { labels } of graph ? [graph, ...graph.nodes] : []) {
+      if (labels.owner) owners.add(labels.owner);
+      for (const tag of labels.tags) tags.add(tag);
+    }
+  }
+  const firstOf = (all: Set<string>): string[] => [...all].sort().slice(0, limits.pageItems);
+  return { owners: firstOf(owners), tags: firstOf(tags) };
 }

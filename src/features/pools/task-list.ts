@@ -15,7 +15,7 @@ export interface ListedTask extends QueuedTask {
   readonly behind?: readonly RunName[] | undefined;
 }
 
-export interface TaskFilter {
+interface TaskFilter {
   readonly pool?: string | undefined;
   /** `waiting` selects both `pending` and `scheduled`. */
   readonly state?: "running" | "waiting" | undefined;
@@ -27,20 +27,20 @@ export interface TaskFilter {
 async function withWaitReasons(app: AppContext, found: readonly TaskInRun[]): Promise<ListedTask[]> {
   const { records, platform } = app;
   const shared = { nowMs: platform.clock.now(), serving: await servingSlots(app), limits: await poolLimits(app) };
-  const turns = new QueuePositions(app);
+  const positions = new QueuePositions(app);
   const byRun = new Map<RunView, WaitContext>();
   for (const view of new Set(found.flatMap(({ task, view }) => (task.state === "running" ? [] : view)))) {
     const served = await isServed(records, platform, view.ref, view.run);
-    byRun.set(view, { ...shared, served, queued: served ? await turns.of(view) : undefined });
+    byRun.set(view, { ...shared, served, queued: served ? await positions.of(view) : undefined });
   }
   return found.map(({ task, view, node }) => {
-    const circumstances = byRun.get(view);
-    if (!circumstances || task.state === "running") return task;
+    const context = byRun.get(view);
+    if (!context || task.state === "running") return task;
     const taskState =
       task.member === undefined ? view.openTaskStateOf(node) : view.taskStateOf(node, task.member)?.value;
-    const waits_for = describeWait(node, taskState, circumstances);
-    const isTurn = waits_for.startsWith(describeWait(node, undefined, circumstances));
-    return { ...task, waits_for, behind: isTurn ? circumstances.queued?.behind : undefined };
+    const waits_for = describeWait(node, taskState, context);
+    const waitsForSlot = waits_for.startsWith(describeWait(node, undefined, context));
+    return { ...task, waits_for, behind: waitsForSlot ? context.queued?.behind : undefined };
   });
 }
 

@@ -16,7 +16,9 @@ import { noSuchRunMessage, readRun } from "./find.js";
 import { type Receipt, recordRequest, refuse, writeRun } from "./operation.js";
 
 export interface CancelEffect extends CancelPreviews {
+  /** The nodes that are running. */
   readonly stopped: readonly string[];
+  /** The other nodes that have not ended. */
   readonly unstarted: readonly string[];
   /** The nodes of `unstarted` that are waiting for an approval, a sensor, a source or a retry. */
   readonly waiting: readonly string[];

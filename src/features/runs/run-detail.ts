@@ -3,14 +3,13 @@
 import type { Node } from "../../core/graph/graph.js";
 import { checkVars, type Vars } from "../../core/graph/vars.js";
 import type { RunName } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
 import { criticalPath } from "../../core/runs/critical-path.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { isMemberDone } from "../../core/runs/task-state.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import { withoutFinishedHandlers } from "../../core/staleness/finished-handlers.js";
 import type { StaleCause } from "../../core/staleness/staleness.js";
-import type { NodeStatus, RunStatus, RunSummary } from "../../core/statuses.js";
+import type { NodeStatus, RunStatus } from "../../core/statuses.js";
 import { envNamedIn } from "../../core/templates/parse.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -23,8 +22,7 @@ import { type NodeOutline, outlineOf } from "../graphs/outline.js";
 import { graphRecord } from "../publishing/published.js";
 import { currentStored } from "../staleness/current-definition.js";
 import { type Plan, Planner } from "../staleness/planner.js";
-import { type ListedRun, newestRuns, readRun } from "./find.js";
-import { listedSummaries } from "./run-lists.js";
+import { readRun } from "./find.js";
 import { runStatus, statusOf } from "./status.js";
 
 export interface NodeDetail extends NodeStatus, NodeOutline {
@@ -66,36 +64,10 @@ export interface MemberStatus {
 
 const itemCharacters = 200;
 
-/** Drops the variables, which could make a list arbitrarily large. */
-const withoutVars = (runs: readonly RunSummary[]): RunSummary[] => runs.map((run) => ({ ...run, vars: undefined }));
-
-/** Lists a graph's runs, latest partition first. */
-export async function listedRuns(app: AppContext, graph: string, limit: number, upTo?: string): Promise<RunSummary[]> {
-  const runs = await newestRuns(app, graph, limit, upTo);
-  return withoutVars(await listedSummaries(app, runs));
-}
-
-/** Lists the runs of the given partitions. */
-export async function listedRunsAt(
-  app: AppContext,
-  graph: string,
-  partitions: readonly string[],
-): Promise<RunSummary[]> {
-  const read = async (partition: string): Promise<ListedRun[]> => {
-    const run = await app.records.runs.get(storeKeys.run({ graph, partition }));
-    return run ? [{ graph, partition, run: run.value }] : [];
-  };
-  return withoutVars(await listedSummaries(app, (await Promise.all(partitions.map(read))).flat()));
-}
-
 async function planOf(app: AppContext, name: RunName, vars?: Vars): Promise<Plan> {
-  const today = await currentStored(app, name);
-  const plan =
-    today &&
-    (await new Planner(app, today.graph, today.dirs).plan(name.partition, {
-      vars: checkVars(today.graph, vars),
-    }));
-  return plan ?? new Map();
+  const current = await currentStored(app, name);
+  if (!current) return new Map();
+  return new Planner(app, current.graph, current.dirs).plan(name.partition, { vars: checkVars(current.graph, vars) });
 }
 
 const byName = (plan: Plan): Map<string, StaleCause> => new Map([...plan].map(([node, cause]) => [node.name, cause]));
@@ -140,19 +112,19 @@ export async function runDetail(app: AppContext, name: RunName): Promise<RunDeta
   };
 }
 
-/** Yields the status of each member, starting at `from`. A member whose worker is not in `living` is pending. */
+/** Yields the status of each member, starting at `from`. A member whose worker is not in `live` is pending. */
 export function* memberStatuses(
   view: RunView,
   node: Node,
   from: number,
-  living?: ReadonlySet<string>,
+  live?: ReadonlySet<string>,
 ): Generator<MemberStatus> {
   const parent = view.taskStateOf(node)?.value;
   for (let member = from; parent?.mapping && member < parent.mapping.members; member++) {
     const stored = view.taskStateOf(node, member)?.value;
     const taskState = stored?.rerun === parent.rerun ? stored : undefined;
     const ended = isMemberDone(stored, parent) ? stored : undefined;
-    const isRunning = taskState?.state === "running" && (living?.has(taskState.worker) ?? true);
+    const isRunning = taskState?.state === "running" && (live?.has(taskState.worker) ?? true);
     const unended = isRunning ? "running" : taskState?.state === "waiting" ? "scheduled" : "pending";
     yield {
       member,

@@ -18,22 +18,7 @@ export const listedSummaries = ({ records }: AppContext, runs: readonly ListedRu
     return { ...runSummaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
   });
 
-/** Returns the last `limit` runs at or after `from`, oldest first. */
-async function runSummaries(
-  app: AppContext,
-  graph: string,
-  from: string | undefined,
-  limit: number,
-): Promise<RunSummary[]> {
-  const newest = await newestRuns(app, graph, limit);
-  if (newest.length === 0) throw new NotFoundError(await noRunsMessage(app, graph));
-  const shown = newest.filter(({ partition }) => partition >= (from ?? ""));
-  if (shown.length === 0)
-    throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${newest[0]?.partition}`);
-  return listedSummaries(app, shown.reverse());
-}
-
-/** Returns what `runSummaries` does, merged with the scheduled partitions that have no run. */
+/** Lists the last `limit` runs at or after `from`, oldest first, with the scheduled partitions that have no run. */
 export async function partitionSummaries(
   app: AppContext,
   graph: string,
@@ -46,10 +31,29 @@ export async function partitionSummaries(
   // Runs older than a full page were not read, so partitions before it must not be reported as missing.
   const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
   const missing = record ? await missingRuns(app, graph, record, { made: timesWithRuns, from: oldest, limit }) : [];
-  if (missing.length === 0) return runSummaries(app, graph, from, limit);
-  const shown = await listedSummaries(
-    app,
-    runs.filter(({ partition }) => partition >= (from ?? "")),
-  );
-  return [...shown, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
+  const shown = runs.filter(({ partition }) => partition >= (from ?? "")).reverse();
+  const summaries = await listedSummaries(app, shown);
+  if (missing.length > 0)
+    return [...summaries, ...missing].sort((a, b) => (a.partition < b.partition ? -1 : 1)).slice(-limit);
+  if (runs.length === 0) throw new NotFoundError(await noRunsMessage(app, graph));
+  if (shown.length === 0)
+    throw new NotFoundError(`${graph} has no run at or after ${from}; its newest is ${runs[0]?.partition}`);
+  return summaries;
+}
+
+/** Summarizes runs for the API, without their variables, which could make a list arbitrarily large. */
+export const summariesWithoutVars = async (app: AppContext, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
+  (await listedSummaries(app, runs)).map((run) => ({ ...run, vars: undefined }));
+
+/** Reads the runs of some partitions, leaving out the partitions that have none. */
+export async function runsAt(
+  { records }: AppContext,
+  graph: string,
+  partitions: readonly string[],
+): Promise<ListedRun[]> {
+  const read = async (partition: string): Promise<ListedRun[]> => {
+    const run = await records.getRun({ graph, partition });
+    return run ? [{ graph, partition, run }] : [];
+  };
+  return (await Promise.all(partitions.map(read))).flat();
 }

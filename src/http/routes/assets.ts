@@ -23,8 +23,8 @@ export const assetRoutes = [
       },
       response: "AssetSummaries",
     },
-    async ({ app, query: { cursor = "", limit, q, ...asked } }) => {
-      const filter = filterOf(asked);
+    async ({ app, query: { cursor = "", limit, q, ...labels } }) => {
+      const filter = filterOf(labels);
       const wanted = (node: Node, { name }: Graph, asset: string): boolean =>
         asset >= cursor &&
         hasLabels(node, filter) &&

@@ -8,12 +8,11 @@ import { chosenPartitions } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
 import { planBackfill, requestBackfill } from "../../features/backfills/request.js";
 import type { AppContext } from "../../features/context.js";
-import { labelsInUse } from "../../features/graphs/labels.js";
-import { findGraph, outlineOf } from "../../features/graphs/outline.js";
+import { findGraph, labelsInUse, outlineOf } from "../../features/graphs/outline.js";
 import { graphOverview, listedGraphs } from "../../features/graphs/status.js";
 import { expandKeys } from "../../features/partition-keys/expand.js";
 import { notPublishedMessage } from "../../features/publishing/published.js";
-import { listedRunsAt } from "../../features/runs/run-detail.js";
+import { runsAt, summariesWithoutVars } from "../../features/runs/run-lists.js";
 import { setPaused, switchEffect } from "../../features/schedules/pause.js";
 import { accept, acceptEffect, countResults } from "../../features/staleness/accept.js";
 import { currentStored } from "../../features/staleness/current-definition.js";
@@ -37,7 +36,7 @@ async function summarize(app: AppContext, name: string) {
     timezone: graph?.partitioning.timezone,
     schedule: graph?.schedule?.text,
     trigger: graph?.trigger,
-    recent: await listedRunsAt(app, name, recent),
+    recent: await summariesWithoutVars(app, await runsAt(app, name, recent)),
   };
 }
 

@@ -24,13 +24,13 @@ const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
 
 /** Resolves the requested partitions. @throws UsageError if the grid would have too many cells. */
 async function columnsIn(app: AppContext, graph: Graph, list: string, rows: number): Promise<string[]> {
-  const asked = splitList(list);
+  const requested = splitList(list);
   const most = Math.min(limits.pageItems, Math.floor(limits.gridCells / rows));
-  if (asked.length > most)
+  if (requested.length > most)
     throw new UsageError(
       `a grid has at most ${limits.gridCells} cells, so ask for up to ${most} partitions of this graph`,
     );
-  const columns = asked.map((typed) =>
+  const columns = requested.map((typed) =>
     timeOf(typed) === "latest"
       ? withKey(latestIn(graph, app.platform.clock.now()), partitionKeyOf(normalizePartition(typed)))
       : resolvePartition(typed, graph.partitioning),
@@ -75,10 +75,10 @@ export const gridRoutes = [
     async ({ app, params, query }) => {
       const graph = await findGraph(app, params.graph);
       if (query.key !== undefined) requireKeys(graph);
-      const asked = (await columnsIn(app, graph, query.partitions, graph.nodes.length)).map((partition) =>
+      const requested = (await columnsIn(app, graph, query.partitions, graph.nodes.length)).map((partition) =>
         withKey(timeOf(partition), partitionKeyOf(partition) ?? query.key),
       );
-      return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(app, graph, asked) };
+      return { nodes: graph.nodes.map(({ name }) => name), columns: await gridColumns(app, graph, requested) };
     },
   ),
   route(

@@ -134,8 +134,8 @@ export const nodeRoutes = [
       const { graph, partition, node } = params;
       await findGraph(app, graph);
       const output = (json && jsonChild(json, "output")) ?? jsonNull;
-      const asked = { graph, partitions: partition, node, output, preview: body.preview };
-      return body.dry_run ? effectOrThrow(await previewMark(app, asked)) : appliedOrThrow(await mark(app, asked));
+      const request = { graph, partitions: partition, node, output, preview: body.preview };
+      return body.dry_run ? effectOrThrow(await previewMark(app, request)) : appliedOrThrow(await mark(app, request));
     },
   ),
   route(
@@ -155,10 +155,10 @@ export const nodeRoutes = [
     },
     async ({ app, params, body: { dry_run, preview }, json }) => {
       const [{ ref }, { name }] = await findNode(app, params);
-      const asked = { value: json && jsonChild(json, "value"), preview, isPublishedOnly: true };
+      const request = { value: json && jsonChild(json, "value"), preview, isPublishedOnly: true };
       return dry_run
-        ? effectOrThrow(await decisionEffect(app, ref, name, "approve", asked))
-        : appliedOrThrow(await approve(app, ref, name, asked));
+        ? effectOrThrow(await decisionEffect(app, ref, name, "approve", request))
+        : appliedOrThrow(await approve(app, ref, name, request));
     },
   ),
   route(

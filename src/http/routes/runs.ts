@@ -1,11 +1,13 @@
 // The routes that list, describe, start and cancel runs.
+
 import * as z from "zod";
 import { limits } from "../../core/limits.js";
 import { findGraph } from "../../features/graphs/outline.js";
 import { publishedDefinition } from "../../features/publishing/published.js";
 import { cancelAndFinalize, cancelEffect } from "../../features/runs/cancel.js";
-import { findRun, resolveRunName } from "../../features/runs/find.js";
-import { listedRuns, runDetail, staleNodesOf } from "../../features/runs/run-detail.js";
+import { findRun, newestRuns, resolveRunName } from "../../features/runs/find.js";
+import { runDetail, staleNodesOf } from "../../features/runs/run-detail.js";
+import { summariesWithoutVars } from "../../features/runs/run-lists.js";
 import { start, startEffect } from "../../features/runs/start.js";
 import { currentStored } from "../../features/staleness/current-definition.js";
 import { keyedPage, keyPaging, offsetPage, offsetPaging } from "../paging.js";
@@ -26,7 +28,8 @@ export const runRoutes = [
     },
     async ({ app, params, query: { cursor, limit } }) => {
       await findGraph(app, params.graph);
-      return keyedPage(await listedRuns(app, params.graph, limit + 1, cursor), limit, ({ partition }) => partition);
+      const runs = await newestRuns(app, params.graph, limit + 1, cursor);
+      return keyedPage(await summariesWithoutVars(app, runs), limit, ({ partition }) => partition);
     },
   ),
   route(
