@@ -4,21 +4,16 @@ import type { ValueCodec } from "./codec.js";
 import { Locks } from "./locks.js";
 import type { StateName } from "./validate.js";
 
-export interface Writer {
-  /** Present if the state's keys may expire. */
-  readonly locks: Locks | undefined;
-  readonly modifications: KeyedQueue;
-}
-
 /** The bucket and codec behind a handle, once its name has been resolved. */
 export interface Binding {
   readonly name: StateName;
   readonly bucket: StateBucket;
   readonly codec: ValueCodec;
-  /** Aborts when the connection is closed. */
   readonly closed: AbortSignal;
   /** Absent for another module's state. */
-  readonly writer: Writer | undefined;
+  readonly modifications?: KeyedQueue;
+  /** Present if the state's keys may expire. */
+  readonly locks?: Locks;
 }
 
 export function bind(
@@ -29,11 +24,5 @@ export function bind(
   closed: AbortSignal,
 ): Binding {
   const locks = use === "expiring" ? new Locks(bucket, closed) : undefined;
-  return {
-    name,
-    bucket,
-    codec,
-    closed,
-    writer: use === "foreign" ? undefined : { locks, modifications: new KeyedQueue() },
-  };
+  return { name, bucket, codec, closed, locks, modifications: use === "foreign" ? undefined : new KeyedQueue() };
 }

@@ -43,7 +43,7 @@ function createConnection(store: Store, declared: DeclaredStates): Connection {
     },
     close() {
       closing.abort(closedError());
-      const draining = [...bindings.values()].flatMap(({ writer }) => writer?.locks?.drain() ?? []);
+      const draining = [...bindings.values()].flatMap(({ locks }) => locks?.drain() ?? []);
       return draining.length === 0 ? store.close() : Promise.all(draining).then(() => store.close());
     },
   };

@@ -68,7 +68,6 @@ export class DeclaredStates {
   readonly module: string;
   private readonly states: ReadonlyMap<string, StateDeclaration>;
   private readonly reads: ReadonlySet<string>;
-  /** The state that uses each bucket. */
   private readonly bucketUsers = new Map<string, string>();
 
   constructor(options: ConnectOptions) {

@@ -41,6 +41,6 @@ function prefixedBucket(open: () => Promise<Bucket>, prefix: string, ended: Abor
 /** `open` returns the bucket of `graphsState`. `ended` stops watches and locks, and makes later calls fail. */
 export function graphState(open: () => Promise<Bucket>, graph: string, ended: AbortSignal): State {
   const binding = bind(prefixedBucket(open, `${graph}.`, ended), graphsState, "expiring", codecFor(undefined), ended);
-  onAbort(ended, () => void binding.writer?.locks?.drain());
+  onAbort(ended, () => void binding.locks?.drain());
   return new Handle(graph, graphsState, () => binding);
 }

@@ -2,8 +2,9 @@
 
 import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../storage/store.js";
 import { checkKey } from "../storage/validate.js";
+import type { KeyedQueue } from "../util/async/keyed-queue.js";
 import { messageOf, UserError } from "../util/errors.js";
-import type { Binding, Writer } from "./binding.js";
+import type { Binding } from "./binding.js";
 import { decodeValue } from "./codec.js";
 import { errorAt, toStateError } from "./convert-error.js";
 import { ChangedError, type Place, type StateError } from "./errors.js";
@@ -14,14 +15,14 @@ import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js
 import { checkKind, checkOptions, checkRevision, roundedTtl } from "./validate.js";
 import { watchIterator } from "./watch-iterator.js";
 
-function writerOf({ writer }: Binding): Writer {
-  if (writer) return writer;
+function checkOwn({ modifications }: Binding): KeyedQueue {
+  if (modifications) return modifications;
   throw new UserError("it is open for reading only; the module that declares it can write it");
 }
 
 function locksOf(binding: Binding): Locks {
-  const { locks } = writerOf(binding);
-  if (locks) return locks;
+  checkOwn(binding);
+  if (binding.locks) return binding.locks;
   throw new UserError("its keys have no time to live; declare it with keyTtl: true");
 }
 
@@ -95,7 +96,7 @@ export class Handle<T> implements State<T> {
 
   delete(key: string, options?: { readonly revision?: number | undefined }): Promise<void> {
     return this.#call(key, async (binding) => {
-      writerOf(binding);
+      checkOwn(binding);
       checkOptions("the options", options, { revision: "any" });
       const expect = options?.revision === undefined ? undefined : checkRevision(options.revision);
       if ((await binding.bucket.delete(key, { expect })) === "conflict") throw this.#changed(key, expect);
@@ -116,7 +117,7 @@ export class Handle<T> implements State<T> {
         return withStripped(await change(value), stripped);
       };
       const modification = { key, ttlMs, change: changeStored, place: this.#at(key) };
-      return this.#decoded(binding, await modify(binding, writerOf(binding).modifications, modification));
+      return this.#decoded(binding, await modify(binding, checkOwn(binding), modification));
     });
     return modified as Promise<Entry<T>>;
   }
@@ -178,7 +179,7 @@ export class Handle<T> implements State<T> {
   }
 
   async #write(binding: Binding, key: string, value: T, options: PutOptions): Promise<number> {
-    writerOf(binding);
+    checkOwn(binding);
     const encoded = binding.codec.encode(value);
     const revision = await binding.bucket.put(key, typeof encoded === "string" ? encoded : await encoded, options);
     if (revision === "conflict") throw this.#changed(key, options.expect);

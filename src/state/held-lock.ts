@@ -15,7 +15,6 @@ interface LockSpec {
 const lapsed = "it could not be renewed in time";
 
 export class HeldLock {
-  /** Set once the lock can no longer be relied on. */
   lossReason: string | undefined;
   onLoss: ((why: string) => void) | undefined;
   private readonly renewal = new AbortController();

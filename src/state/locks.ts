@@ -1,12 +1,12 @@
 // Waits for a lock and runs work under it. A lock is a key with a time to live.
 
+import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
 import { absent, type StateBucket, UncertainWriteError, type Watch } from "../storage/store.js";
 import { errorAt } from "./convert-error.js";
 import { LockLostError, type Place, StateError } from "./errors.js";
 import { HeldLock } from "./held-lock.js";
-import { type EnclosingLock, enclosingLocks, runInsideLock } from "./lock-nesting.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";
 
@@ -28,6 +28,33 @@ interface LockRequest<Result> {
   readonly place: Place;
 }
 
+interface EnclosingLock {
+  readonly lock: HeldLock;
+  /** The lock's work has ended, though timers that it set may still run. */
+  isOver: boolean;
+}
+
+/** Tracks the locks whose work the running code was called from. */
+const calls = new AsyncLocalStorage<readonly EnclosingLock[]>();
+let working = 0;
+
+/** Runs a lock's work. `outer` are the caller's locks, since the current context may be the previous holder's. */
+async function runInsideLock<Result>(
+  outer: readonly EnclosingLock[],
+  lock: HeldLock,
+  work: () => Result | Promise<Result>,
+): Promise<Result> {
+  const own = { lock, isOver: false };
+  working++;
+  try {
+    return await calls.run([...outer, own], work);
+  } finally {
+    own.isOver = true;
+    // Before Node 24, tracking async calls slows every promise of the process.
+    if (--working === 0) calls.disable();
+  }
+}
+
 export class Locks {
   /** Of one connection's callers for a key, only the first asks the store. The others wait here. */
   private readonly queues = new Map<string, Set<() => void>>();
@@ -42,7 +69,7 @@ export class Locks {
   ) {}
 
   run<Result>(request: LockRequest<Result>): Promise<Result> {
-    const enclosing = enclosingLocks();
+    const enclosing = calls.getStore()?.filter(({ isOver }) => !isOver) ?? [];
     const sameKey = enclosing.filter(({ lock }) => lock.spec.key === request.key);
     if (sameKey.length === 0) return this.enqueue(request, enclosing);
     return this.isHeldBy(sameKey, request.key).then((isNested) =>
@@ -72,9 +99,9 @@ export class Locks {
         // From here on, only the end of the work releases the lock.
         waiting.abort();
         if (isWanted) {
-          const working = this.work(request, lock, enclosing).finally(() => this.held.delete(lock));
-          this.held.set(lock, working);
-          return working;
+          const running = this.work(request, lock, enclosing).finally(() => this.held.delete(lock));
+          this.held.set(lock, running);
+          return running;
         }
         await lock.release();
         throw waiting.signal.reason;

@@ -24,7 +24,6 @@ export function checkKind(what: string, value: unknown, kind: Kind): void {
   throw new UserError(`${what} must be ${kind === "object" ? "an" : "a"} ${kind}, not ${given}`);
 }
 
-/** Checks the names and types of options, all of which are optional. */
 export function checkOptions(what: string, options: unknown, kinds: Readonly<Record<string, Kind>>): void {
   if (options === undefined) return;
   checkKind(what, options, "object");

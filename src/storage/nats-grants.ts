@@ -17,11 +17,9 @@ import {
 export interface GrantsRequest {
   /** Buckets to read and write. */
   readonly own: readonly string[];
-  /** Buckets to read. */
   readonly read: readonly string[];
   /** Buckets to read, with the patterns of the keys to write. */
   readonly partly?: Readonly<Record<string, readonly string[]>>;
-  /** True if the user creates its own buckets. */
   readonly create: boolean;
   /** Access to blobs and logs, and from `work` up to the queue. Each level includes those before it. */
   readonly rest?: "read" | "work" | "manage";

@@ -17,7 +17,6 @@ export interface ChangePage {
 
 export interface Snapshot {
   readonly keys: readonly { readonly key: string; readonly revision: number }[];
-  /** The store's revision when the keys were read. */
   readonly revision: number;
 }
 
@@ -117,7 +116,6 @@ export class QueryWatches extends Watches {
     super();
   }
 
-  /** Wakes the feeds, because the store has reached this revision. */
   announce(revision: number): void {
     if (revision <= this.latest) return;
     this.latest = revision;

@@ -1,8 +1,9 @@
-// Checks keys, patterns and value sizes. Every backend applies the rules of JetStream, the strictest.
+// Checks keys, patterns, value sizes and blobs. Every backend applies the rules of JetStream, the strictest.
 
+import { createHash } from "node:crypto";
 import { limits } from "../core/limits.js";
 import { quote } from "../util/text.js";
-import { StoreError } from "./store.js";
+import { DamagedError, StoreError } from "./store.js";
 
 const name = "[-/_=a-zA-Z0-9]+";
 const keyShape = new RegExp(`^${name}(?:\\.${name})*$`);
@@ -20,8 +21,7 @@ export function checkWrite(key: string, value: string): void {
   // No character takes more than three bytes for each of its UTF-16 units.
   if (value.length * 3 <= limits.stateValueBytes) return;
   const bytes = Buffer.byteLength(value);
-  if (bytes <= limits.stateValueBytes) return;
-  throw valueTooLarge(bytes, limits.stateValueBytes);
+  if (bytes > limits.stateValueBytes) throw valueTooLarge(bytes, limits.stateValueBytes);
 }
 
 export function valueTooLarge(bytes: number, limit: number, whose = "the", remark = ""): StoreError {
@@ -31,7 +31,6 @@ export function valueTooLarge(bytes: number, limit: number, whose = "the", remar
 }
 
 export interface KeyPattern {
-  /** Every matching key starts with this. */
   readonly prefix: string;
   matches(key: string): boolean;
 }
@@ -46,3 +45,11 @@ export function parsePattern(pattern = ""): KeyPattern {
   const prefix = pattern.split("*", 1)[0] ?? "";
   return { prefix, matches: (key) => key.startsWith(prefix) && shape.test(key) };
 }
+
+/** Returns true if a blob has the SHA-256 that its name ends in, or undefined if the name has none. */
+export function matchesHash(name: string, bytes: Uint8Array): boolean | undefined {
+  const hash = /\/([0-9a-f]{64})$/.exec(name)?.[1];
+  return hash === undefined ? undefined : hash === createHash("sha256").update(bytes).digest("hex");
+}
+
+export const damagedBlob = (name: string): DamagedError => new DamagedError(`the blob ${name} is damaged`);

@@ -19,7 +19,6 @@ export interface FeedBatch {
 export type KnownKeys = ReadonlyMap<string, boolean>;
 
 export interface ChangeFeed {
-  /** Waits for the next batch. */
   next(): Promise<FeedBatch>;
   knownKeys(): Promise<KnownKeys>;
   /** Returns the store's revision, or undefined if the feed has yet to deliver some changes up to it. */

@@ -10,7 +10,6 @@ import type { OnError } from "../../util/async/background.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import type { Json } from "../../util/json/text.js";
 
-/** A text, or the name of the blob that holds it. */
 type Payload = string | { readonly blob: string };
 
 interface Message extends Omit<Offer, "upstreams" | "item"> {

@@ -38,7 +38,6 @@ export class Heartbeat {
     return this.leftMs < 2 * this.platform.timings.heartbeatPeriodMs;
   }
 
-  /** Waits for the renewal in progress, or starts one. */
   ensureRenewed(): Promise<void> {
     return this.pendingWrites > 0 ? this.writing : this.renew();
   }

@@ -6,7 +6,6 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import type { Records } from "../../storage/records/records.js";
 import { liveHeartbeat } from "./heartbeat.js";
 
-/** Returns the heartbeat of a lease's holder, if that process is alive. */
 export async function leaseHolder(
   records: Records,
   platform: Platform,
@@ -23,7 +22,6 @@ export async function workingDaemon(records: Records, platform: Platform): Promi
   return daemon?.slots || daemon?.fleet ? daemon : undefined;
 }
 
-/** Returns a message if a daemon still holds the leader's lease but has no heartbeat. */
 export async function describeSilentDaemon(records: Records): Promise<string | undefined> {
   const lease = await records.leases.get(storeKeys.daemonLease);
   if (!lease || (await records.heartbeats.get(storeKeys.heartbeat(lease.value.holder)))) return undefined;

@@ -23,7 +23,6 @@ interface LeaseOptions {
 /** No watch reports a killed process, so waiters poll. The first polls are quick, to catch one that is exiting. */
 const pollDelayMs = (polls: number): number => Math.min(20 * polls, 1000);
 
-/** The leases of one process. */
 export class Leases {
   /** The key prefix that each waiter waits on. */
   private readonly waiters = new Map<() => void, string>();

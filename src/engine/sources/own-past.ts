@@ -4,7 +4,7 @@ import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsAfter, partitionsUsing, windowOf } from "../../core/partitions/windows.js";
-import { storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import {
   boundsIn,
   isScheduled,
@@ -13,17 +13,21 @@ import {
   partitionsIn,
 } from "../../core/schedules/timeline.js";
 import type { Records } from "../../storage/records/records.js";
+import { lastRemoval } from "../../storage/records/run-index.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
+import { LruCache } from "../../util/collections/lru-cache.js";
 import { TaskError } from "../../util/errors.js";
 import { keysAt } from "./partition-keys.js";
-import { type OnRead, producerOf } from "./producers.js";
-import type { skippedRangeUpTo } from "./skipped-ranges.js";
+import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   mergeFlags,
   noFlags,
   type PartitionStatus,
   type ResultFlags,
+  readPartition,
   type SourceBlocker,
   type SourceResult,
+  type StoreAndClock,
 } from "./source-partition.js";
 
 /** After passing over this many partitions, a walk asks where the skipped range begins. */
@@ -38,7 +42,7 @@ async function hasRun(records: Records, graph: Graph, partition: string, onRead?
 }
 
 /** Returns true if the schedule has no tick for the partition, or the trigger waits for a partition that never runs. */
-export async function neverRuns(
+async function neverRuns(
   records: Records,
   graph: Graph,
   partition: string,
@@ -65,7 +69,61 @@ export async function neverRuns(
   return false;
 }
 
-/** Where a walk back in time ended. */
+interface SkippedRange {
+  readonly from: string;
+  readonly to: string;
+  /** The first of its times that ran since the upgrade from the first release. */
+  readonly upgradedAt: string | undefined;
+  /** The whole range was read at this revision or later. */
+  readonly revision: number;
+  readonly removals: number;
+}
+
+const rangesPerGraph = 10_000;
+/**
+ * Caches long ranges of skips, which every later run would otherwise walk over: by the graph object of one connection,
+ * and then by asset and partition key. A skip holds until its run's record changes, which the store reports.
+ */
+const ranges = new WeakMap<Graph, LruCache<string, SkippedRange>>();
+
+/** Returns where the range of passed-over partitions that ends at `newest` begins, if there is such a range. */
+async function skippedRangeUpTo(
+  store: StoreAndClock,
+  graph: Graph,
+  asset: string,
+  newest: string,
+): Promise<{ readonly from: string; readonly flags: ResultFlags } | undefined> {
+  const [to, key] = [timeOf(newest), partitionKeyOf(newest)];
+  const ofGraph = getOrCreate(ranges, graph, () => new LruCache(rangesPerGraph));
+  const [cached, removals] = [ofGraph.get(withKey(asset, key)), await lastRemoval(store.records)];
+  const known = cached?.removals === removals ? cached : undefined;
+  const { keys, revision } = await store.records.runs.changedSince(keyPatterns.runs(graph.name), known?.revision);
+  const changed = keys.map(lastKeyPart).flatMap((each) => (partitionKeyOf(each) === key ? timeOf(each) : []));
+  const [firstChanged] = changed.filter((time) => known && time >= known.from).sort();
+
+  let [from, upgradedAt]: (string | undefined)[] = [];
+  for (const time of partitionsIn(graph, { from: graph.start ?? to, to }, true)) {
+    if (known && time >= known.from && time <= known.to && (firstChanged === undefined || time < firstChanged)) {
+      from = known.from;
+      if (known.upgradedAt !== undefined && known.upgradedAt <= time) upgradedAt = known.upgradedAt;
+      break;
+    }
+    const part = await readPartition(store, graph, asset, withKey(time, key));
+    // A partition that is provisional, or left out by a trigger, can change without a write to this graph's runs.
+    const isPassedOver =
+      "problem" in part
+        ? part.hasNoRun && graph.schedule && !isScheduled(graph, time)
+        : part.skipped && !part.isProvisional;
+    if (!isPassedOver) break;
+    from = time;
+    if (!("problem" in part) && part.isSinceUpgrade) upgradedAt = time;
+  }
+  if (from === undefined) return undefined;
+  ofGraph.set(withKey(asset, key), { from, to, upgradedAt, revision, removals }, 1);
+  ofGraph.trim();
+  return { from, flags: { isSinceUpgrade: upgradedAt !== undefined } };
+}
+
 interface WalkEnd {
   /** Absent if the walk reached the graph's start. */
   readonly found?: { readonly time: string; readonly part: PartitionStatus } | undefined;
@@ -77,18 +135,15 @@ interface PastWindow {
   /** By partition, in time order. */
   readonly parts: ReadonlyMap<string, SourceResult>;
   readonly flags: ResultFlags;
-  /** The times that were examined. */
   readonly span: PartitionRange;
   readonly blocker?: SourceBlocker;
 }
 
-export interface PastReader {
+interface PastReader {
+  readonly store: StoreAndClock;
+  readonly onRead?: OnRead;
   part(asset: string, partition: string): Promise<PartitionStatus>;
-  /** This and `isBeforeKey` are called only for a partition without a run. */
-  neverRuns(partition: string): Promise<boolean>;
   isBeforeKey(partition: string): Promise<boolean>;
-  /** Returns where the skipped range that ends at the partition begins. */
-  skippedUpTo(asset: string, partition: string): ReturnType<typeof skippedRangeUpTo>;
 }
 
 /** Walks back through a graph's partitions. It caches where each walk ended, so many skips in a row cost one walk. */
@@ -98,6 +153,8 @@ export class OwnPast {
   constructor(
     private readonly graph: Graph,
     private readonly reader: PastReader,
+    /** Passes over every partition without a run, and not only those that will never run. */
+    private readonly passesGaps = false,
   ) {}
 
   /** Reads the source's `last` partitions that are not passed over, going back from `newest`. */
@@ -113,7 +170,7 @@ export class OwnPast {
       if (!stop.found) break;
       const [partition, { part }] = [withKey(from, key), stop.found];
       if (!("problem" in part)) parts.push([partition, part]);
-      else if (!part.hasNoRun || !(await this.reader.isBeforeKey(partition)))
+      else if (!part.hasNoRun || !this.graph.keying || !(await this.reader.isBeforeKey(partition)))
         return { parts: new Map(), flags, span: { from, to: newest }, blocker: part };
       if (hasJumped) times = this.before(from);
     }
@@ -143,7 +200,9 @@ export class OwnPast {
   }
 
   private async isPassedOver(partition: string, part: PartitionStatus): Promise<boolean> {
-    return "problem" in part ? part.hasNoRun === true && this.reader.neverRuns(partition) : part.skipped === true;
+    if (!("problem" in part)) return part.skipped === true;
+    const { store, onRead } = this.reader;
+    return part.hasNoRun === true && (this.passesGaps || neverRuns(store.records, this.graph, partition, onRead));
   }
 
   /** Walks to the next partition that counts. `hasJumped` means that a cache took the walk further than `times`. */
@@ -161,8 +220,9 @@ export class OwnPast {
       const id = `${asset} ${partition}`;
       known = this.stops.get(id);
       if (known) break;
-      const range =
-        mayJump && passed.length === longRange ? await this.reader.skippedUpTo(asset, partition) : undefined;
+      const isLong = mayJump && passed.length === longRange;
+      if (isLong) reportRunsRead(this.graph, this.reader.onRead);
+      const range = isLong && (await skippedRangeUpTo(this.reader.store, this.graph, asset, partition));
       if (range) {
         const before = await this.nextStop(asset, key, this.before(range.from), false);
         known = { ...before.stop, flags: mergeFlags([before.stop.flags, range.flags]) };

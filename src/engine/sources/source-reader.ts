@@ -16,10 +16,9 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
 import { newestSuccess } from "./newest-success.js";
-import { neverRuns, OwnPast, type PastReader } from "./own-past.js";
+import { OwnPast } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
 import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
-import { skippedRangeUpTo } from "./skipped-ranges.js";
 import {
   isSinceUpgrade,
   mergeFlags,
@@ -53,7 +52,7 @@ export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
   readonly version: string;
 }
 
-export type SourceStatus = ReadySource | BlockedSource;
+type SourceStatus = ReadySource | BlockedSource;
 type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
 
 /** A newer success does not make history stale. */
@@ -82,7 +81,6 @@ export class SourceReader {
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
   private readonly records: Records;
   private readonly past: OwnPast;
-  /** Like `past`, but it passes over every partition without a run. */
   private readonly pastWithGaps: OwnPast;
 
   constructor(
@@ -92,17 +90,14 @@ export class SourceReader {
     private readonly planned?: PlannedWork,
   ) {
     this.records = from.records;
-    const reader: PastReader = {
-      part: (asset, partition) => this.part(consumer, asset, partition),
-      neverRuns: (partition) => neverRuns(from.records, consumer, partition, onRead),
-      isBeforeKey: async (partition) => consumer.keying !== undefined && this.isBeforeKey(consumer, partition),
-      skippedUpTo(asset, partition) {
-        reportRunsRead(consumer, onRead);
-        return skippedRangeUpTo(from, consumer, asset, partition);
-      },
+    const reader = {
+      store: from,
+      onRead,
+      part: this.part.bind(this, consumer),
+      isBeforeKey: this.isBeforeKey.bind(this, consumer),
     };
     this.past = new OwnPast(consumer, reader);
-    this.pastWithGaps = new OwnPast(consumer, { ...reader, neverRuns: async () => true });
+    this.pastWithGaps = new OwnPast(consumer, reader, true);
   }
 
   producerOf({ asset }: AssetSource): Promise<Graph | undefined> {

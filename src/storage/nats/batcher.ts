@@ -4,7 +4,6 @@ import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
 import type { NatsClient, NatsRequest, NatsResponse } from "./client.js";
 import { errorCodes, type missReasons, type Reply } from "./stream.js";
 
-/** The result of sending a write once. */
 type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
 
 interface OutgoingWrite extends NatsRequest {

@@ -23,7 +23,6 @@ export interface NatsRequest {
   readonly headers?: MsgHdrs;
   /** By `NatsClient.now`. After this time the request is not sent. */
   readonly deadline: number;
-  /** How long to wait for the response, if less than usual. */
   readonly limitMs?: number;
 }
 
@@ -68,9 +67,7 @@ const unwrittenMs = 5000;
 const outageReportMs = 4000;
 
 export class NatsClient {
-  /** When a JetStream request last succeeded. */
   succeededAt: number | undefined;
-  /** When an outage was last reported to the outage handler. Cleared when the outage ends. */
   private outageReportedAt: number | undefined;
   /** The store's reserve, for writes that find the servers full. */
   reserve: Pick<NatsReserve, "restore" | "release"> | undefined;
@@ -124,12 +121,10 @@ export class NatsClient {
     return this.lastInfo;
   }
 
-  /** The most data that one message can carry. */
   get dataBytesMax(): number {
     return this.server.max_payload - headerBytes;
   }
 
-  /** Returns the name that a bucket or a stream has on the servers. */
   fullName(name: string): string {
     return withNamespace(this.address.options.namespace, name);
   }
@@ -150,7 +145,6 @@ export class NatsClient {
     this.outageHandler?.onRecovered();
   }
 
-  /** Publishes without asking for a response. */
   publish(subject: string, data: NatsRequest["data"] = "", headers?: MsgHdrs): void {
     if (this.isUp && !this.failure) this.connection.publish(subject, data, { headers });
   }

@@ -41,7 +41,6 @@ function deliverPolicy(from: ConsumerSpec["from"]): object {
 
 export class Consumer implements InboxListener {
   readonly subject: string;
-  /** The sequence after which the consumer begins. */
   readonly start: number;
   /** The latest moment at which the consumer was known to have every message. */
   inSyncAt = 0;
@@ -115,7 +114,6 @@ export class Consumer implements InboxListener {
     throw this.end;
   }
 
-  /** True if the caller has taken all the messages that the server had. */
   get isDrained(): boolean {
     const awaitsEnd = this.seeksEnd && !this.hasReachedEnd && this.pull !== undefined;
     return this.pending === 0 && this.arrived.length === 0 && !awaitsEnd;

@@ -1,5 +1,3 @@
-// Finds which of an account's streams belong to this store.
-import type { BucketSettings } from "../store.js";
 import { letsKeysExpire } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
 import { RetryBudget } from "./retry-budget.js";
@@ -8,7 +6,6 @@ import { logStream, objectBucket, offerStream, streamOfBucket } from "./subjects
 
 type NamesPage = { readonly streams: string[] | null; readonly total: number };
 
-/** Lists the streams of buckets, blobs and logs that may be this store's. */
 export async function listStreams(nats: NatsClient): Promise<StreamInfo[]> {
   const [api, retry] = [new NatsStream(nats), new RetryBudget(nats)];
   const names: string[] = [];
@@ -36,17 +33,16 @@ export function isOwn(nats: NatsClient, { config: { metadata = {} } }: StreamInf
   return nats.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
 }
 
-export function ownBuckets(
-  nats: NatsClient,
-  streams: readonly StreamInfo[],
-): { readonly own: ({ readonly name: string } & BucketSettings)[]; readonly foreign: string[] } {
+/** Lists this store's buckets, and the names of those on its servers that freshet did not create. */
+export async function listBuckets(nats: NatsClient) {
   const prefix = streamOfBucket(nats.fullName(""));
-  const buckets = streams.filter(({ config }) => config.name.startsWith(prefix));
-  const nameOf = ({ config }: StreamInfo): string => config.name.slice(prefix.length);
-  return {
-    own: buckets
-      .filter((info) => isOwn(nats, info))
-      .map((info) => ({ name: nameOf(info), keyTtl: letsKeysExpire(info.config) })),
-    foreign: buckets.filter((info) => !isOwn(nats, info) && !info.config.metadata?.[namespaceKey]).map(nameOf),
-  };
+  const own: { name: string; keyTtl: boolean }[] = [];
+  const foreign: string[] = [];
+  for (const info of await listStreams(nats)) {
+    if (!info.config.name.startsWith(prefix)) continue;
+    const name = info.config.name.slice(prefix.length);
+    if (isOwn(nats, info)) own.push({ name, keyTtl: letsKeysExpire(info.config) });
+    else if (!info.config.metadata?.[namespaceKey]) foreign.push(name);
+  }
+  return { own, foreign };
 }

@@ -20,7 +20,6 @@ interface AccountInfo {
 }
 
 const MiB = 2 ** 20;
-/** A stream's first size is at most `bytes`, and at most `share` of the account. */
 const firstSizes = { large: { bytes: 256 * MiB, share: 1 / 8 }, small: { bytes: 16 * MiB, share: 1 / 64 } };
 export const leastBytes = 16 * 1024;
 const lockName = "freshet-growth";

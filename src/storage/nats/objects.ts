@@ -2,8 +2,8 @@
 // is reading it. Here the first writer wins, unless what it wrote is damaged.
 import { createHash, randomBytes } from "node:crypto";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
-import { damagedBlob, matchesHash } from "../blob-hash.js";
 import { type Blobs, FullError, StoreError } from "../store.js";
+import { damagedBlob, matchesHash } from "../validate.js";
 import type { StoreContext } from "./bucket.js";
 import { Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";

@@ -1,6 +1,8 @@
 // Stores records that are larger than the server's `max_payload`. Such a value goes to a blob that only this write
 // names, and the key's message holds the blob's id in a header.
+
 import { randomBytes } from "node:crypto";
+import { LruCache } from "../../util/collections/lru-cache.js";
 import { type Blobs, DamagedError } from "../store.js";
 
 export const overflowHeader = "Freshet-Overflow";
@@ -15,18 +17,16 @@ type Written = number | "conflict";
 export class Overflow {
   private readonly prefix: string;
   /** The id of the last blob that this connection wrote for each key. */
-  private readonly written = new Map<string, string>();
+  private readonly written = new LruCache<string, string>(rememberedMax);
 
   constructor(
     private readonly blobs: () => Pick<Blobs, "put" | "get" | "names" | "removeIfOlder">,
     bucket: string,
-    /** Returns the id that a key's message holds now. */
     private readonly currentId: (key: string) => Promise<string | undefined>,
   ) {
     this.prefix = `${overflowPrefix}${bucket}/`;
   }
 
-  /** Stores the blob, and then calls `writeKey` to write the message that holds its id. */
   async write(
     key: string,
     value: Uint8Array,
@@ -41,9 +41,8 @@ export class Overflow {
     if (revision !== "conflict") {
       // A write that waited out a long outage may have lost its blob to a sweep.
       if (Date.now() - startedAtMs > graceMs / 2) await put();
-      this.written.delete(key);
-      this.written.set(key, id);
-      if (this.written.size > rememberedMax) this.written.delete(this.written.keys().next().value as string);
+      this.written.set(key, id, 1);
+      this.written.trim();
     }
     // If this fails, as for lack of permission, a sweep removes the blob.
     if (unused) await this.removeUnlessNamed(key, unused, Infinity).catch(() => {});

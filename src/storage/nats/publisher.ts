@@ -23,7 +23,6 @@ export interface Write {
   readonly failsWhenFull?: boolean;
 }
 
-/** The stream does not accept a time to live. */
 export class NoTtlError extends StoreError {}
 
 type SendResult = number | ApiError | keyof typeof missReasons;
@@ -42,7 +41,6 @@ interface PendingWrite {
   readonly id: string;
   readonly retry: RetryBudget;
   baseline: Baseline;
-  /** How often the reserve has been released for this write. */
   releases?: number;
 }
 

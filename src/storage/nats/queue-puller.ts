@@ -6,7 +6,6 @@ import type { NatsStream } from "./stream.js";
 const pullMs = 3000;
 /** A pull that the server has not ended by then was lost with that server. */
 const lostMs = pullMs + 500;
-/** The pause after a pull that found no consumer. It doubles up to the maximum. */
 const pauseMinMs = 10;
 const pauseMaxMs = 500;
 

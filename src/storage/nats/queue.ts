@@ -10,7 +10,6 @@ import { errorCodes, NatsStream, refusal } from "./stream.js";
 import { offerStream, offerSubjects, writePrefix } from "./subjects.js";
 
 const second = 1e9;
-/** The least time between checks that a pool's consumer exists. */
 const checkEveryMs = 5000;
 
 interface Pool {

@@ -13,7 +13,6 @@ interface ReadBatch extends Omit<FeedBatch, "changes"> {
 
 /** No delete marker lasts less than this. */
 const markerMinMs = 1000;
-/** A reader that stays behind reports `mayHaveMissed` no more often than this. */
 const missReportMs = 10_000;
 const missingPollMs = 250;
 /** A replica that is only behind catches up within this time. */
@@ -47,7 +46,6 @@ export class StreamReader {
     if (typeof spec.from === "number") this.cursor = spec.from;
   }
 
-  /** Yields batches until the caller stops. */
   static async *each(stream: NatsStream, spec: ConsumerSpec): AsyncGenerator<ReadBatch> {
     const reader = new StreamReader(stream, spec);
     try {

@@ -21,13 +21,11 @@ export class NatsReserve {
 
   constructor(
     private readonly stream: NatsStream,
-    /** The filler messages are on the subjects under this one. */
     private readonly subject: string,
   ) {
     this.publisher = new Publisher(stream);
   }
 
-  /** Like `restore`, but trusts a recent check. */
   async ensure(): Promise<boolean> {
     return performance.now() - this.completeAt < trustedMs || this.restore();
   }

@@ -25,7 +25,6 @@ export class RetryBudget {
 
   constructor(
     private readonly nats: NatsClient,
-    /** Returns true to stop retrying, for work that is no longer wanted. */
     private readonly isAbandoned?: () => boolean,
   ) {
     this.startedAt = nats.now();

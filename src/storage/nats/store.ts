@@ -24,7 +24,7 @@ import { NatsBucket, type StoreContext } from "./bucket.js";
 import { letsKeysExpire } from "./bucket-setup.js";
 import { NatsClient } from "./client.js";
 import { diagnoseServers } from "./diagnose.js";
-import { listStreams, ownBuckets } from "./list-streams.js";
+import { listBuckets } from "./list-streams.js";
 import { type Logs, natsLogs } from "./logs.js";
 import { natsObjects, type Objects } from "./objects.js";
 import { overflowPrefix } from "./overflow.js";
@@ -128,7 +128,7 @@ class NatsStore implements Store, StoreContext {
   async *dump({ first, except }: DumpOptions): AsyncGenerator<DumpItem[]> {
     const copied = new Set<string>();
     yield* this.blobsBesides(copied);
-    const { own, foreign } = ownBuckets(this.nats, await listStreams(this.nats));
+    const { own, foreign } = await listBuckets(this.nats);
     yield foreign.map((name) => ({ kind: "left out", name, why: "foreign" }));
     own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
     for (const { name, keyTtl } of own) {

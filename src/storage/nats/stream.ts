@@ -261,7 +261,6 @@ export class NatsStream {
     return this.config !== undefined;
   }
 
-  /** Creates the stream. An existing one is left as it is. */
   createIfMissing(retry = this.newBudget()): Promise<void> {
     return retry.join(this.createOnce);
   }

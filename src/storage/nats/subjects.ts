@@ -2,7 +2,6 @@
 
 export const apiPrefix = (domain: string | undefined): string => (domain ? `$JS.${domain}.API` : "$JS.API");
 
-/** Returns the prefix that a key's subject needs for a write. */
 export const writePrefix = (domain: string | undefined): string => (domain ? `${apiPrefix(domain)}.` : "");
 
 export const streamOfBucket = (bucket: string): string => `KV_${bucket}`;

@@ -27,9 +27,7 @@ export const recordRunRemoved = ({ notes }: Records): Promise<void> =>
 export const lastRemoval = async ({ notes }: Records): Promise<number> =>
   (await notes.get(storeKeys.runRemoved))?.revision ?? 0;
 
-/** The queries that `RunIndex.read` offers to its callback. */
 export interface IndexReader {
-  /** Lists the graphs that have had runs. */
   graphs(): string[];
   /** Returns a graph's spans in order, each with its totals. */
   spansOf(graph: string): Promise<readonly RunSpan[]>;

@@ -66,7 +66,6 @@ export class ProjectFiles {
     return hash;
   }
 
-  /** Returns a file's hash if it is known without reading the file. */
   knownHashOf(name: string): string | undefined {
     if (this.hashes.has(name) || this.usesPublishedCopy) return this.hashes.get(name);
     const hash = this.disk.knownHash(pathOfName(name, this.dirs));

@@ -11,7 +11,6 @@ import { loadOutput, outputBytes } from "./blob-values.js";
 import type { Records } from "./records.js";
 import type { TypedEntry } from "./typed-bucket.js";
 
-/** The record has been replaced or removed since it was read. */
 class ReplacedError extends LostError {}
 
 /** A `catch` handler for callers that read a replaced record again. */
@@ -27,7 +26,6 @@ async function outputIn({ outcomes }: Records, { key, run, node, rerun }: Output
   return output;
 }
 
-/** Loads the output of a record that may be trimmed. */
 export const fullOutput = (records: Records, stored: StoredOutput): Promise<Json> =>
   stored.output_in ? outputIn(records, stored.output_in) : loadOutput(records.blobs, stored);
 

@@ -98,7 +98,6 @@ export class TypedBucket<T> {
     return this.bucket.changedSince(pattern, revision);
   }
 
-  /** Yields every match in key order, a page at a time. */
   async *scan(pattern: string, start?: string): AsyncGenerator<TypedEntry<T>[]> {
     for await (const page of this.bucket.scan(pattern, start)) yield page.map((entry) => this.decode(entry));
   }

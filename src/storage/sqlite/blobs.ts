@@ -1,7 +1,7 @@
 // Blobs and logs share the records' file: one sync covers both, and a copy of the folder is the whole store.
 import type { Statement } from "better-sqlite3";
-import { damagedBlob, matchesHash } from "../blob-hash.js";
 import type { Blobs, LogPart } from "../store.js";
+import { damagedBlob, matchesHash } from "../validate.js";
 import type { Committer } from "./committer.js";
 import { type SqliteDb, statements } from "./database.js";
 import { isCorrupt } from "./errors.js";

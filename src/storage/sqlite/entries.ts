@@ -90,7 +90,6 @@ export class Entries {
     return found;
   }
 
-  /** Returns the matching keys that have a value, sorted, with their revisions. */
   keyRevisions(bucket: string, pattern: string | undefined): Snapshot["keys"] {
     const { prefix, matches } = parsePattern(pattern);
     const rows = this.statement("keyRevisions").all(bucket, ...rangeOf(prefix), Date.now()) as Snapshot["keys"];
@@ -106,7 +105,6 @@ export class Entries {
     return { keys: [...new Set(changed)].filter((key) => matches(key)), revision };
   }
 
-  /** Returns the entries that are still at these revisions, up to one page. */
   entriesAt(revisions: readonly number[]): (Entry | undefined)[] {
     const found: (Entry | undefined)[] = [];
     let characters = 0;

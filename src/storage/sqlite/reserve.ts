@@ -100,7 +100,6 @@ export class DiskReserve {
     }
   }
 
-  /** Frees the reserve before an urgent write is retried. */
   release(): void {
     this.wasReleased = true;
     releaseReserve(this.folder);
