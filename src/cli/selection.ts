@@ -5,7 +5,7 @@ import { parseVars, type Vars } from "../core/graph/vars.js";
 import { UsageError } from "../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../util/text.js";
 
-export interface ChoiceFlags {
+interface ChoiceFlags {
   readonly var?: ReadonlyMap<string, string> | undefined;
   readonly key?: readonly string[] | undefined;
   readonly tag?: readonly string[] | undefined;

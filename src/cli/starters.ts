@@ -7,7 +7,7 @@ const graph = `#:schema ./graph.schema.json
 #
 #   orders -> totals -> report
 #
-# "freshet run graph.toml --stale" makes what is missing or has changed, and "freshet plan graph.toml" lists that.
+# "freshet run graph.toml --stale" runs what is missing or has changed, and "freshet plan graph.toml" lists that.
 
 [graph]
 name = "sales"
@@ -62,7 +62,7 @@ const script = `// A graph: the data that you want, and what each piece is made 
 //
 //   orders -> regions -> totals -> report
 //
-// "freshet run graph.ts --stale" makes what is missing or has changed, and "freshet plan graph.ts" lists that.
+// "freshet run graph.ts --stale" runs what is missing or has changed, and "freshet plan graph.ts" lists that.
 // It runs as it is. For types in your editor, install freshet in this folder too.
 import { mkdir, writeFile } from "node:fs/promises";
 import { graph } from "freshet";

@@ -189,7 +189,7 @@ test("run follows a daemon's run, keeps its own to itself, and leaves a publishe
   const own = run("two");
   await until(() => project.lines("ran").length === 2);
   own.child.kill("SIGINT");
-  expect((await own.ended).stderr).toMatch("The daemon goes on");
+  expect((await own.ended).stderr).toMatch("The daemon continues");
   await until(() => project.lines("ran").length === 3);
   await project.freshet("cancel g two");
   expect(await daemon.logs("run_settled", 2)).toMatchObject({ state: "cancelled" });
@@ -271,7 +271,9 @@ test.runIf(onFolder())("retention gives the room back, and leaves what tasks wro
   expect([size() < 500_000, project.lines("ran").length]).toEqual([true, 3]);
   expect((await project.freshet("status g")).stdout).toMatch(/20260103 +expired \(complete\)/);
   expect((await project.freshet("logs g 2026-01-01 a")).stderr).toMatch("has expired");
-  expect((await project.run("--partition 2026-01-01")).stderr).toMatch("had expired, and will be made anew");
+  expect((await project.run("--partition 2026-01-01")).stderr).toMatch(
+    "had expired, and will run again from the start",
+  );
 });
 
 test("on a terminal the log is for people, a task's text stays text, and a backfill has a bar", async () => {

@@ -26,7 +26,7 @@ test("a run keeps its variables until it is moved, and forget removes one key's 
   const project = new Script(usage);
   const scaled = async (key) => (await project.freshet(`output g none=${key} scaled`)).stdout;
   await project.run("--key acme");
-  expect((await project.run("--var factor=10")).stderr).toMatch("a run that exists keeps its variables");
+  expect((await project.run("--var factor=10")).stderr).toMatch("an existing run keeps its variables");
   expect([await scaled("acme"), await scaled("north")]).toEqual(["[2,4]\n", "[10,20]\n"]);
   expect(await project.json("plan graph.ts --var factor=10")).toEqual([
     { partition: "none=acme", node: "scaled", reason: "the variable factor changed from 2 to 10" },

@@ -159,7 +159,7 @@ describe("mark", () => {
       c: "succeeded",
       page: "skipped",
     });
-    expect((await project.freshet("backfill g --from 2026-01 --to 2026-03")).stdout).toMatch("nothing to make");
+    expect((await project.freshet("backfill g --from 2026-01 --to 2026-03")).stdout).toMatch("nothing to run");
     expect(await project.records("freshet/open/")).toEqual({});
   });
 
@@ -194,7 +194,7 @@ describe("why", () => {
     const project = new Project(chain("test -e fixed || { echo no such table >&2; exit 3; }"));
     await project.run();
     expect((await project.freshet("why g none c")).stdout).toMatch(
-      /^c is blocked by b \(blocked\)\nbecause, through b:\n {2}a failed at \S+, after 1 attempt: exit status 3: no such table\n {4}│ no such table\nTo mend it:\n/,
+      /^c is blocked by b \(blocked\)\nbecause, through b:\n {2}a failed at \S+, after 1 attempt: exit status 3: no such table\n {4}│ no such table\nTo fix it:\n/,
     );
     project.write("fixed");
     const [{ mend }] = await project.json("why g none c");

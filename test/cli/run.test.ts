@@ -50,7 +50,7 @@ test("a handler with nothing to handle is skipped, has no record, and fails noth
     "swale/tasks/g/none/a",
     "swale/tasks/g/none/tidy",
   ]);
-  expect((await project.run("--rerun alarm")).stderr).toContain("alarm was not made again: it is skipped");
+  expect((await project.run("--rerun alarm")).stderr).toContain("alarm was not rerun: it is skipped");
 });
 
 test("nothing to map over is a success, under any rule", async () => {

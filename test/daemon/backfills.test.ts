@@ -70,7 +70,7 @@ test.each([1, 2, 3])(
   },
 );
 
-test("a plain backfill leaves runs alone, and --failed remakes what failed from the fixed definition", async () => {
+test("a plain backfill leaves runs alone, and --retry-failed remakes what failed from the fixed definition", async () => {
   const site = new Site(now);
   await site.publish(daily, chain);
   site.behave = ({ partition, node: name, params }) =>
@@ -174,7 +174,7 @@ test.each([0, minute])("a backfill that is repeated %i ms after a cancel leaves 
   await site.settled(await site.backfill(range));
   const states = [];
   for (let day = 1; day <= 8; day++) states.push((await site.run(`2026030${day}`)).state);
-  // A failure still takes `--failed`, and what had succeeded before the cancel is kept.
+  // A failure still takes `--retry-failed`, and what had succeeded before the cancel is kept.
   expect(states).toEqual(["failed", ...Array(7).fill("complete")]);
   expect(site.attempts.filter(({ node }) => node === "a")).toHaveLength(8);
 });

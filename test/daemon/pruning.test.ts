@@ -39,7 +39,7 @@ test.each([
   const early = await sizeOf(site);
   await site.pass(8 * minute);
   expect(await sizeOf(site)).toEqual(early);
-  expect((await auditBlobs(site.app)).faults).toEqual([]);
+  expect((await auditBlobs(site.app)).problems).toEqual([]);
 
   const view = await findRun(site.app, "g", "none");
   const history = await historyOf(site.app, view, "a");
@@ -82,7 +82,7 @@ test("the last success of a node that keeps failing stays, wherever the daemon i
   }
   const history = await historyOf(site.app, await findRun(site.app, "g", "none"));
   expect(history.filter(({ status }) => status === "succeeded").map(({ rerun }) => rerun)).toEqual([2]);
-  expect([(await sizeOf(site)).blobs, (await auditBlobs(site.app)).faults]).toEqual([1, []]);
+  expect([(await sizeOf(site)).blobs, (await auditBlobs(site.app)).problems]).toEqual([1, []]);
 });
 
 test("without a retention, every result stays", async () => {

@@ -125,7 +125,7 @@ test("an error shows the author's file and line, its cause, and no secret", asyn
   );
   expect([results.text, results.leaks]).toEqual(["just words", expect.stringContaining("holds the secret DSN")]);
   expect(await project.log("thrown")).toMatch(/^\*\*\*\nRangeError: at \*\*\*\n {4}at fail \(\/.*graph\.ts:3:/);
-  expect((await project.freshet("why g none thrown")).stdout).toMatch(/^thrown failed .*\n( {2}│ .*\n)+To mend/);
+  expect((await project.freshet("why g none thrown")).stdout).toMatch(/^thrown failed .*\n( {2}│ .*\n)+To fix/);
   expect(await project.log("client")).toContain("{ status: 500 }");
   expect(project.storedBytes() + ran.stderr).not.toMatch(/w0rd|UNLISTED/);
 });

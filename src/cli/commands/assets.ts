@@ -20,7 +20,6 @@ type Assets = ReadonlyMap<string, AssetHealth>;
 
 /** The deepest indentation in a lineage tree. Deeper levels are printed at this margin too. */
 const levelsMax = 20;
-const freshnessStyles = { fresh: "green", late: "red" } as const;
 const stateStyles: Partial<Record<AssetState, Style>> = {
   failed: "red",
   blocked: "red",
@@ -118,7 +117,7 @@ const columns: Column<AssetHealth>[] = [
   {
     title: "FRESHNESS",
     cell: ({ freshness, worst_key }) => (freshness === "late" ? `late${forKey(worst_key)}` : freshness),
-    style: ({ freshness }) => freshness && freshnessStyles[freshness],
+    style: ({ freshness }) => freshness && stateStyles[freshness],
   },
   { title: "CHECKS", cell: checksCell, style: checksStyle },
   { title: "STATE", cell: stateCell, style: ({ state }) => stateStyles[state] },
@@ -150,7 +149,7 @@ function printAsset(assets: Assets, status: AssetHealth): void {
   const when = freshness === "late" ? "since" : "until";
   const fresh =
     freshness &&
-    `${paint(freshnessStyles[freshness], freshness)} ${when} ${fresh_until}${forKey(status.worst_key)}; a new partition is expected within ${fresh_within}`;
+    `${paint(stateStyles[freshness], freshness)} ${when} ${fresh_until}${forKey(status.worst_key)}; a new partition is expected within ${fresh_within}`;
   const lines = [
     description && oneLine(description),
     status.owner && `owner: ${oneLine(status.owner)}`,
@@ -182,7 +181,7 @@ function printAsset(assets: Assets, status: AssetHealth): void {
             ? ["as above"]
             : other
               ? [other.graph, other.partition && shownPartition(other.partition), other.state !== "made" && other.state]
-              : ["no graph makes it"];
+              : ["no graph produces it"];
       terminal.print(
         `${"  ".repeat(Math.min(level, levelsMax))}${name}  ${paint("dim", facts.filter(Boolean).join(", "))}`,
       );

@@ -90,7 +90,7 @@ async function list(app: AppContext, flags: Flags): Promise<void> {
   const backfills = await listBackfills(app);
   printReport(flags, listColumns, backfills);
   for (const { backfill, error } of flags.json ? [] : backfills)
-    if (error) terminal.note(`${backfill} stopped short: ${error}`);
+    if (error) terminal.note(`${backfill} stopped early: ${error}`);
 }
 
 async function cancel(app: AppContext, id: string, flags: Flags): Promise<void> {
@@ -103,18 +103,18 @@ async function cancel(app: AppContext, id: string, flags: Flags): Promise<void> 
 /** Prints a note about the partitions of the range that the backfill skips. */
 function noteLeftOut({ request, left, leftFailed, latest }: BackfillPlan): void {
   if (latest === request.to)
-    terminal.note(`the range ends at ${latest}, the latest partition that has ended; the schedule makes the rest`);
+    terminal.note(`the range ends at ${latest}, the latest partition that has ended; the schedule runs the later ones`);
   else if (latest) terminal.warn(`the partitions after ${latest} have not ended yet`);
   if (left === 0) return;
   if (request.stale) {
-    terminal.note(`it leaves out ${plural(left, "partition")} with nothing stale`);
+    terminal.note(`the backfill skips ${plural(left, "partition")} with nothing stale`);
     return;
   }
   const again =
     leftFailed > 0
-      ? `--retry-failed takes up the ${leftFailed} that failed, and --all`
-      : "--stale remakes what has changed, and --all";
-  terminal.note(`it leaves out ${plural(left, "partition")} with a run; ${again} makes every one again`);
+      ? `--retry-failed reruns the ${leftFailed} that failed, and --all`
+      : "--stale reruns what has changed, and --all";
+  terminal.note(`the backfill skips ${plural(left, "partition")} with a run; ${again} reruns them all`);
 }
 
 async function create(app: AppContext, request: BackfillRequest, flags: Flags): Promise<ExitCode> {
@@ -130,17 +130,17 @@ async function create(app: AppContext, request: BackfillRequest, flags: Flags): 
     terminal.note(
       `${plural(total, "run")}, from ${shownPartition(partitions[0] ?? "")}, would have ${shorten(JSON.stringify(vars), 200)}`,
     );
-  if (flags.dryRun) terminal.note(`it would make ${summary}`);
+  if (flags.dryRun) terminal.note(`the backfill would start ${summary}`);
   else if (flags.json)
     terminal.json({ backfill: id, graph, from, to, state: id ? "active" : "complete", total, key_count: plan.keys });
-  else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to make from ${from} to ${to}`);
-  if (wasUnderWay) terminal.note("that backfill was under way already");
+  else terminal.print(id ? `backfill ${id}: ${summary}` : `${graph}: nothing to run from ${from} to ${to}`);
+  if (wasUnderWay) terminal.note("that backfill is already running");
   else noteLeftOut(plan);
   if (request.newest_first && !plan.request.newest_first)
-    terminal.note(`${graph} reads its own past, so it goes oldest first`);
+    terminal.note(`${graph} reads its own earlier partitions, so it runs oldest first`);
   if (id === undefined) return 0;
   if (!(await workingDaemon(app.records, app.platform))) {
-    terminal.note(`no daemon is at work on this store; the backfill waits for one:\n  ${commandLine(flags, "daemon")}`);
+    terminal.note(`no daemon is running on this store; the backfill waits for one:\n  ${commandLine(flags, "daemon")}`);
   }
   return flags.wait ? waitForBackfill(app, id, flags) : 0;
 }

@@ -26,12 +26,12 @@ export default defineCommand({
       else terminal.print(`${oneLine(file)}: ${describeTotals(totals)}`);
       if (foreign.length > 0)
         terminal.warn(
-          `buckets that freshet did not make are left out: ${someOf(foreign, 8)}; "nats stream backup" copies one`,
+          `buckets that freshet did not create are left out: ${someOf(foreign, 8)}; "nats stream backup" copies one`,
         );
       if (problems.length === 0) return 0;
       for (const problem of problems) terminal.warn(describeBlobProblem(problem));
       if (earlier) terminal.note(`an earlier backup, which may have them, is kept as ${oneLine(earlier)}`);
-      terminal.error(`the backup has all but ${plural(problems.length, "blob")}; ${blobRepairHint}`);
+      terminal.error(`the backup is missing ${plural(problems.length, "blob")}; ${blobRepairHint}`);
       return 1;
     });
   },

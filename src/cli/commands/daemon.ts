@@ -48,13 +48,13 @@ export function runDaemon(flags: FlagsOf<typeof daemonUsage>, variant: DaemonVar
       log,
       onError: shutdown.fail,
     });
-    service.whileFull(fullStore.storeIsFull);
-    service.atEnd(() => fullStore.stop());
+    service.onFull.push(fullStore.storeIsFull);
+    service.closers.push(() => fullStore.stop());
     const finish = await variant.prepare?.(app, log, shutdown.fail);
-    service.atEnd(async () => finish?.());
+    if (finish) service.closers.push(finish);
     const listening = flags.web ? await startWeb(flags, service, true) : undefined;
     if (!flags.worker && !app.records.store.queue)
-      log("warn", "no_worker", "with --no-worker, runs are started but this daemon makes none of them");
+      log("warn", "no_worker", "with --no-worker, this daemon starts runs but executes none of their tasks");
     const daemon = await startDaemon(app, runtime, {
       ...variant,
       slots: flags.worker ? slotsOf(flags) : undefined,

@@ -31,10 +31,10 @@ type Flags = FlagsOf<typeof usage>;
 function reportDiagnostics(file: string, loaded: LoadedFile, { json }: Flags, log: Logger): void {
   const isForPerson = !isJsonLog(json);
   if (isForPerson) printDiagnostics(file, loaded);
-  const faults = loaded.faults.map((fault) =>
-    clauses(`${fault.file}:${fault.line}:${fault.column}: ${fault.message}`, fault.hint),
+  const diagnostics = loaded.faults.map(({ file, line, column, message, hint }) =>
+    clauses(`${file}:${line}:${column}: ${message}`, hint),
   );
-  const messages = isForPerson ? [] : [loaded.error ?? [], faults, loaded.readWarnings].flat();
+  const messages = isForPerson ? [] : [loaded.error ?? [], diagnostics, loaded.readWarnings].flat();
   if (loaded.definitions.length > 0)
     for (const warning of messages) log("warn", "definition_warning", warning, { file });
   else log("error", "publish_failed", [`${file} does not load, so nothing changes`, ...messages].join("\n"), { file });

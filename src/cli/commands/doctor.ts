@@ -1,6 +1,5 @@
 import { InvalidArgumentError } from "commander";
 import { runDoctor } from "../../features/doctor/doctor.js";
-import { pathKind } from "../../platform/folders.js";
 import type { DoctorCheck } from "../../storage/store.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { type Column, printReport } from "../output/table.js";
@@ -30,7 +29,7 @@ export default defineCommand({
     ),
   run: (flags) =>
     withStore(flags, async (app) => {
-      const checks = await runDoctor(app, (path) => pathKind(path) === "folder", { monitors: flags.monitor });
+      const checks = await runDoctor(app, { monitors: flags.monitor });
       printReport(flags, columns, checks);
       return checks.some(({ level }) => level === "error") ? 1 : 0;
     }),

@@ -16,7 +16,7 @@ import { noteLatest, withStore } from "../store.js";
  */
 async function describeLoss(app: AppContext, name: RunName): Promise<string | undefined> {
   if (!(await app.records.runs.get(storeKeys.run(name))) && (await storedPartitionKey(app, name)) !== undefined)
-    return `${runLabel(name)}, which has no run, from the keys of its time`;
+    return `${runLabel(name)}, which has no run, from the partition keys of its time`;
   const { state } = await statusOf(app, name);
   return state === "active"
     ? undefined
@@ -33,7 +33,7 @@ export default defineCommand({
       const what = flags.yes ? undefined : await describeLoss(app, name);
       if (what) {
         if (!process.stdin.isTTY)
-          throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to ask on`);
+          throw new UsageError(`this removes ${what}; add --yes, since there is no terminal to confirm on`);
         if (!(await askYesNo(`Remove ${what}?`))) {
           terminal.note("nothing was removed");
           return 1;

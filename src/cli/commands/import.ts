@@ -60,7 +60,7 @@ const dbt = defineCommand({
     // Validate the result, since flags such as --name and --prefix can make it invalid.
     await parseDefinition("the graph", Buffer.from(toml)).catch((error) => {
       const [fault] = error instanceof DefinitionError ? error.faults : [];
-      throw fault ? new UsageError(clauses(`the graph would have a fault: ${fault.message}`, fault.hint)) : error;
+      throw fault ? new UsageError(clauses(`the graph would be invalid: ${fault.message}`, fault.hint)) : error;
     });
     if (flags.json) terminal.json(document);
     else terminal.print(toml);

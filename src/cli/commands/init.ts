@@ -40,7 +40,7 @@ export default defineCommand({
           "",
           "Next:",
           ...steps.map((step) => `  ${step}`),
-          "# After an edit, the same run --stale makes only what has changed.",
+          "# After an edit, the same run --stale reruns only what has changed.",
         ].join("\n"),
       );
     return 0;

@@ -81,6 +81,6 @@ export default defineCommand({
       if (isDefault && attempts > 1) terminal.note(`this was attempt ${attempts}; --attempt 1 shows the first`);
       else if (isEmpty && (attempts > 0 || !isDefault))
         terminal.note(`the log is empty; it holds what ${nodeName} writes to stderr`);
-      else if (isEmpty) terminal.note(`${nodeName} has made no attempt: it is ${view.stateOf(node)}`);
+      else if (isEmpty) terminal.note(`${nodeName} has not run: it is ${view.stateOf(node)}`);
     }),
 });

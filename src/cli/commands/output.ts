@@ -12,7 +12,7 @@ export default defineCommand({
   run: (graph, partition, node, flags) =>
     withRun(graph, partition, flags, async (app, view) => {
       const { output, isSuperseded } = await outputOf(app, view, nodeNamed(view.graph, node), flags.rerun);
-      if (isSuperseded) terminal.note(`${node} is to be made again; this is its earlier output`);
+      if (isSuperseded) terminal.note(`${node} is waiting for a rerun; this is its previous output`);
       terminal.jsonText(output);
     }),
 });

@@ -18,11 +18,7 @@ import { acceptLine, chooseRuns, planUsage, type RunFlags, runLine } from "../ru
 import { resolveChoice } from "../selection.js";
 import { storeOf, withStore } from "../store.js";
 
-interface Row {
-  readonly partition: string;
-  readonly node: string;
-  readonly reason: string;
-}
+type Row = Record<"partition" | "node" | "reason", string>;
 
 const columns: Column<Row>[] = [{ title: "PARTITION", cell: (row) => shownPartition(row.partition) }, "node", "reason"];
 
@@ -46,13 +42,13 @@ async function printPlan(app: AppContext, file: string, graph: Graph, options: R
   else {
     printTable(columns, rows);
     const flags = options.all ? ["--all"] : flagWords({ stale: true, rerun: options.rerun });
-    const cutoffNote = graph.nodes.some(({ cutoff }) => cutoff) ? ", unless a cutoff spares some" : "";
+    const cutoffNote = graph.nodes.some(({ cutoff }) => cutoff) ? ", unless a cutoff skips some" : "";
     terminal.note(
-      `${plural(tasks, "node")} to make in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
+      `${plural(tasks, "node")} to run in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
     );
     if (hasNewCode)
       terminal.note(
-        `If the change of code alters no result, keep them instead:\n  ${acceptLine(file, partitions, options)}`,
+        `If the code change does not affect results, accept them instead:\n  ${acceptLine(file, partitions, options)}`,
       );
   }
   return 0;

@@ -32,6 +32,6 @@ export default defineCommand({
           `${oneLine(name)}: ${limit === undefined ? "no store-wide limit" : `at most ${plural(limit, "task")} at a time`}`,
         );
       if (!status) terminal.warn(unknownPool(name, pools));
-      else if (status.running > (limit ?? Infinity)) terminal.note(`the ${status.running} that are running go on`);
+      else if (status.running > (limit ?? Infinity)) terminal.note(`the ${status.running} that are running continue`);
     }),
 });

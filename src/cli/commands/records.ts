@@ -1,12 +1,54 @@
-import { listRecords, type RawRecord, watchRecords } from "../../features/doctor/raw-records.js";
+import { shownKey, storedKey } from "../../core/records/store-keys.js";
+import type { AppContext } from "../../features/context.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { terminal } from "../output/terminal.js";
 import { withStore } from "../store.js";
 
+interface RawRecord {
+  readonly key: string;
+  /** The record as JSON text, or undefined if it was deleted. */
+  readonly value?: string | undefined;
+  readonly revision: number;
+}
+
 /** Prints a record as a line of JSON. The value is copied as text, so that its numbers keep every digit. */
 function printRecord({ key, value, revision }: RawRecord): void {
   const middle = value === undefined ? '"deleted":true' : `"value":${value}`;
-  terminal.jsonText(`{"key":${JSON.stringify(key)},${middle},"revision":${revision}}`);
+  terminal.jsonText(`{"key":${JSON.stringify(shownKey(key))},${middle},"revision":${revision}}`);
+}
+
+/** Returns a pattern that matches at least every key with the prefix: the prefix's complete segments, then `**`. */
+function patternFor(prefix: string): string {
+  return `${/^(?:[-_=a-zA-Z0-9]{1,256}\.){0,3}/.exec(prefix)?.[0]}**`;
+}
+
+async function list({ records }: AppContext, prefix: string): Promise<void> {
+  for await (const page of records.raw.scan(patternFor(prefix), prefix)) {
+    const matching = page.filter(({ key }) => key.startsWith(prefix));
+    matching.forEach(printRecord);
+    await terminal.drained();
+    if (matching.length < page.length) return;
+  }
+}
+
+/** Prints the current records, sorted by key, and then each change. */
+async function watch({ records }: AppContext, prefix: string): Promise<void> {
+  const current: RawRecord[] = [];
+  const printCurrent = (): void => {
+    for (const record of current.splice(0).sort((a, b) => (shownKey(a.key) < shownKey(b.key) ? -1 : 1)))
+      printRecord(record);
+  };
+  const { done } = await records.raw.watch({ pattern: patternFor(prefix), from: "current" }, (change) => {
+    if (!change.key.startsWith(prefix)) return;
+    const record = { ...change, value: change.op === "put" ? change.value : undefined };
+    if (change.current) current.push(record);
+    else {
+      printCurrent();
+      printRecord(record);
+    }
+  });
+  printCurrent();
+  await done;
 }
 
 export default defineCommand({
@@ -15,14 +57,5 @@ export default defineCommand({
     storeUsage()
       .argument("[prefix]", "print only the keys that start with this", "")
       .option("--watch", "keep printing each change"),
-  run: (prefix, flags) =>
-    withStore(flags, async (app) => {
-      if (flags.watch) await (await watchRecords(app, prefix, printRecord)).done;
-      else {
-        for await (const page of listRecords(app, prefix)) {
-          page.forEach(printRecord);
-          await terminal.drained();
-        }
-      }
-    }),
+  run: (prefix, flags) => withStore(flags, (app) => (flags.watch ? watch : list)(app, storedKey(prefix))),
 });

@@ -31,7 +31,7 @@ export default defineCommand({
       if (wasResumed) terminal.note("this finished a restore that was cut off");
       if (expiredTokens > 0)
         terminal.note(
-          `any token may have been revoked since the backup, so this has expired ${plural(expiredTokens, "token")}; "freshet token create" makes new ones`,
+          `any token may have been revoked since the backup, so this has expired ${plural(expiredTokens, "token")}; "freshet token create" creates new ones`,
         );
       if (flags.json) terminal.json({ store, made_at: header?.made_at, ...totals });
       else terminal.print(oneLine(`${store}: ${describeTotals(totals)}, as of ${header?.made_at}`));

@@ -47,7 +47,7 @@ async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Pro
   const confirm = async (problem: string): Promise<boolean> => {
     if (!canAsk(given)) return false;
     terminal.warn(problem);
-    given = { ...given, force: await askYesNo("Run it all the same?") };
+    given = { ...given, force: await askYesNo("Run it anyway?") };
     return Boolean(given.force);
   };
   const { partitions, warning } = await admitRuns(app, definition, dirsOf(file), asked.partitions, {
@@ -67,14 +67,16 @@ async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Pro
     const { records, platform } = app;
     const daemonContinues =
       (await workingDaemon(records, platform)) && (await wasPublished(records, definition.graph.name, definition.hash));
-    const daemon = daemonContinues ? ' The daemon goes on with what had begun, unless you "freshet cancel" it.' : "";
+    const daemon = daemonContinues
+      ? ' The daemon continues the work that had begun, unless you "freshet cancel" it.'
+      : "";
     if (!interruption.isQuiet)
       terminal.note(`interrupted.${daemon} To resume:\n  ${resumeLine(file, partitions, reached, options)}`);
     return 130;
   }
   if (states.every((state) => state === "complete")) return 0;
   if (!showedRetry) {
-    const when = states.includes("failed") ? "Once it is mended, make what failed or has changed" : "To make the rest";
+    const when = states.includes("failed") ? "After fixing it, rerun what failed or has changed" : "To run the rest";
     terminal.printStderr(`${when}:\n  ${runLine(file, partitions, options, "--stale")}`);
   }
   return 1;

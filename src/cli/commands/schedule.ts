@@ -13,8 +13,8 @@ import { type Column, printReport } from "../output/table.js";
 interface Row {
   readonly at: string;
   readonly partition: string;
-  readonly start: string | undefined;
-  readonly end: string | undefined;
+  readonly start?: string;
+  readonly end?: string;
 }
 
 /** Parses a partition or an instant. A time without an offset is read in `zone`. */

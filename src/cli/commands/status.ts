@@ -185,7 +185,7 @@ async function showGraph(app: AppContext, graph: string, flags: Flags): Promise<
       ...(first === "none" ? ["start", graph, first] : ["backfill", graph, "--from", first, "--to", last]),
     );
     terminal.note(
-      `of these, the schedule missed ${plural(missed.length, "partition")}; to make up for it:\n  ${command}`,
+      `of these, the schedule missed ${plural(missed.length, "partition")}; to run the missed partitions:\n  ${command}`,
     );
   }
   await noteSchedule(app, graph, flags);

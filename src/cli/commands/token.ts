@@ -87,7 +87,7 @@ const link = defineCommand({
         throw new UserError('no server of this store is known; start "freshet daemon" or "freshet web", or give --url');
       const token = nameOrId === undefined ? (await ensureOwnerToken(app)).token : await findToken(app, nameOrId);
       if (hasExpired(app.platform, token))
-        throw new UserError(`the token ${token.name} has expired; "freshet token create" makes another`);
+        throw new UserError(`the token ${token.name} has expired; "freshet token create" creates another`);
       const url = signInUrl(page, await createLink(app, token));
       const { name, role } = token;
       if (flags.json) terminal.json({ url, name, role, expires_at: formatTime(app.platform.clock.now() + linkMs) });
@@ -113,7 +113,9 @@ const revoke = defineCommand({
       if (flags.json) terminal.json({ ...token, revoked: true });
       else terminal.print(`${token.name}: revoked`);
       if (!(await hasLiveTokens(app)))
-        terminal.note('that was the last, so the page and the API refuse everyone; "freshet token link" lets you in');
+        terminal.note(
+          'that was the last token, so the web UI and the API refuse everyone; "freshet token link" lets you in',
+        );
     }),
 });
 

@@ -26,7 +26,7 @@ type Load = (file: string) => Promise<Definition[] | undefined>;
 const tryLoad = (file: string, flags: StoreOptions): ReturnType<Load> =>
   withRuntime(storeOf(flags), (runtime) => runtime.load(file)).catch((error) => {
     if (!(error instanceof UserError)) throw error;
-    return void terminal.note(`the run's file cannot say what is stale: ${error.message}`);
+    return void terminal.note(`cannot load the run's file to check what is stale: ${error.message}`);
   });
 
 /** Returns the run's current definition: from the file that `run` last used for it, or else the published one. */
@@ -67,7 +67,8 @@ export default defineCommand({
         terminal.print(terminal.paint("dim", `because${through}:`));
         printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
       }
-      if (mend.length > 0) terminal.print(`To mend it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
-      if (accept) terminal.print(`If the change of code alters no result, keep it instead:\n  ${oneLine(accept)}`);
+      if (mend.length > 0) terminal.print(`To fix it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
+      if (accept)
+        terminal.print(`If the code change does not affect results, accept it instead:\n  ${oneLine(accept)}`);
     }),
 });

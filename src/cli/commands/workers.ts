@@ -28,6 +28,6 @@ export default defineCommand({
       const workers = await workerStatuses(app);
       printReport(flags, columns, workers);
       if (workers.length === 0)
-        terminal.note(`no process is at work on this store; to start one:\n  ${commandLine(flags, "daemon")}`);
+        terminal.note(`no process is running on this store; to start one:\n  ${commandLine(flags, "daemon")}`);
     }),
 });

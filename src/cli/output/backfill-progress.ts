@@ -85,12 +85,12 @@ function printResult(id: string, record: BackfillRecord, options: StoreOptions):
     terminal.print(
       `backfill ${id}: ${terminal.paint(styleOf(state), state)} after ${took}; ${counts.filter(Boolean).join(", ")}`,
     );
-  if (error) terminal.error(`it stopped short: ${error}`);
+  if (error) terminal.error(`it stopped early: ${error}`);
   if (failed === 0) return;
   const flags = flagWords({ from, to, only: record.only, key: record.keys, retryFailed: true });
   const again = commandLine(options, "backfill", graph, ...flags);
   terminal.printStderr(
-    `To see which failed:\n  ${again} --dry-run\nOnce it is mended and published, make what failed again:\n  ${again}`,
+    `To see which failed:\n  ${again} --dry-run\nAfter publishing a fix, rerun what failed:\n  ${again}`,
   );
 }
 
@@ -112,12 +112,12 @@ export async function waitForBackfill(app: AppContext, id: string, options: Stor
   const watch = await records.backfills.watch(
     { pattern: storeKeys.backfill(id), from: "current", signal: stopWatching.signal },
     async (change) => {
-      if (change.op === "delete") throw new UserError(`the backfill ${id} has settled, and retention has removed it`);
+      if (change.op === "delete") throw new UserError(`the backfill ${id} has finished, and retention has removed it`);
       last = change.value;
       progress.update(backfillStatus(id, last));
       if (last.state !== "active") return stopWatching.abort();
       const why = await blockedReason(app, last);
-      if (why) throw new UserError(`${why}; the backfill ${id} goes on once that is mended and rerun`);
+      if (why) throw new UserError(`${why}; the backfill ${id} continues once that is fixed and rerun`);
     },
   );
   const draw = async (): Promise<void> => {
@@ -129,7 +129,7 @@ export async function waitForBackfill(app: AppContext, id: string, options: Stor
   terminal.live = progress;
   await watch.done.finally(() => clearInterval(timer));
   if (!last || last.state === "active") {
-    terminal.note(`the backfill goes on; to stop it:\n  ${commandLine(options, "backfill", "cancel", id)}`);
+    terminal.note(`the backfill continues; to stop it:\n  ${commandLine(options, "backfill", "cancel", id)}`);
     return 130;
   }
   printResult(id, last, options);

@@ -48,7 +48,7 @@ export async function warnIfMarkedEarly(app: AppContext, graph: string, partitio
     (key) => timeline && (boundsIn(timeline, key)?.end_ms ?? 0) > app.platform.clock.now(),
   );
   if (early.length === 0) return;
-  terminal.warn(`${someOf([...new Set(early.map(timeOf))])} has not ended; its firing will not make what is marked`);
+  terminal.warn(`${someOf([...new Set(early.map(timeOf))])} has not ended; the schedule will not run the marked nodes`);
 }
 
 /** Prints a note if a graph that is no longer scheduled still has active runs. */

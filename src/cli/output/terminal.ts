@@ -48,7 +48,7 @@ export function indent(text: string, margin: string): string {
 }
 
 /** Lines that are redrawn in place, below all other output. */
-export interface LiveArea {
+interface LiveArea {
   erase(): void;
 }
 

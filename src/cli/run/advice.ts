@@ -35,7 +35,7 @@ function describeExisting(
             `${file} differs from the definition ${shortHash(run.definition)} that ${over.length > 0 ? "it" : label} keeps`,
         ]
       : [
-          over.length > 0 && `${over.length} of these runs had already settled`,
+          over.length > 0 && `${over.length} of these runs had already finished`,
           differing.length > 0 && `${file} differs from the definition that ${differing.length} of them keep`,
         ];
   return {
@@ -44,7 +44,7 @@ function describeExisting(
   };
 }
 
-export interface Advice {
+interface Advice {
   readonly options: RunFlags;
   /** True if the command that retries a failed run has been shown. */
   readonly showedRetry: boolean;
@@ -69,7 +69,7 @@ export async function advise(
     if (run?.value.state === "expired") expired.push(runLabel(name));
     else if (run) runs.set(runLabel(name), run.value);
   }
-  if (expired.length > 0) terminal.note(`${someOf(expired)} had expired, and will be made anew`);
+  if (expired.length > 0) terminal.note(`${someOf(expired)} had expired, and will run again from the start`);
   const published = (await records.graphs.get(storeKeys.graph(graph.name)))?.value.definition;
   if (published && published !== hash && runs.size < partitions.length) {
     terminal.warn(
@@ -84,7 +84,7 @@ export async function advise(
     !areSameVars(varsFor(graph, run, options.vars).vars, varsFor(graph, run).vars);
   if (!movesRun(options) && [...runs.values()].some(keepsOtherVars))
     terminal.warn(
-      `a run that exists keeps its variables. To change them, and make again what uses them:\n  ${runLine(file, partitions, options, "--stale")}`,
+      `an existing run keeps its variables. To change them, and rerun the nodes that use them:\n  ${runLine(file, partitions, options, "--stale")}`,
     );
   const advice = movesRun(options) ? undefined : describeExisting(runs, file, hash);
   if (!advice) return { options, showedRetry: false };
@@ -94,12 +94,12 @@ export async function advise(
   for await (const [, plan] of new Planner(app, graph, dirsOf(file)).planEach(existing, options)) stale += plan.size;
   if (stale === 0) {
     terminal.note(
-      `${description}. Nothing is stale. To make every node again:\n  ${runLine(file, partitions, options, "--all")}`,
+      `${description}. Nothing is stale. To rerun every node:\n  ${runLine(file, partitions, options, "--all")}`,
     );
     return { options, showedRetry: false };
   }
   terminal.note(
-    `${description}. To make what is stale, failed or missing from the file:\n  ${runLine(file, partitions, options, "--stale")}`,
+    `${description}. To run what is stale, failed or missing, using this file:\n  ${runLine(file, partitions, options, "--stale")}`,
   );
   if (!canAsk(options) || !(await askYesNo("Run that now?"))) return { options, showedRetry: retries };
   return { options: { ...options, stale: true }, showedRetry: false };

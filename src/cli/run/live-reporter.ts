@@ -5,18 +5,20 @@ import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, TaskState } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { isWarning } from "../../core/runs/check-warnings.js";
+import { firstFailedMember } from "../../core/runs/failed-member.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import type { NodeState } from "../../core/statuses.js";
 import type { AppContext } from "../../features/context.js";
 import { lastLogLines } from "../../features/logs/logs.js";
 import { durationOf } from "../../features/runs/status.js";
 import type { PreparedRun } from "../../features/runs/submit.js";
 import { plural, shorten } from "../../util/text.js";
 import { formatDuration } from "../../util/time/duration.js";
+import { errorWithLog } from "../output/error-log.js";
 import { progressBar, styleOf } from "../output/table.js";
 import { oneLine, terminal } from "../output/terminal.js";
-import type { StoreOptions } from "../store.js";
+import { commandLine, type StoreOptions } from "../store.js";
 import type { Reporter } from "./reporter.js";
-import { describeFailures, marks, summaryLine } from "./summary.js";
 
 const frameMs = 100;
 
@@ -31,7 +33,7 @@ interface Activity {
   readonly view: RunView;
   readonly node: Node;
   readonly member: number | undefined;
-  readonly claim: TaskState;
+  readonly taskState: TaskState;
 }
 
 /** Lists the running tasks and then the waiting ones, and counts finished nodes. A mapped node counts fractionally. */
@@ -41,8 +43,8 @@ function collectActivity(views: Iterable<RunView>): { activities: Activity[]; do
   let done = 0;
   for (const view of views) {
     const note = (node: Node, member: number | undefined, taskState: TaskState | undefined): void => {
-      if (taskState?.state === "running") running.push({ view, node, member, claim: taskState });
-      else if (taskState?.state === "waiting") waiting.push({ view, node, member, claim: taskState });
+      if (taskState?.state === "running") running.push({ view, node, member, taskState });
+      else if (taskState?.state === "waiting") waiting.push({ view, node, member, taskState });
     };
     done += view.graph.nodes.length - view.totals.ready - view.totals.waiting;
     for (const node of view.graph.nodes) {
@@ -55,6 +57,73 @@ function collectActivity(views: Iterable<RunView>): { activities: Activity[]; do
     }
   }
   return { activities: [...running, ...waiting], done };
+}
+
+const logLines = 10;
+const failuresShown = 5;
+
+const marks = {
+  succeeded: "✓",
+  complete: "✓",
+  failed: "✗",
+  cancelled: "■",
+  active: "…",
+  expired: "·",
+  skipped: "–",
+} as const;
+
+function describeTotals(view: RunView): string {
+  const warned = view.graph.nodes.filter((node) => view.stateOf(node) === "failed" && !view.hasFailed(node)).length;
+  const totals = { ...view.totals, failed: view.totals.failed - warned };
+  const labels: [NodeState, string][] = [
+    ["succeeded", "succeeded"],
+    ["failed", "failed"],
+    ["cancelled", "cancelled"],
+    ["blocked", "blocked"],
+    ["skipped", "skipped"],
+    ["omitted", "left out"],
+  ];
+  const counts = [
+    ...labels.map(([state, label]) => [totals[state], label] as const),
+    [warned, "warned"] as const,
+    [totals.ready + totals.waiting, "not started"] as const,
+  ];
+  return counts.flatMap(([count, label]) => (count > 0 ? `${count} ${label}` : [])).join(", ");
+}
+
+function summaryLine(view: RunView, took: string): string {
+  const { state, only } = view.run;
+  const headline = `${marks[state]} ${runLabel(view.ref)} ${state}${only ? " (partial)" : ""}`;
+  return `${terminal.paint(styleOf(state), headline)}${took}: ${describeTotals(view)}`;
+}
+
+async function describeFailures(app: AppContext, view: RunView, options: StoreOptions): Promise<string[]> {
+  const { paint } = terminal;
+  const failed = view.graph.nodes.filter((node) => view.stateOf(node) === "failed");
+  const lines: string[] = [];
+  for (const node of failed.slice(0, failuresShown)) {
+    const member = firstFailedMember(view, node);
+    const log = await lastLogLines(app, view, node, member, logLines);
+    const details = errorWithLog(view.currentRecordOf(node)?.error ?? "", log);
+    // Do not repeat the log's last line in the headline, since it is shown right below.
+    const repeated = `: ${log.at(-1)?.trim()}`;
+    const headline = details.headline.endsWith(repeated)
+      ? details.headline.slice(0, -repeated.length)
+      : details.headline;
+    const title = view.hasFailed(node)
+      ? paint("red", `${marks.failed} ${node.name}`)
+      : paint("yellow", `! ${node.name}`);
+    lines.push("", `${title}: ${headline}`, ...details.lines.map((line) => `  ${line}`));
+    if (log.length === 0) continue;
+    const flags = member === undefined ? [] : ["--member", String(member)];
+    const command = commandLine(options, "logs", view.ref.graph, view.ref.partition, node.name, ...flags);
+    lines.push(paint("dim", `  whole log: ${oneLine(command)}`));
+  }
+  if (failed.length > failuresShown) {
+    const command = commandLine(options, "status", view.ref.graph, view.ref.partition);
+    lines.push("", `and ${plural(failed.length - failuresShown, "more failure")}: ${oneLine(command)}`);
+  }
+  return failed.length > 0 ? [...lines, ""] : [];
 }
 
 export class LiveReporter implements Reporter {
@@ -80,7 +149,7 @@ export class LiveReporter implements Reporter {
     if (did === "nothing" && run.state !== "active") this.hadSettled.add(view.ref.partition);
     else if (this.runs === 1) {
       const { succeeded } = view.totals;
-      const rerunNote = raised > 0 ? `, ${raised} to make again` : "";
+      const rerunNote = raised > 0 ? `, ${raised} to rerun` : "";
       const how = did === "started" ? "" : `, ${succeeded} done before${rerunNote}`;
       terminal.print(`${terminal.paint("bold", runLabel(view.ref))}: ${plural(view.graph.nodes.length, "node")}${how}`);
     }
@@ -170,7 +239,7 @@ export class LiveReporter implements Reporter {
     ];
   }
 
-  private async activityLine({ view, node, member, claim: taskState }: Activity): Promise<string> {
+  private async activityLine({ view, node, member, taskState }: Activity): Promise<string> {
     const label = `${this.runs > 1 ? `${shownPartition(view.ref.partition)} ` : ""}${node.name}`;
     const name = shorten(label, Math.max(8, Math.floor(columns() / 2))) + (member === undefined ? "" : `[${member}]`);
     const line = (mark: string, facts: string, detail: string): string => {

@@ -1,17 +1,16 @@
 // Runs the partitions of `freshet run` on an engine in this process.
 
 import { resolve } from "node:path";
-import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
+import { readsOwnPast } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Slots } from "../../core/records/deployment.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
 import type { RunState } from "../../core/statuses.js";
 import type { Definition } from "../../definition/definition.js";
-import type { Engine } from "../../engine/engine.js";
 import type { AppContext } from "../../features/context.js";
 import { ownPastBlocker } from "../../features/runs/own-past.js";
-import { type PreparedRun, prepareRun } from "../../features/runs/submit.js";
+import { prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { dirsOf, type Runtime } from "../../runtime/runtime.js";
 import { startEngine } from "../../runtime/start.js";
@@ -20,8 +19,7 @@ import { latch } from "../signals.js";
 import type { Interruption } from "./interruption.js";
 import { LiveReporter } from "./live-reporter.js";
 import type { RunFlags } from "./options.js";
-import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
-import { RunWindow } from "./window.js";
+import { jsonReporter, lineReporter, listenerFor } from "./reporter.js";
 
 /** The number of runs of a range that execute at once, unless there are more slots than that. */
 const concurrentRuns = 32;
@@ -34,58 +32,39 @@ export interface Job {
   readonly slots: Slots;
 }
 
-type InTurn = (prepare: () => Promise<PreparedRun>) => Promise<PreparedRun>;
+type OnWaiting = (isWaiting: boolean) => void;
 
-/** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
-async function runPartition(
-  app: AppContext,
-  engine: Engine,
-  reporter: Reporter,
-  job: Job,
-  partition: string,
-  { take: inTurn, onWaiting }: { readonly take: InTurn; readonly onWaiting: (isWaiting: boolean) => void },
-): Promise<RunState | undefined> {
-  const { definition, options } = job;
-  const name = { graph: definition.graph.name, partition };
-  let unfollow: Cancel | undefined;
-  const dirs = dirsOf(job.file);
-  const view = await engine.serve(name, {
-    dirs,
-    async prepare() {
-      const request = { ...options, definition, partition, file: resolve(job.file), work: dirs.work };
-      const prepared = await inTurn(() =>
-        prepareRun(app, {
-          ...request,
-          planner: new Planner(app, definition.graph, dirs).upTo(job.partitions.at(-1)),
-        }),
-      );
-      unfollow = engine.feed.follow(name, listenerFor(reporter, prepared));
-    },
-    onWaiting,
-    onHeld: ({ process, host }) =>
-      terminal.note(`process ${process.pid} on ${host} is making ${runLabel(name)}; following it`),
-  });
-  unfollow?.();
-  if (!view) return undefined;
-  await reporter.settled(view);
-  for (const node of options.rerun?.flatMap((asked) => view.graph.byName.get(asked) ?? []) ?? []) {
-    if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not made again: it is ${view.stateOf(node)}`);
+/** Limits how many runs of a range are open at once. Runs that are only waiting leave room for others. */
+class RunWindow {
+  private open = 0;
+  private waiting = 0;
+  private wake: (() => void) | undefined;
+
+  constructor(
+    private readonly workingMax: number,
+    private readonly waitingMax: number,
+  ) {}
+
+  /** Waits until another run may be opened. Only one caller may wait at a time. */
+  async enter(): Promise<{ readonly setWaiting: OnWaiting; leave(): void }> {
+    while (this.open - Math.min(this.waiting, this.waitingMax) >= this.workingMax) {
+      await new Promise<void>((wake) => {
+        this.wake = wake;
+      });
+    }
+    this.open++;
+    let waits = false;
+    const setWaiting = (isWaiting: boolean): void => {
+      this.waiting += Number(isWaiting) - Number(waits);
+      waits = isWaiting;
+      this.wake?.();
+    };
+    const leave = (): void => {
+      this.open--;
+      setWaiting(false);
+    };
+    return { setWaiting, leave };
   }
-  return view.run.state;
-}
-
-/**
- * Orders the preparation of a graph's runs if each reads the previous partition. A run must find the previous one
- * already reset for its rerun, or it would read a result that is about to be replaced.
- */
-function turnsFor(graph: Graph): () => { readonly take: InTurn; pass(): void } {
-  let last: Promise<void> | undefined;
-  return () => {
-    const before = readsOwnPast(graph) ? last : undefined;
-    const { opened, open: pass } = latch();
-    last = opened;
-    return { take: (prepare) => (before?.then(prepare) ?? prepare()).finally(pass), pass };
-  };
 }
 
 interface RangeResult {
@@ -103,59 +82,87 @@ export async function runAll(
   job: Job,
   interruption: Interruption,
 ): Promise<RangeResult> {
-  const { partitions, options, slots } = job;
-  const engine = await startEngine(runtime, {
-    ...app,
-    role: "run",
-    slots,
-    onError: interruption.fail,
-  });
-  const { permits } = engine;
-  permits.onWait = (graph, limit) => {
-    terminal.note(`${graph} has max_active_runs = ${limit}, and another process is making it; waiting for a turn`);
-    permits.onWait = undefined;
+  const { definition, partitions, options, slots } = job;
+  const { graph } = definition;
+  const dirs = dirsOf(job.file);
+  const engine = await startEngine(runtime, { ...app, role: "run", slots, onError: interruption.fail });
+  engine.permits.onWait = (name, limit) => {
+    terminal.note(`${name} has max_active_runs = ${limit}, and another process is running it; waiting for a turn`);
+    engine.permits.onWait = undefined;
   };
+  const plainReporter = options.json ? jsonReporter : lineReporter;
   const isLive = terminal.isInteractive && !options.json;
-  const reporter = isLive
-    ? new LiveReporter(app, options, partitions.length)
-    : options.json
-      ? jsonReporter
-      : lineReporter;
+  const reporter = isLive ? new LiveReporter(app, options, partitions.length) : plainReporter;
+  const prepared = new Set<string>();
+  let lastPrepared: Promise<void> | undefined;
+
+  /** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
+  async function runPartition(partition: string, onWaiting: OnWaiting): Promise<RunState | undefined> {
+    const name = { graph: graph.name, partition };
+    // A run that reads the previous partition must find it already reset for its rerun, or it would read a result
+    // that is about to be replaced.
+    const previous = readsOwnPast(graph) ? lastPrepared : undefined;
+    const turn = latch();
+    lastPrepared = turn.opened;
+    let unfollow: Cancel | undefined;
+    const prepare = async (): Promise<void> => {
+      await previous;
+      const planner = new Planner(app, graph, dirs).upTo(partitions.at(-1));
+      const request = { ...options, definition, partition, planner, file: resolve(job.file), work: dirs.work };
+      const run = await prepareRun(app, request).finally(turn.open);
+      prepared.add(partition);
+      unfollow = engine.feed.follow(name, listenerFor(reporter, run));
+    };
+    const view = await engine
+      .serve(name, {
+        dirs,
+        prepare,
+        onWaiting,
+        onHeld: ({ process, host }) =>
+          terminal.note(`process ${process.pid} on ${host} is running ${runLabel(name)}; following it`),
+      })
+      .finally(turn.open);
+    unfollow?.();
+    if (!view) return undefined;
+    await reporter.settled(view);
+    for (const node of options.rerun?.flatMap((asked) => view.graph.byName.get(asked) ?? []) ?? [])
+      if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not rerun: it is ${view.stateOf(node)}`);
+    return view.run.state;
+  }
 
   const states: RunState[] = [];
-  const prepared = new Set<string>();
-  const { graph } = job.definition;
-  const serving: Promise<unknown>[] = [];
+  const running: Promise<unknown>[] = [];
   let blockedReason: string | undefined;
-  let isStopped = false;
-  const nextTurn = turnsFor(graph);
-  const serve = async (at: number, partition: string, onWaiting: (isWaiting: boolean) => void): Promise<void> => {
-    const turn = nextTurn();
-    const take: InTurn = (prepare) => turn.take(() => prepare().finally(() => prepared.add(partition)));
-    const served = runPartition(app, engine, reporter, job, partition, { take, onWaiting }).finally(turn.pass);
-    serving.push(served);
-    const state = await served;
+
+  /** Runs one partition of the range. If it blocks the next one, this ends the command once the earlier runs finish. */
+  async function runAt(at: number, partition: string, onWaiting: OnWaiting): Promise<void> {
+    const finished = runPartition(partition, onWaiting);
+    running.push(finished);
+    const state = await finished;
     if (!state) return;
     states.push(state);
     const next = state !== "complete" && partitions[at + 1];
     const why = next && (await ownPastBlocker(app, graph, next));
     if (!why) return;
     blockedReason ??= why;
-    await Promise.allSettled(serving.slice(0, at));
+    await Promise.allSettled(running.slice(0, at));
     interruption.trigger();
-  };
-  const runsMax = Math.max(concurrentRuns, slots.each, ...Object.values(slots.pools));
-  const window = new RunWindow(runsMax, waitingRunsMax(graph));
-  const serveRange = async (): Promise<void> => {
+  }
+
+  let isStopped = false;
+  async function runRange(): Promise<void> {
+    const runsMax = Math.max(concurrentRuns, slots.each, ...Object.values(slots.pools));
+    const window = new RunWindow(runsMax, waitingRunsMax(graph));
     const opened: Promise<void>[] = [];
     for (const [at, partition] of partitions.entries()) {
       const { setWaiting, leave } = await window.enter();
       if (isStopped) break;
-      opened.push(serve(at, partition, setWaiting).catch(interruption.fail).finally(leave));
+      opened.push(runAt(at, partition, setWaiting).catch(interruption.fail).finally(leave));
     }
     await Promise.all(opened);
-  };
-  const range = serveRange();
+  }
+
+  const range = runRange();
   await Promise.race([range, interruption.happened]);
   isStopped = true;
   await engine.stop().catch(interruption.fail);

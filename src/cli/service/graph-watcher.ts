@@ -1,34 +1,24 @@
 // Watches a graph file, and the files that it imports or ships, for changes.
-import { type FSWatcher, realpathSync, statSync, watch } from "node:fs";
+
+import { type FSWatcher, watch } from "node:fs";
 import { dirname, resolve } from "node:path";
 import type { Definition } from "../../definition/definition.js";
 import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
 import { isInstalled } from "../../definition/typescript/bundle/packages.js";
+import { realPathOf, statOf } from "../../platform/folders.js";
 import { matchFiles } from "../../platform/glob.js";
 
 /** The wait after a change, since an editor saves in several steps. */
 const debounceMs = 60;
 
 function stampOf(path: string): string {
-  try {
-    const { ino, size, ctimeMs } = statSync(path);
-    return `${path} ${ino} ${size} ${ctimeMs}`;
-  } catch {
-    return `${path} missing`;
-  }
-}
-
-function realPath(path: string): string {
-  try {
-    return realpathSync(path);
-  } catch {
-    return path;
-  }
+  const stats = statOf(path);
+  return `${path} ${stats?.ino} ${stats?.size} ${stats?.ctimeMs}`;
 }
 
 export class GraphWatcher {
   private readonly dir: string;
-  private readonly watchers = new Map<string, FSWatcher>();
+  private readonly watchers: FSWatcher[] = [];
   private imported: readonly string[] = [];
   private patterns: readonly (readonly string[])[] = [];
   private stamp = "";
@@ -57,7 +47,7 @@ export class GraphWatcher {
     else {
       const { bundle } = definitions[0] ?? {};
       const sources: string[] = bundle ? JSON.parse(decodeBundle(bundle).sourceMap).sources : [];
-      this.imported = sources.filter((path) => !isInstalled(path)).map((path) => resolve(realPath(this.dir), path));
+      this.imported = sources.filter((path) => !isInstalled(path)).map((path) => resolve(realPathOf(this.dir), path));
       this.patterns = definitions.map(({ graph }) => graph.files).filter((files) => files.length > 0);
     }
     this.stamp = this.scan();
@@ -76,24 +66,18 @@ export class GraphWatcher {
     const under = (paths: readonly string[]): string[] => paths.map((path) => resolve(dir, path));
     const shipped = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns)));
     const folders = this.patterns.flatMap((patterns) => under(matchFiles(dir, patterns, { onlyDirectories: true })));
-    const files = [resolve(this.file), realPath(resolve(this.file)), ...this.imported, ...shipped];
+    const files = [resolve(this.file), realPathOf(this.file), ...this.imported, ...shipped];
     this.watchFolders(new Set(this.isClosed ? [] : [...files.map((path) => dirname(path)), ...folders]));
     return files.map(stampOf).join("\n");
   }
 
   private watchFolders(folders: ReadonlySet<string>): void {
-    for (const [folder, watcher] of this.watchers) {
-      // Close every watcher, since a folder may have been replaced by another of the same name.
-      watcher.close();
-      this.watchers.delete(folder);
-    }
+    // Close every watcher, since a folder may have been replaced by another of the same name.
+    for (const watcher of this.watchers.splice(0)) watcher.close();
     for (const folder of folders) {
       try {
         const watcher = watch(folder, (kind) => this.onEvent(kind));
-        this.watchers.set(
-          folder,
-          watcher.on("error", () => this.onEvent("rename")),
-        );
+        this.watchers.push(watcher.on("error", () => this.onEvent("rename")));
       } catch {
         // The folder is gone. Its parent's watcher reports it if it comes back.
       }

@@ -40,10 +40,10 @@ export interface ServiceContext {
   readonly shutdown: Shutdown;
   /** Returns the reason why the process cannot work right now, if there is one. */
   problem(): string | undefined;
-  /** Registers a function that is called repeatedly while writes wait for a full store. */
-  whileFull(act: () => void): void;
-  /** Registers a function that runs after the service has stopped, or has failed to start. */
-  atEnd(close: () => Promise<void>): void;
+  /** The functions to call repeatedly while writes wait for a full store. */
+  readonly onFull: (() => void)[];
+  /** The functions to call after the service has stopped, or has failed to start. */
+  readonly closers: (() => unknown)[];
 }
 
 /** Starts a service. Resolves to undefined if there is nothing to stop. */
@@ -52,12 +52,16 @@ type StartService = (service: ServiceContext) => Promise<Service | undefined>;
 const repeatMs = 60_000;
 
 /** Makes store calls wait out an outage, so that tasks which finish meanwhile are recorded and not run again. */
-function waitOutOutages(log: Logger, shutdown: Shutdown, onFull: () => void): OutageHandler & { isHeld(): boolean } {
+function waitOutOutages(
+  log: Logger,
+  shutdown: Shutdown,
+  onFull: (() => void)[],
+): OutageHandler & { isHeld(): boolean } {
   let loggedAtMs = -Infinity;
   return {
     isHeld: () => loggedAtMs !== -Infinity,
     shouldWait(cause) {
-      if (cause instanceof FullError) onFull();
+      if (cause instanceof FullError) for (const listener of onFull) listener();
       if (performance.now() - loggedAtMs > repeatMs) {
         log("error", "store_blocked", `${cause.message}. Nothing starts or is recorded until then`);
         loggedAtMs = performance.now();
@@ -83,11 +87,8 @@ async function serve(flags: ServiceFlags, start: StartService, log: Logger): Pro
     onStray,
     onWarning,
   });
-  let onFull = (): void => {};
-  const whileFull = (act: () => void): void => {
-    onFull = act;
-  };
-  const outageHandler = waitOutOutages(log, shutdown, () => onFull());
+  const onFull: (() => void)[] = [];
+  const outageHandler = waitOutOutages(log, shutdown, onFull);
   const problem = (): string | undefined => {
     if (shutdown.hasBegun) return "the process is stopping";
     return outageHandler.isHeld() ? "the store is out of reach, or takes no writes" : undefined;
@@ -99,17 +100,9 @@ async function serve(flags: ServiceFlags, start: StartService, log: Logger): Pro
       pid,
       store: store.location,
     });
-    const closers: (() => Promise<void>)[] = [];
+    const closers: (() => unknown)[] = [];
     try {
-      const service = await start({
-        app,
-        runtime,
-        log,
-        shutdown,
-        problem,
-        whileFull,
-        atEnd: (close) => closers.push(close),
-      });
+      const service = await start({ app, runtime, log, shutdown, problem, onFull, closers });
       await shutdown.begun;
       await service?.stop(shutdown.graceOver, shutdown.drained).catch(shutdown.fail);
     } finally {

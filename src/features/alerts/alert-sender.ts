@@ -27,7 +27,7 @@ interface AlertQueue {
   readonly triedAtMs: number[];
   heldUntilMs: number;
   isSending: boolean;
-  cancel: Cancel | undefined;
+  cancel?: Cancel;
 }
 
 const [second, minute, hour] = [1000, 60_000, 3_600_000];
@@ -70,12 +70,11 @@ export class AlertSender {
   private enqueue(delivery: Delivery): void {
     const { definition, alert, state } = delivery.value;
     const name = `${definition} ${alert}`;
-    const queue = this.queues.get(name) ?? {
+    const queue: AlertQueue = this.queues.get(name) ?? {
       pending: new Map(),
       triedAtMs: [],
       heldUntilMs: 0,
       isSending: false,
-      cancel: undefined,
     };
     if (state !== "pending") queue.pending.delete(delivery.key);
     else if (delivery.revision > (queue.pending.get(delivery.key)?.revision ?? 0)) {
@@ -109,10 +108,10 @@ export class AlertSender {
       .sort((a, b) => a.value.notice.at_ms - b.value.notice.at_ms);
     // Send a small backlog one by one, so that a retry has the same id as before and the receiver can recognize it.
     const batch = due.slice(0, due.length > perMinuteMax ? digestMax : 1);
-    const taskStates = batch.map((delivery) =>
+    const claims = batch.map((delivery) =>
       this.write(queue, delivery, { attempts: delivery.value.attempts + 1, at_ms: clock.now() + claimMs }),
     );
-    const [first, ...others] = (await Promise.all(taskStates)).flatMap((claimed) => claimed ?? []);
+    const [first, ...others] = (await Promise.all(claims)).flatMap((claimed) => claimed ?? []);
     if (first) {
       const result = await this.deliver(first, others);
       queue.triedAtMs.push(clock.now());

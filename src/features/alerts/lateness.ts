@@ -55,23 +55,20 @@ export class LatenessMonitor {
   }
 
   private async checkGraph(graph: string): Promise<void> {
-    const alerting = await findAlertingGraph(this.context.records, graph);
-    for (const node of alerting?.graph.nodes ?? []) {
+    const { records, platform, signal, log } = this.context;
+    const alerting = await findAlertingGraph(records, graph);
+    if (!alerting) return;
+    for (const node of alerting.graph.nodes) {
       for (const asset of node.freshWithinMs === undefined ? [] : node.assets) {
-        if (alerting && !this.context.signal.aborted)
-          await this.checkAsset(alerting, node, asset).catch(this.onCheckError(graph, asset));
+        if (signal.aborted) return;
+        await this.checkAsset(alerting, node, asset).catch((error) => {
+          // One asset's unreadable data must not stop the daemon.
+          if (!isLocalError(error)) throw error;
+          log("error", "freshness_unknown", `cannot tell whether ${asset} is late: ${error.message}`, { graph, asset });
+          this.scheduleCheck(graph, platform.clock.now() + retryMs);
+        });
       }
     }
-  }
-
-  /** Returns an error handler that logs and retries, so that one asset's unreadable data does not stop the daemon. */
-  private onCheckError(graph: string, asset: string): (error: unknown) => void {
-    const { platform, log } = this.context;
-    return (error) => {
-      if (!isLocalError(error)) throw error;
-      log("error", "freshness_unknown", `cannot tell whether ${asset} is late: ${error.message}`, { graph, asset });
-      this.scheduleCheck(graph, platform.clock.now() + retryMs);
-    };
   }
 
   private async checkAsset(alerting: AlertingGraph, node: Node, asset: string): Promise<void> {

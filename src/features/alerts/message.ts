@@ -15,7 +15,7 @@ export type WebhookResult =
   | { readonly kind: "refused"; readonly error: string }
   | { readonly kind: "again"; readonly error: string; readonly afterMs?: number | undefined };
 
-export interface AlertContent {
+interface AlertContent {
   readonly notices: readonly [Notice, ...Notice[]];
   /** The last lines of the first notice's log. */
   readonly log: readonly string[];

@@ -43,7 +43,7 @@ export function runFailed(view: RunView): Notice {
   const taskState = node && view.taskStateOf(node, member)?.value;
   const own = runIdentity(view, "failed");
   const where = node ? ` at ${someOf(failed.map(({ name }) => name))}` : "";
-  const rest = own.backfill ? ", in a backfill whose other failures are summed up when it ends" : "";
+  const rest = own.backfill ? ", in a backfill whose other failures are summarized when it ends" : "";
   return {
     ...own,
     ...about(view.graph, node),
@@ -57,7 +57,7 @@ export function runFailed(view: RunView): Notice {
 
 export function runRecovered(view: RunView): Notice {
   const own = runIdentity(view, "recovered");
-  const rest = own.backfill ? " A backfill made it, whose other recoveries are not told." : "";
+  const rest = own.backfill ? " It is part of a backfill, whose other recoveries are not reported." : "";
   return {
     ...own,
     ...about(view.graph),
@@ -76,7 +76,7 @@ export function backfillFailed(graph: Graph, id: string, record: BackfillRecord,
     event: "failed",
     at_ms: settled_at_ms ?? requested_at_ms,
     backfill: id,
-    title: `The backfill of ${graph.name} from ${from} to ${to} ${error ? "stopped short" : "ended"}: ${settled.failed} of ${runs} failed`,
+    title: `The backfill of ${graph.name} from ${from} to ${to} ${error ? "stopped early" : "ended"}: ${settled.failed} of ${runs} failed`,
     cause:
       error ??
       (example
@@ -112,7 +112,7 @@ export function assetLate(
     at_ms: nowMs,
     asset,
     title: `${asset} of ${graph.name} is late`,
-    cause: `It is to have new data within ${formatDuration(within)}, and has had none${forKey(worstKey)} since ${formatTime(untilMs - within)}.`,
+    cause: `It should have new data within ${formatDuration(within)}, and has had none${forKey(worstKey)} since ${formatTime(untilMs - within)}.`,
   };
 }
 
@@ -135,6 +135,6 @@ export function testNotice(graph: Graph, { on }: Graph["alerts"][number], nowMs:
     event: "test",
     at_ms: nowMs,
     title: `A test of the alerts of ${graph.name}`,
-    cause: `Nothing is wrong. This address is told of: ${on.join(", ")}.`,
+    cause: `Nothing is wrong. This address receives alerts for: ${on.join(", ")}.`,
   };
 }

@@ -37,7 +37,7 @@ const headerStart = '{"freshet_backup":';
 const piecesAtOnce = 1000;
 const charactersAtOnce = 4_000_000;
 
-export interface BackupResult {
+interface BackupResult {
   readonly totals: BackupTotals;
   /** The buckets that were left out because freshet did not create them. */
   readonly foreign: readonly string[];

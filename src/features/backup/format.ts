@@ -42,17 +42,8 @@ const isText = (value: unknown): value is string => typeof value === "string";
 const isCount = (value: unknown): value is number | undefined => value === undefined || Number.isSafeInteger(value);
 
 /** Converts a line to a piece. @throws Error for a line that no store would accept. */
-export function pieceOf({
-  bucket,
-  key_ttl,
-  revision,
-  key,
-  value,
-  expires_at_ms,
-  blob,
-  log,
-  base64,
-}: Readonly<Record<string, unknown>>): BackupPiece {
+export function pieceOf(line: Readonly<Record<string, unknown>>): BackupPiece {
+  const { bucket, key_ttl, revision, key, value, expires_at_ms, blob, log, base64 } = line;
   if (isText(base64) && isText(blob)) return { kind: "blob", name: blob, bytes: Buffer.from(base64, "base64") };
   if (isText(base64) && isText(log)) {
     checkKey(log.replaceAll("/", "."));
@@ -63,13 +54,7 @@ export function pieceOf({
       return { kind: "bucket", name: bucket, keyTtl: key_ttl, revision };
     if (isText(key) && (value === undefined || isText(value)) && isCount(expires_at_ms)) {
       checkWrite(key, value ?? "");
-      return {
-        kind: "entry",
-        bucket,
-        key,
-        value,
-        expiresAtMs: expires_at_ms,
-      };
+      return { kind: "entry", bucket, key, value, expiresAtMs: expires_at_ms };
     }
   }
   throw new Error("it is no bucket, entry, blob or log");

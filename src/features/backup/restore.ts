@@ -14,7 +14,7 @@ import { ownerTokenId } from "../access/tokens.js";
 import type { AppContext } from "../context.js";
 import { liveHeartbeats } from "../pools/pools.js";
 
-export type Pieces = AsyncIterable<readonly DumpItem[]>;
+type Pieces = AsyncIterable<readonly DumpItem[]>;
 type EntryPiece = Extract<DumpItem, { kind: "entry" }>;
 
 /** Dumps the store, except for heartbeats and leases, which belong to live processes. */
@@ -50,13 +50,13 @@ async function checkMayRestore(
   const { records } = app;
   // Read the marker before the heartbeats, since its writer started a heartbeat before writing it.
   const earlier = await records.restoring.get(storeKeys.restoring);
-  const [living] = (await liveHeartbeats(app)).values();
-  if (living) {
+  const [live] = (await liveHeartbeats(app)).values();
+  if (live) {
     const wayOut =
-      living.role === "restore"
+      live.role === "restore"
         ? "wait for that restore, or if it was killed, for 20 seconds"
         : "stop every daemon and worker first";
-    throw new UserError(`process ${living.process.pid} on ${living.host} is at work on ${records.location}; ${wayOut}`);
+    throw new UserError(`process ${live.process.pid} on ${live.host} is using ${records.location}; ${wayOut}`);
   }
   if (!earlier) await checkEmpty(app);
   else if (earlier.value.backup !== marker.backup) {
@@ -136,13 +136,13 @@ class PieceWriter {
   }
 }
 
-export interface RestoreOptions {
+interface RestoreOptions {
   /** The highest revision of the store that was backed up. */
   readonly highestRevision: number;
   readonly keepsTokens: boolean;
 }
 
-export interface RestoreResult {
+interface RestoreResult {
   /** True if this restore continued an interrupted one. */
   readonly wasResumed: boolean;
   readonly expiredTokens: number;

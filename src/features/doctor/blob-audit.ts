@@ -5,6 +5,8 @@ import { blobNames, parseStoreKey, shownKey, storeKeys } from "../../core/record
 import { blobsNamedIn } from "../../definition/definition.js";
 import { recordsBucket } from "../../storage/records/records.js";
 import { DamagedError, type DumpItem } from "../../storage/store.js";
+import { ignoring } from "../../util/errors.js";
+import { tryOr } from "../../util/try-or.js";
 import type { AppContext } from "../context.js";
 
 export interface BlobProblem {
@@ -18,21 +20,13 @@ type BlobReferences = Partial<RunRecord & NodeRecord & Pick<TaskState, "inputs">
 
 const definitionPrefix = blobNames.definition("");
 
-function parseReferences(text: string): BlobReferences {
-  try {
-    return JSON.parse(text) ?? {};
-  } catch {
-    // The code that uses this record reports that it is malformed.
-    return {};
-  }
-}
-
 /** Returns the names of the blobs that a record needs. */
 function blobsNamedBy(key: string, text: string): string[] {
   const { kind } = parseStoreKey(key);
   const isOfGraph = kind === "graph" || kind === "run";
   if (!isOfGraph && !/_blob"|"(inputs|blob)":"/.test(text)) return [];
-  const record = parseReferences(text);
+  // The code that uses a malformed record reports it.
+  const record: BlobReferences = tryOr(() => JSON.parse(text), undefined) ?? {};
   if (record.state === "expired") return [];
   const { definition, expected_reruns_blob, marks, reusable, output_blob, fingerprint, inputs, blob } = record;
   return [
@@ -48,7 +42,7 @@ function blobsNamedBy(key: string, text: string): string[] {
 }
 
 export class BlobAudit {
-  private readonly intact = new Set<string>();
+  readonly intact = new Set<string>();
   private readonly damaged = new Set<string>();
   /** For each blob, the key of a record that refers to it. */
   private readonly needed = new Map<string, string>();
@@ -72,15 +66,11 @@ export class BlobAudit {
       if (key.kind === "record" || key.kind === "graph" || !this.needed.has(name)) this.needed.set(name, piece.key);
   }
 
-  get intactCount(): number {
-    return this.intact.size;
-  }
-
   /** Returns the damaged and missing blobs. Call it after all pieces have been added. */
   async problems(): Promise<BlobProblem[]> {
-    const faults = new Map<string, BlobProblem>();
+    const problems = new Map<string, BlobProblem>();
     const add = (blob: string, fault: BlobProblem["fault"], key?: string): void =>
-      void faults.set(blob, { blob, fault, needed_by: key && shownKey(key) });
+      void problems.set(blob, { blob, fault, needed_by: key && shownKey(key) });
     for (const blob of this.damaged) add(blob, "damaged");
     for (const [named, key] of this.needed) {
       for (const blob of this.withParts(named)) {
@@ -88,7 +78,7 @@ export class BlobAudit {
         else if (!this.intact.has(blob) && (await this.isMissing(blob, named, key))) add(blob, "missing", key);
       }
     }
-    return [...faults.values()].sort((a, b) => (a.blob < b.blob ? -1 : 1));
+    return [...problems.values()].sort((a, b) => (a.blob < b.blob ? -1 : 1));
   }
 
   private *withParts(name: string): Generator<string> {
@@ -101,7 +91,7 @@ export class BlobAudit {
   /** Checks again that a blob is missing. It may have been written since, or removed after its record. */
   private async isMissing(blob: string, named: string, key: string): Promise<boolean> {
     const { blobs, raw } = this.app.records;
-    if (await blobs.get(blob).catch(unlessDamaged)) return false;
+    if (await blobs.get(blob).catch(ignoring(DamagedError))) return false;
     const text = (await raw.get(key))?.value;
     if (text === undefined || !blobsNamedBy(key, text).includes(named)) return false;
     const [, runId] = /^runs\/([^/]+)\//.exec(blob) ?? [];
@@ -109,28 +99,24 @@ export class BlobAudit {
   }
 }
 
-function unlessDamaged(error: unknown): undefined {
-  if (!(error instanceof DamagedError)) throw error;
-}
-
 /** Audits a store by reading every record and blob. */
-export async function auditBlobs(app: AppContext): Promise<{ sound: number; faults: BlobProblem[] }> {
+export async function auditBlobs(app: AppContext): Promise<{ intact: number; problems: BlobProblem[] }> {
   const { raw, blobs } = app.records;
   const audit = new BlobAudit(app);
   for await (const page of raw.scan("**"))
     for (const { key, value } of page) audit.add({ kind: "entry", bucket: recordsBucket, key, value });
   for (const name of await blobs.names("")) {
     const bytes = await blobs.get(name).catch((error) => {
-      unlessDamaged(error);
+      if (!(error instanceof DamagedError)) throw error;
       audit.add({ kind: "left out", name, why: "damaged" });
     });
     if (bytes) audit.add({ kind: "blob", name, bytes });
   }
-  return { sound: audit.intactCount, faults: await audit.problems() };
+  return { intact: audit.intact.size, problems: await audit.problems() };
 }
 
 export const describeBlobProblem = ({ blob, fault, needed_by }: BlobProblem): string =>
   `${blob} is ${fault}${needed_by ? `, and ${needed_by} needs it` : ""}`;
 
 export const blobRepairHint =
-  'publish a graph again to mend its definition and files, and rerun a node to mend its output; "freshet forget" removes a run with all its blobs';
+  'publish a graph again to repair its definition and files, and rerun a node to repair its output; "freshet forget" removes a run with all its blobs';

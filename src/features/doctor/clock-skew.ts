@@ -10,7 +10,7 @@ import { liveHeartbeats } from "../pools/pools.js";
 const skewMs = 2000;
 const pollMs = 250;
 
-export interface Skew {
+interface Skew {
   readonly host: string;
   /** The difference, which is negative for a clock that is behind. */
   readonly aheadMs: number;

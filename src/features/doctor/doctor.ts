@@ -6,8 +6,9 @@ import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/record
 import { lateMs } from "../../core/schedules/published-schedule.js";
 import type { AssetHealth } from "../../core/statuses.js";
 import { describeSilentDaemon, isServed, leaseHolder } from "../../engine/coordination/lease-holders.js";
+import { pathKind } from "../../platform/folders.js";
 import type { DiagnoseOptions, DoctorCheck } from "../../storage/store.js";
-import { messageOf, UserError } from "../../util/errors.js";
+import { UserError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
 import { listBackfills } from "../backfills/status.js";
@@ -36,15 +37,15 @@ async function checkWrites({ records }: AppContext): Promise<CheckResult> {
 }
 
 async function blobs(app: AppContext): Promise<CheckResult> {
-  const { sound, faults } = await auditBlobs(app);
-  if (faults.length === 0) return ok(`${plural(sound, "blob")} read, and none is damaged or missing`);
+  const { intact, problems } = await auditBlobs(app);
+  if (problems.length === 0) return ok(`${plural(intact, "blob")} read, and none is damaged or missing`);
   const more =
-    faults.length > problemsMax ? [`so are ${faults.length - problemsMax} more, which "freshet backup" names`] : [];
-  const message = [...faults.slice(0, problemsMax).map(describeBlobProblem), ...more, blobRepairHint].join("; ");
-  return faults.some(({ needed_by }) => needed_by) ? error(message) : warning(message);
+    problems.length > problemsMax ? [`so are ${problems.length - problemsMax} more, which "freshet backup" names`] : [];
+  const message = [...problems.slice(0, problemsMax).map(describeBlobProblem), ...more, blobRepairHint].join("; ");
+  return problems.some(({ needed_by }) => needed_by) ? error(message) : warning(message);
 }
 
-async function clocks(app: AppContext, published: Published): Promise<CheckResult> {
+async function clock(app: AppContext, published: Published): Promise<CheckResult> {
   const skew = await findClockSkew(app);
   const now = app.platform.clock.now();
   if (skew) {
@@ -57,7 +58,7 @@ async function clocks(app: AppContext, published: Published): Promise<CheckResul
     const latest = Math.max(firedAtMs, adopted_at_ms);
     if (latest < now + lateMs) continue;
     const what = `${graph} was last ${latest === firedAtMs ? "fired" : "published"} at ${formatTime(latest)}`;
-    return warning(`${what}, which is in the future; check this clock. Runs made ahead of time are not made again`);
+    return warning(`${what}, which is in the future; check this clock. Runs that started too early are not repeated`);
   }
   return ok(`it is ${formatTime(now)}, and nothing in the store disagrees`);
 }
@@ -79,7 +80,7 @@ async function daemon(app: AppContext, published: Published): Promise<CheckResul
   if (schedules + backfills === 0) return ok("none is running, and no schedule or backfill needs one");
   const silent = await describeSilentDaemon(app.records);
   const wayOut = silent ? `${silent}; see its log, or start another` : 'start "freshet daemon"';
-  return error(`none is at work, for ${waiting.filter(Boolean).join(" and ")}; ${wayOut}`);
+  return error(`no daemon is running, for ${waiting.filter(Boolean).join(" and ")}; ${wayOut}`);
 }
 
 async function schedules(app: AppContext): Promise<CheckResult> {
@@ -93,8 +94,10 @@ async function sources(app: AppContext): Promise<CheckResult> {
   for (const graph of await publishedFollowers(app))
     for (const asset of followedAssets(graph))
       if (!(await hasProducer(app, asset))) unproduced.push(`${asset} (for ${graph.name})`);
-  if (unproduced.length === 0) return ok("each asset that a published graph follows has a graph that makes it");
-  return error(`no graph makes ${someOf(unproduced, 20)}; publish one that does, or change the graph that follows it`);
+  if (unproduced.length === 0) return ok("each asset that a published graph follows has a graph that produces it");
+  return error(
+    `no graph produces ${someOf(unproduced, 20)}; publish one that does, or change the graph that follows it`,
+  );
 }
 
 async function assets(app: AppContext): Promise<CheckResult> {
@@ -102,18 +105,18 @@ async function assets(app: AppContext): Promise<CheckResult> {
   const all = await health.judge(health.assets(), false);
   const failing = (severity: "error" | "warn") => (asset: AssetHealth) =>
     asset.checks.some((check) => check.state === "failed" && check.severity === severity);
-  const faults = Object.entries<(asset: AssetHealth) => unknown>({
+  const problems = Object.entries<(asset: AssetHealth) => unknown>({
     late: ({ freshness }) => freshness === "late",
     failed: ({ failed_partitions }) => failed_partitions,
     "a check fails": failing("error"),
     "a check warns": failing("warn"),
     "a check was cancelled": ({ checks }) => checks.some(({ state }) => state === "cancelled"),
     blocked: ({ blocked_by }) => blocked_by,
-  }).flatMap(([fault, has]) => {
+  }).flatMap(([problem, has]) => {
     const names = all.filter(has).map(({ asset }) => asset);
-    return names.length > 0 ? `${fault}: ${someOf(names, 8)}` : [];
+    return names.length > 0 ? `${problem}: ${someOf(names, 8)}` : [];
   });
-  if (faults.length > 0) return warning(`${faults.join("; ")}; "freshet assets" shows them`);
+  if (problems.length > 0) return warning(`${problems.join("; ")}; "freshet assets" shows them`);
   const least = all.reduce((runs, { runs_examined = Infinity }) => Math.min(runs, runs_examined), Infinity);
   const reach = least === Infinity ? "" : ` in the last ${plural(least, "run")} of its graph`;
   return ok(`none is late, and none has failed, fails a check or is blocked${reach}`);
@@ -136,16 +139,12 @@ async function runs(app: AppContext): Promise<CheckResult> {
   return warning(`no process serves ${someOf(unserved)}; "freshet status GRAPH PARTITION" says how to resume one`);
 }
 
-async function folders(
-  app: AppContext,
-  published: Published,
-  isFolder: (path: string) => boolean,
-): Promise<CheckResult> {
+async function graphs(app: AppContext, published: Published): Promise<CheckResult> {
   for (const [graph, { dir, work, definition }] of published) {
     const { shipped, nodes } = await app.records.definitions.get(definition);
     const inFleet = !shipped && nodes.some(usesGraphDir) ? [dir] : [];
     const needed = app.records.store.queue ? inFleet : shipped ? [work] : [work, dir];
-    const gone = needed.find((path) => !isFolder(path));
+    const gone = needed.find((path) => pathKind(path) !== "folder");
     if (gone)
       return warning(
         `${graph} was published from ${gone}, which is not on this machine; ${app.records.store.queue ? 'ship what it needs with "files", and ' : ""}publish it again`,
@@ -154,32 +153,21 @@ async function folders(
   return ok(`${published.size} published, each with its definition and folders`);
 }
 
-export async function runDoctor(
-  app: AppContext,
-  isFolder: (path: string) => boolean,
-  options: DiagnoseOptions,
-): Promise<DoctorCheck[]> {
+/** The checks that follow the store's own, in the order of the report. */
+const checks = { blobs, clock, graphs, daemon, schedules, sources, assets, pools, runs };
+
+export async function runDoctor(app: AppContext, options: DiagnoseOptions): Promise<DoctorCheck[]> {
   const entries = await app.records.graphs.list({ pattern: keyPatterns.graphs });
   const published = new Map(entries.map(({ key, value }) => [lastKeyPart(key), value]));
-  const failed =
-    (check: string) =>
-    (fault: unknown): DoctorCheck => {
-      if (!(fault instanceof UserError)) throw fault;
-      return { check, ...error(messageOf(fault)) };
-    };
-  const observe = (check: string, run: () => Promise<CheckResult>): Promise<DoctorCheck> =>
-    run().then((result) => ({ check, ...result }), failed(check));
-  return [
-    await observe("store", () => checkWrites(app)),
-    ...[await app.records.store.diagnose(options).catch(failed("durability"))].flat(),
-    await observe("blobs", () => blobs(app)),
-    await observe("clock", () => clocks(app, published)),
-    await observe("graphs", () => folders(app, published, isFolder)),
-    await observe("daemon", () => daemon(app, published)),
-    await observe("schedules", () => schedules(app)),
-    await observe("sources", () => sources(app)),
-    await observe("assets", () => assets(app)),
-    await observe("pools", () => pools(app)),
-    await observe("runs", () => runs(app)),
+  const failed = (cause: unknown): CheckResult => {
+    if (!(cause instanceof UserError)) throw cause;
+    return error(cause.message);
+  };
+  const report = [
+    { check: "store", ...(await checkWrites(app).catch(failed)) },
+    ...(await app.records.store.diagnose(options).catch((cause) => [{ check: "durability", ...failed(cause) }])),
   ];
+  for (const [check, run] of Object.entries(checks))
+    report.push({ check, ...(await run(app, published).catch(failed)) });
+  return report;
 }

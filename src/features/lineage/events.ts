@@ -4,12 +4,12 @@ import type { NodeRecord, Status } from "../../core/records/records.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { RunView } from "../../core/runs/run-view.js";
 
-export interface LineageOrigin {
+interface LineageOrigin {
   readonly namespace: string;
   readonly producer: string;
 }
 
-export type EventType = "START" | "COMPLETE" | "FAIL" | "ABORT";
+type EventType = "START" | "COMPLETE" | "FAIL" | "ABORT";
 
 const spec = "https://openlineage.io/spec";
 const facetVersions = {
