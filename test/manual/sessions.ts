@@ -2,6 +2,7 @@
 import { expect, vi } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { blocksIn, pages, textOf } from "./pages.js";
+import { typeLine } from "./typing.js";
 
 /** These pages are one session from top to bottom. On any other page, each section starts in an empty folder. */
 const continuous = ["docs/learn/tutorial.md", "docs/guides/laptop-to-server.md"];
@@ -30,17 +31,13 @@ function patternOf(shown) {
   return new RegExp(lines.map((line) => `^ *${line}$`).join("[^]*"), "m");
 }
 
-/** Runs a line, without a shell if it is one plain freshet command. */
-async function execute(project, line) {
-  const words = /^freshet ([\w ./=-]+?)(?: +# exits 1)?$/.exec(line)?.[1];
-  const { exit, stdout, stderr } = await (words
-    ? project.freshet(words)
-    : project.spawn("sh", ["-c", `exec 2>&1; ${line}`]).ended);
-  return { exit, printed: stdout + stderr };
-}
-
 async function type(project, command, shown) {
-  const { exit, printed } = await execute(project, command);
+  let [exit, printed] = [0, ""];
+  for (const part of command.split(" && ")) {
+    if (exit !== 0) break;
+    const result = await typeLine(project, part);
+    [exit, printed] = [result.exit, printed + result.stdout + result.stderr];
+  }
   expect(exit, `${command}\n${printed}`).toBe(command.endsWith("# exits 1") ? 1 : 0);
   // The manual shows the whole of a file.
   if (/^(cat|xargs) /.test(command)) expect(printed.trimEnd(), command).toBe(shown.join("\n"));

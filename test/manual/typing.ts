@@ -14,8 +14,14 @@ const signs = {
 
 export const lasting = /freshet (daemon|dev|worker|web|state watch|records(?= .*--watch))\b/;
 
+/** Runs a line in a shell, unless it is one freshet command that needs none. */
+export function typeLine(project, line) {
+  const words = /^freshet ([\w .:/=-]+?)(?: +#.*)?$/.exec(line)?.[1];
+  return words ? project.freshet(words.split(/ +/)) : project.spawn("sh", ["-ec", line]).ended;
+}
+
 export async function must(project, line) {
-  const { exit, stdout, stderr } = await project.spawn("sh", ["-ec", line]).ended;
+  const { exit, stdout, stderr } = await typeLine(project, line);
   expect(exit, `${line}\n${stdout}${stderr}`).toBe(0);
   return stdout;
 }
