@@ -1,6 +1,6 @@
 // The interface to everything outside the store: clock, disk, randomness and processes. A simulation supplies its own.
 
-import type { Pairs } from "./graph/operators.js";
+import type { Pairs } from "./graph/table.js";
 import type { Scannable, Trace } from "./staleness/trace.js";
 import type { Timings } from "./timings.js";
 

@@ -44,18 +44,12 @@ function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line 
   return [JSON.parse(startOf(bytes, length)), bytes.subarray(length)];
 }
 
-function splitStored(bytes: Uint8Array): {
-  vars: Vars | undefined;
-  shipped: ShippedFiles | undefined;
-  rest: Uint8Array;
-} {
+/** Splits stored bytes into the lines that `withVars` and `withShipped` added, and the rest. */
+export function splitStored(bytes: Uint8Array) {
   const [first, afterVars] = splitLine<{ vars: Vars }>(bytes, "vars");
   const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][]; own?: string }>(afterVars, "files");
-  return {
-    vars: first?.vars,
-    shipped: second && { hash: second.files, reads: new Map(second.reads), own: second.own },
-    rest,
-  };
+  const shipped = second && { hash: second.files, reads: new Map(second.reads), own: second.own };
+  return { vars: first?.vars, shipped, rest };
 }
 
 /** Returns the hash that a definition would have without `publish --var`. */
@@ -65,15 +59,4 @@ export const hashOfCode = ({ bytes }: Definition): string => sha256(splitLine(by
 export function blobsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {
   const { shipped, rest } = splitStored(bytes);
   return { shipped: shipped?.hash, bundle: /^\{"format":\d+,"bundle":"(\w+)"/.exec(startOf(rest, 100))?.[1] };
-}
-
-/** Parses a definition from its stored bytes. It runs none of a script's code. */
-export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {
-  const { vars, shipped, rest } = splitStored(bytes);
-  if (vars || shipped) {
-    const plain = await parseStored(label, rest);
-    return withVars(shipped ? withShipped(plain, shipped) : plain, vars);
-  }
-  if (startOf(bytes, 1) === "{") return (await import("./typescript/script.js")).parseManifest(label, bytes);
-  return (await import("./toml/parse.js")).parseDefinition(label, bytes, { isStored: true });
 }

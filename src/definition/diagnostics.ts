@@ -1,21 +1,8 @@
+// Errors and warnings about a definition, as users see them.
+import type { Finding } from "../core/graph/table.js";
 import { limits } from "../core/limits.js";
 import { UserError } from "../util/errors.js";
 import { plural } from "../util/text.js";
-
-/** The path from the top of a document to a table, field or item. */
-export type Path = readonly (string | number)[];
-
-/** A problem that validation found. It becomes a `Diagnostic` later, so a valid file never pays for line numbers. */
-export interface Finding {
-  readonly path: Path;
-  readonly message: string;
-  /** Points at the field's name instead of its value. */
-  readonly onKey?: boolean | undefined;
-  /** Points at this text within the value. */
-  readonly within?: string | undefined;
-  /** Computes the hint. It is lazy, since finding a similar name may search every name in the file. */
-  readonly hint?: (() => string | undefined) | undefined;
-}
 
 const hintsMax = 200;
 
@@ -27,7 +14,7 @@ export function hintOf(finding: Finding, position: number): string | undefined {
 /** Limits the findings to the number that is shown, and adds one that gives the total. */
 export function shownFindings(findings: readonly Finding[]): readonly Finding[] {
   if (findings.length <= limits.faults) return findings;
-  const message = `it has ${plural(findings.length, "fault")}, of which ${limits.faults} are shown`;
+  const message = `it has ${plural(findings.length, "error")}, of which ${limits.faults} are shown`;
   return [{ path: [], message }, ...findings.slice(0, limits.faults)];
 }
 
@@ -54,8 +41,8 @@ export class DefinitionError extends UserError {
     file: string,
     readonly faults: readonly Diagnostic[],
   ) {
-    super(
-      `${file} has ${plural(faults.length, "fault")}; the first is on line ${faults[0]?.line}${faults[0]?.file === file ? "" : ` of ${faults[0]?.file}`}: ${faults[0]?.message}`,
-    );
+    const [first] = faults;
+    const where = `line ${first?.line}${first?.file === file ? "" : ` of ${first?.file}`}`;
+    super(`${file} has ${plural(faults.length, "error")}; the first is on ${where}: ${first?.message}`);
   }
 }

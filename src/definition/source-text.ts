@@ -1,4 +1,5 @@
 // The text of a source file, and positions in it.
+import { countBelow } from "../util/collections/sorted.js";
 import { decodeText } from "../util/encoding.js";
 import { DefinitionError, type Diagnostic } from "./diagnostics.js";
 
@@ -7,16 +8,6 @@ export const nodeHeaders = /^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm;
 const wholeLineLength = 2000;
 /** The characters to show on each side of a diagnostic in a longer line. */
 const excerptLength = 400;
-
-function countBelow(sorted: readonly number[], bound: number): number {
-  let [low, high] = [0, sorted.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((sorted[middle] ?? 0) < bound) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
 
 export class SourceText {
   private starts: number[] | undefined;

@@ -6,7 +6,7 @@ export type { Context, PartitionKind, TimePartition } from "../execution/functio
 export { dbt } from "./builder/dbt.js";
 export { PermanentError } from "./builder/errors.js";
 export { graph } from "./builder/graph.js";
-export { http, type Operator, objectExists, shell, stateKey, subprocess } from "./builder/operators.js";
+export * from "./builder/operators.js";
 export type { Graph, GraphOptions, NodeSettings, SourceOptions } from "./builder/types.js";
 export type {
   Client,

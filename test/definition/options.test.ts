@@ -15,7 +15,7 @@ test.each([
   [{ graph: 'keys = ["a", "a"]' }, 'the key "a" is listed twice'],
   [{ graph: "keys = []" }, '"keys" is empty; name some'],
   [{ graph: 'keys = ["a"]\nkeys_from = "b"' }, 'both "keys" and "keys_from"; keep one'],
-  [{ graph: 'keys_from = "b"', node: 'produces = "b"' }, "make the list in a graph of its own"],
+  [{ graph: 'keys_from = "b"', node: 'produces = "b"' }, "produce the list in a separate graph"],
   [{ command: "{{ partition.by }}" }, '"partition.by" needs keys; add keys'],
   [{ graph: 'partition = "daily"\nlookback = 2' }, 'there is no "schedule"; add schedule = "@daily"'],
   [{ graph: 'schedule = "@daily"\ncurrent = true\nlookback = 2' }, '"lookback" needs a time partition'],

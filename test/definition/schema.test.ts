@@ -4,7 +4,7 @@ import Ajv from "ajv";
 import { parse, stringify, TomlDate } from "smol-toml";
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
-import { descriptions } from "../../src/definition/schema/descriptions.js";
+import { camelCase } from "../../src/core/graph/options.js";
 import { validateDocument } from "../../src/definition/validate/document.js";
 import { pages, samplesOf } from "../manual/pages.js";
 import { Project, repository } from "../support/project.js";
@@ -50,7 +50,14 @@ test("the schema accepts every valid graph of the manual, the examples and the f
 });
 
 test.each(Object.keys(tables))("in the table of the %s, each key is described", (table) => {
-  expect(Object.keys(descriptions[table]).sort()).toEqual(Object.keys(tables[table].properties).sort());
+  for (const [key, { description }] of Object.entries(tables[table].properties))
+    expect(description, key).toMatch(/\.$/);
+});
+
+test.each(["graph", "node", "source", "alert"])("the builder's types have each option of the %s", (table) => {
+  const types = read("src/sdk/builder/types.ts");
+  const options = Object.keys(tables[table].properties).filter((key) => !["operator", "params"].includes(key));
+  for (const key of options) expect(types).toMatch(new RegExp(`readonly ${camelCase(key)}\\??:`));
 });
 
 test("the top of the file has the keys that the validator asks for", () => {

@@ -1,6 +1,6 @@
 // Values as people type them: each means what the usual spelling does, or its fault names it and the way to write it.
 import { expect, test } from "vitest";
-import { parseStored } from "../../src/definition/definition.js";
+import { parseStored } from "../../src/definition/load/stored.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 async function header(line) {

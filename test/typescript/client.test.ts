@@ -91,7 +91,7 @@ test("loading can be interrupted, and a host that cannot start says why", () =>
 test("wrong input is refused in words", () =>
   application(`
     fs.writeFileSync("broken.ts", "let a = (;");
-    await assert.rejects(client.run("broken.ts"), /broken.ts has 1 fault; the first is .*line 1.*Unexpected/);
+    await assert.rejects(client.run("broken.ts"), /broken.ts has 1 error; the first is .*line 1.*Unexpected/);
     await assert.rejects(client.run("grahp.ts"), /did you mean graph.ts/);
     await assert.rejects(client.run({}), /the file's path must be a string/);
     await assert.rejects(client.run("graph.ts", { partiton: "x" }), /did you mean "partition"/);

@@ -147,7 +147,7 @@ test("every fault of a graph is told in a script's words, at its place", async (
   expect(await faultsOf(project)).toEqual([
     'graph.ts:2 timeZone | the graph: unknown key "timeZone" | did you mean "timezone"?',
     expect.stringMatching(/^graph.ts:3 retryDelay \| node "orders": "retryDelay" must be a duration, not the number 5/),
-    'graph.ts:3 triggerRule | node "orders": an asset node cannot have "triggerRule" | it runs when all that it consumes is made',
+    'graph.ts:3 triggerRule | node "orders": an asset node cannot have "triggerRule" | it runs when all of its inputs have succeeded',
     'graph.ts:4 "ordrs" | node "b": no node produces "ordrs" | did you mean "orders"?',
     expect.stringMatching(/^graph.ts:4 cwd \| node "b": "cwd" is for programs/),
     expect.stringMatching(/^graph.ts:4 produces \| node "b": unknown key "produces"/),

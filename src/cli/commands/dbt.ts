@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { InvalidArgumentError } from "commander";
-import { warnedStatus } from "../../dbt/task/results.js";
+import { warnedStatus } from "../../dbt/import/command-line.js";
 import { type DbtTaskResult, runDbtTask } from "../../dbt/task/task.js";
 import { UserError } from "../../util/errors.js";
 import { defineCommand, jsonUsage } from "../command.js";

@@ -1,8 +1,6 @@
 // The requests that a task of `freshet dbt` sends to its worker, since the task may have no credentials for the store.
 
-/**
- * The environment variable with the socket's path. Each line sent is a request, `[method, ...arguments]`, or a reply.
- */
+/** The environment variable with the socket's path. Each line is a request, `[method, ...arguments]`, or a reply. */
 export const linkVariable = "FRESHET_DBT_LINK";
 
 /** The partition and vars that a model's table was last built for. */

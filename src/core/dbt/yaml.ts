@@ -1,6 +1,8 @@
 // Splits dbt's YAML files into entries. An entry is the part of a shared file that applies to one model, source or
 // test.
+
 import { defineScalarTag, FAILSAFE_SCHEMA, loadAll, mergeTag, NOT_RESOLVED, nullYaml11Tag } from "js-yaml";
+import { groupBy } from "../../util/collections/get-or-create.js";
 import { partsOfEntry } from "./entry-paths.js";
 import { destinationsIn } from "./profile.js";
 
@@ -24,6 +26,7 @@ const schema = FAILSAFE_SCHEMA.withTags(
 
 const isTable = (value: unknown): value is YamlTable =>
   typeof value === "object" && value !== null && !Array.isArray(value);
+
 const tablesIn = (list: unknown): YamlTable[] => (Array.isArray(list) ? list.filter(isTable) : []);
 export const yamlText = (value: unknown): string => (typeof value === "string" ? value.replace(unquoted, "") : "");
 export const hasJinja = (text: string): boolean => /\{[{%]/.test(text);
@@ -50,15 +53,8 @@ const nameOf = (item: YamlTable, key: string): string => (hasJinja(yamlText(item
 
 function itemsNamed(list: unknown, name: string, key = "name"): YamlTable[] {
   if (!Array.isArray(list)) return [];
-  let index = indexes.get(list);
-  if (!index) {
-    index = new Map();
-    for (const item of tablesIn(list)) {
-      const own = nameOf(item, key);
-      index.set(own, [...(index.get(own) ?? []), item]);
-    }
-    indexes.set(list, index);
-  }
+  const index = indexes.get(list) ?? groupBy(tablesIn(list), (item) => nameOf(item, key));
+  indexes.set(list, index);
   return [...(index.get(name) ?? []), ...(index.get("") ?? [])];
 }
 

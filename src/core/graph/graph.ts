@@ -1,23 +1,18 @@
 // The validated graph. Every kind of definition becomes one, and the engine knows nothing else about a definition.
 
+import { reachable } from "../../util/collections/reachable.js";
 import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import type { Hashes } from "../records/records.js";
 import type { Timeline } from "../schedules/timeline.js";
 import { envNamedIn, referencesOf, type Template, upstreamsNamedIn } from "../templates/parse.js";
 import type { Alert } from "./alerts.js";
-import { type Duration, type Params, templatesOf } from "./operators.js";
+import { declarationOf, type Params } from "./operators.js";
+import type { GraphSettings, NodeOptions } from "./options.js";
+import type { Duration } from "./table.js";
 import type { Vars } from "./vars.js";
 
-export const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
-export type TriggerRule = (typeof triggerRules)[number];
-
-export interface RetryPolicy {
-  /** The number of attempts after the first. */
-  readonly retries: number;
-  readonly on: "transient" | "any";
-  readonly firstDelayMs: number;
-}
+export type RetryPolicy = NodeOptions["retry"];
 
 /** A source: partitions of another graph's asset, or earlier partitions of an asset of this graph. */
 export interface AssetSource {
@@ -47,14 +42,12 @@ export interface Labels {
 /** A graph's partition keys: a sorted list, or the asset whose newest output lists them. */
 export type Keying = { readonly listed: readonly string[] } | { readonly from: string };
 
-export interface Node {
+export interface Node extends NodeOptions {
   /** The node's position in the file and in `Graph.nodes`. */
   readonly index: number;
   readonly name: string;
   readonly description: string | undefined;
-  /**
-   * The asset that is the node's whole output. It is absent for a task node, and if the output is an object of assets.
-   */
+  /** The asset that is the node's whole output. A task node has none, and nor does a node that `hasParts`. */
   readonly asset: string | undefined;
   /** All the assets that the node materializes. */
   readonly assets: readonly string[];
@@ -74,29 +67,12 @@ export interface Node {
   readonly blocks: readonly string[];
   readonly reads: readonly Template[];
   readonly writes: readonly Template[];
-  /** The environment variables to add to those that the templates name, and to remove from them, in the fingerprint. */
-  readonly readsEnv: readonly string[];
-  readonly ignoreEnv: readonly string[];
-  /**
-   * True if the node's version is a hash of its output and files, so an identical result keeps its dependents fresh.
-   */
-  readonly cutoff: boolean;
-  readonly freshWithinMs: number | undefined;
   readonly dependents: readonly Node[];
-  readonly rule: TriggerRule;
-  /** True if, after a success, the node reruns only when a command names it. */
-  readonly once: boolean;
-  readonly inBackfills: boolean;
-  /** True for a handler that reruns whenever an upstream has a newer result. */
-  readonly rearms: boolean;
   readonly params: Params<Template>;
   readonly each: Template | undefined;
   /** True if the script gives a schema for the node's output. */
   readonly hasSchema: boolean;
   readonly cwd: Template | undefined;
-  readonly pool: string;
-  readonly priority: number;
-  readonly retry: RetryPolicy;
 }
 
 /** The code that a node's function or schema can reach. */
@@ -118,9 +94,7 @@ export interface ScriptCode {
   /** For each node, the index of its code in `functions`, or -1. The name is stored. Format 1 has neither field. */
   readonly places?: readonly number[] | undefined;
   readonly functions?: readonly FunctionCode[] | undefined;
-  /**
-   * By node index: a hash of the values that the function captured from a loop or a call, and of the rest of its reach.
-   */
+  /** By node index: a hash of the values that the function captured from its scope, and of the rest of its reach. */
   readonly captured?: Readonly<Record<number, string>> | undefined;
 }
 
@@ -134,7 +108,7 @@ export interface ShippedFiles {
   readonly own?: string | undefined;
 }
 
-export interface Graph extends Timeline {
+export interface Graph extends Timeline, GraphSettings {
   readonly name: string;
   readonly description: string | undefined;
   readonly labels: Labels;
@@ -143,20 +117,10 @@ export interface Graph extends Timeline {
   readonly keying: Keying | undefined;
   /** The number of earlier partitions that each tick reruns. */
   readonly lookback: number;
-  readonly catchupMs: number | undefined;
-  readonly maxActiveRuns: number | undefined;
-  /** The patterns of the files that `publish` ships, relative to the graph's folder. */
-  readonly files: readonly string[];
   readonly shipped?: ShippedFiles | undefined;
   readonly sources: readonly AssetSource[];
   readonly alerts: readonly Alert[];
-  /** Makes the daemon start each partition once its sources exist. */
-  readonly trigger: "sources" | undefined;
-  /** Makes the daemon rerun the nodes that become stale when a source is materialized again. */
-  readonly refresh: boolean;
   readonly script?: ScriptCode | undefined;
-  /** The names of environment variables whose values are secret. */
-  readonly secrets: readonly string[];
   /** The hash of the script's bundle, if a script built the graph. */
   readonly bundle?: string | undefined;
   readonly nodes: readonly Node[];
@@ -193,14 +157,6 @@ export const hasLabels = ({ labels }: { readonly labels: Labels }, { tag, owner 
 /** Checks whether a node is a handler: one that can run although an upstream failed. */
 export function isHandler(node: Node): boolean {
   return node.rule !== "all_succeeded" && node.upstreams.length > 0;
-}
-
-/** Returns `from` and everything that repeated calls of `step` lead to. */
-export function reachable<T>(from: Iterable<T>, step: (each: T) => Iterable<T>): Set<T> {
-  const found = new Set(from);
-  // A Set's iterator also visits the items that are added during the loop.
-  for (const node of found) for (const next of step(node)) found.add(next);
-  return found;
 }
 
 const orders = new WeakMap<Graph, readonly Node[]>();
@@ -252,7 +208,11 @@ export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);
 }
 
-const renderedBy = (node: Node): Template[] => [...templatesOf(node.params), node.cwd ?? [], ...node.writes];
+const renderedBy = (node: Node): Template[] => [
+  ...declarationOf(node.params.operator).templates(node.params),
+  node.cwd ?? [],
+  ...node.writes,
+];
 
 /** Returns the names of the vars that a node's templates use. */
 export function mentionedVars(node: Node): string[] {
@@ -283,7 +243,7 @@ export function unknownNode(graph: Graph, name: string): string {
   return clauses(
     `${graph.name} has no node ${quote(name)}`,
     producer
-      ? `that asset is made by the node ${quote(producer.name)}`
+      ? `that asset is produced by the node ${quote(producer.name)}`
       : (didYouMean(name, names) ?? `its nodes are ${someOf(names, 8)}`),
   );
 }

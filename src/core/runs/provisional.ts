@@ -1,5 +1,6 @@
 // Finds provisional results, whose tasks began before their partition ended. They may lack data, so they are rerun.
-import { type Graph, type Node, reachable } from "../graph/graph.js";
+import { reachable } from "../../util/collections/reachable.js";
+import type { Graph, Node } from "../graph/graph.js";
 import type { GraphRecord, RunRecord } from "../records/records.js";
 import { timelineOf } from "../schedules/published-schedule.js";
 import { firstOf, ticksAfter } from "../schedules/timeline.js";

@@ -1,7 +1,8 @@
 // Decides which rerun counts an operation raises. Raising a node's count is all that it takes to rerun the node.
 
+import { reachable } from "../../util/collections/reachable.js";
 import { someOf } from "../../util/text.js";
-import { consumersOfNode, isHandler, type Node, reachable } from "../graph/graph.js";
+import { consumersOfNode, isHandler, type Node } from "../graph/graph.js";
 import type { NodeRecord, RerunCounts, RunRecord } from "../records/records.js";
 import { keepsOutcome } from "./kept-outcomes.js";
 import type { RunView } from "./run-view.js";

@@ -1,15 +1,8 @@
 // Decides which nodes of an existing run `freshet run` reruns.
 
+import { reachable } from "../../util/collections/reachable.js";
 import { OptionError, UsageError } from "../../util/errors.js";
-import {
-  consumersOfNode,
-  type Graph,
-  type Node,
-  nodeNamed,
-  reachable,
-  unknownNode,
-  withUpstreams,
-} from "../graph/graph.js";
+import { consumersOfNode, type Graph, type Node, nodeNamed, unknownNode, withUpstreams } from "../graph/graph.js";
 import type { Vars } from "../graph/vars.js";
 import { keepsOutcomeIn, rerunScope } from "./reruns.js";
 import type { RunView } from "./run-view.js";

@@ -1,5 +1,5 @@
 // Finds the secrets among a task's variables. They are masked in logs and errors, and refused in outputs and vars.
-import type { Pairs } from "../graph/operators.js";
+import type { Pairs } from "../graph/table.js";
 import type { Environment } from "../platform.js";
 import {
   isCommonWord,

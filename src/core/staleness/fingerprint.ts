@@ -1,12 +1,11 @@
 // Builds fingerprints, which record a task's code and inputs. A node whose fingerprint has changed is stale.
 
 import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
-import type { Pairs, Params } from "../graph/operators.js";
+import { declarationOf, normalizePairs, normalizeTemplate } from "../graph/operators.js";
 import type { Vars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
 import type { CodeHashes, Fingerprint, Hashes, NodeRecord, Outcome } from "../records/records.js";
 import { sha256 } from "../runs/ids.js";
-import type { Template } from "../templates/parse.js";
 
 /** Returns a 64-bit hash, which is plenty to tell one edit from another. */
 export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
@@ -16,40 +15,6 @@ const namedMax = 64;
 export const allNames = "*";
 /** Stands for the hash of a file whose content is not known. It differs from every hash, and from itself. */
 export const unknownHash = "?";
-
-/** Normalizes a template, so that `{{x}}` equals `{{ x }}`. */
-const normalize = (template: Template | undefined): unknown =>
-  template?.map((part) => (typeof part === "string" ? part : [part.text, part.json, part.raw]));
-
-const normalizePairs = (pairs: Pairs<Template>): unknown =>
-  [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, normalize(value)]);
-
-export const isDbtCall = (params: Params<Template>): boolean =>
-  params.operator === "subprocess" && params.argv[0]?.[0] === "freshet" && params.argv[1]?.[0] === "dbt";
-
-/** Detects the flags of `freshet dbt` that only guard a node's work, and do not define it. */
-const isDbtGuard = ([text]: Template): boolean =>
-  typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);
-
-/** Returns the parameters that affect a task's result. Timeouts and intervals do not. */
-function paramsCode(params: Params<Template>): unknown[] {
-  switch (params.operator) {
-    case "function":
-      return [];
-    case "shell":
-      return [normalize(params.command), normalizePairs(params.env), params.stdout === "log"];
-    case "subprocess": {
-      const argv = isDbtCall(params) ? params.argv.filter((word) => !isDbtGuard(word)) : params.argv;
-      return [argv.map(normalize), params.stdout === "log"];
-    }
-    case "http":
-      return [params.method, normalize(params.url), normalizePairs(params.headers), normalize(params.body)];
-    case "object_exists":
-      return [normalize(params.url)];
-    case "state_key":
-      return [params.state, normalize(params.key)];
-  }
-}
 
 const codes = new WeakMap<Graph, (CodeHashes | undefined)[]>();
 /** The last hash, since nodes that a loop created often share their code. */
@@ -66,9 +31,9 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
   // The time zone decides which hours a day holds.
   const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
   const own = [
-    normalize(cwd),
-    normalize(each),
-    writes.map(normalize),
+    normalizeTemplate(cwd),
+    normalizeTemplate(each),
+    writes.map(normalizeTemplate),
     script?.bodies[node.index],
     zone,
     Boolean(check),
@@ -79,12 +44,12 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
     skipOn: "skipOn" in params ? params.skipOn : undefined,
     env: params.operator === "subprocess" && params.env ? normalizePairs(params.env) : undefined,
   };
-  const text = JSON.stringify([params.operator, paramsCode(params), own]) + JSON.stringify(extras).slice(1, -1);
+  const paramsCode = declarationOf(params.operator).fingerprint(params);
+  const text = JSON.stringify([params.operator, paramsCode, own]) + JSON.stringify(extras).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
   const reached = script && functionOf(graph, node);
   // The node's own hash comes first, so that a report can say which part changed.
-  const withBody =
-    reached && digest(JSON.stringify([params.operator, paramsCode(params), own.with(3, reached.body), extras]));
+  const withBody = reached && digest(JSON.stringify([params.operator, paramsCode, own.with(3, reached.body), extras]));
   const code = {
     code: last.code,
     helpers: script?.helpers,

@@ -1,11 +1,11 @@
 // Builds the command line of a node that calls dbt. It is a template, and `runDbtTask` receives it rendered.
 
+import type { Vars } from "../../core/graph/vars.js";
 import { boundsOf, latestPartition, partitionKinds } from "../../core/partitions/partition.js";
 import { withKey } from "../../core/partitions/partition-keys.js";
 import { safePartition } from "../../core/runs/ids.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { Resource } from "../project/manifest.js";
-import type { Vars } from "../project/packages.js";
 import { type ParseOptions, type Project, targetFlags } from "./load-project.js";
 import type { DbtOptions } from "./options.js";
 
@@ -91,3 +91,6 @@ export function argvOf({ manifest }: Project, options: DbtOptions, graph: GraphF
 
 /** The key under which a single build node's output lists its tests. It is not a valid asset name. */
 export const testsKey = "dbt-tests";
+
+/** The exit status of a call that fails only because a test warns. */
+export const warnedStatus = 1;

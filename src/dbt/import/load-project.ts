@@ -1,12 +1,14 @@
 // Loads a project's manifest and selection, by running dbt or from a cache.
+
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { projectFile } from "../../core/dbt/yaml.js";
+import type { Vars } from "../../core/graph/vars.js";
 import { messageOf, UserError } from "../../util/errors.js";
 import type { ProjectTree } from "../project/dependencies.js";
 import { readManifest } from "../project/manifest.js";
-import { packagesOf, type Vars } from "../project/packages.js";
+import { packagesOf } from "../project/packages.js";
 import {
   commonFlags,
   createTarget,
@@ -94,7 +96,7 @@ function listWithDbt(dir: string, flags: readonly string[], cacheFolder: () => s
           .mask(stdout + stderr)
           .trim()
           .slice(-2000);
-      throw new UserError(`dbt cannot parse ${dir}; mend that, or name a manifest to take as it is:\n${reason}`);
+      throw new UserError(`dbt cannot parse ${dir}; fix the project, or name an existing manifest to use:\n${reason}`);
     }
     const ids = Array.from(stdout.matchAll(/"unique_id": ?("(?:[^"\\]|\\.)*")/g), ([, id = ""]) => JSON.parse(id));
     const result = { manifest: readManifest(written), ids };

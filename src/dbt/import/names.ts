@@ -1,5 +1,7 @@
 // Turns dbt's names into node names. dbt allows capitals, dots, spaces, any script, any length, and duplicates.
+
 import { sha256 } from "../../core/runs/ids.js";
+import { groupBy } from "../../util/collections/get-or-create.js";
 import type { Resource } from "../project/manifest.js";
 
 export const toNodeName = (name: string): string =>
@@ -21,11 +23,7 @@ export function nameAll(
   prefix: string,
   lengthMax: number,
 ): Map<Resource, string> {
-  const byName = new Map<string, Resource[]>();
-  for (const resource of resources) {
-    const name = prefix + toNodeName(fullName(resource));
-    byName.set(name, [...(byName.get(name) ?? []), resource]);
-  }
+  const byName = groupBy(resources, (resource) => prefix + toNodeName(fullName(resource)));
   const names = new Map<Resource, string>();
   for (const [name, group] of byName) {
     // The project's own model keeps the plain name, since renaming it would detach it from its history.

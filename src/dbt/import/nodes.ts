@@ -1,6 +1,8 @@
 // Translates a dbt project into nodes, which `import dbt` prints and `dbt()` adds to a graph.
+
 import { posix } from "node:path";
 import { limits } from "../../core/limits.js";
+import { groupBy, pushTo } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, quote } from "../../util/text.js";
 import { dependencyFinder } from "../project/dependencies.js";
@@ -8,15 +10,16 @@ import { ignoredVariables, warehouseVariables } from "../project/environment.js"
 import { builtParentsOf, guardFlags, isOptional } from "../project/guards.js";
 import {
   ancestorsOf,
+  idsOf,
   isBuilt,
   isEphemeral,
   isSource,
   isTest,
   type Manifest,
+  parentsOf,
   type Resource,
 } from "../project/manifest.js";
 import { allSecrets } from "../project/secrets.js";
-import { warnedStatus } from "../task/results.js";
 import { Blocking } from "./blocking.js";
 import {
   argvOf,
@@ -26,6 +29,7 @@ import {
   narrowingSelector,
   selectorOf,
   testsKey,
+  warnedStatus,
 } from "./command-line.js";
 import { type Project, selectionFlags } from "./load-project.js";
 import { nameAll, toNodeName } from "./names.js";
@@ -63,13 +67,6 @@ const labelsOf = ({ description, tags = [] }: Resource): Pick<DbtNode, "descript
   tags: uniqueOrNone(tags.map((tag) => tag.replace(/[\s,\p{Cc}]+/gu, "_").slice(0, 100)).filter(Boolean)),
 });
 
-function grouped<Key>(resources: readonly Resource[], keysOf: (resource: Resource) => Key[]): Map<Key, Resource[]> {
-  const groups = new Map<Key, Resource[]>();
-  for (const resource of resources)
-    for (const key of keysOf(resource)) groups.get(key)?.push(resource) ?? groups.set(key, [resource]);
-  return groups;
-}
-
 function checkSources({ resources }: Manifest, sources: DbtOptions["sources"] = {}): void {
   const known = [...resources.values()].filter(isSource).map(sourceName);
   const unknown = Object.keys(sources).find((name) => !known.includes(name));
@@ -81,7 +78,7 @@ function checkSources({ resources }: Manifest, sources: DbtOptions["sources"] = 
 /** Returns the asset that a test checks. For a test with several parents, that is the one furthest downstream. */
 function subjectOf(manifest: Manifest, test: Resource, parents: readonly Resource[]): Resource | undefined {
   if (parents.length < 2) return parents[0];
-  const earlier = new Set(parents.flatMap((parent) => ancestorsOf(manifest, parent, () => true)));
+  const earlier = new Set(parents.flatMap((parent) => ancestorsOf(manifest, parent)));
   const last = parents.filter((parent) => !earlier.has(parent));
   return last.find(({ unique_id }) => unique_id === test.attached_node) ?? last[0];
 }
@@ -95,10 +92,10 @@ class Translation {
   private readonly names: ReadonlyMap<Resource, string>;
   /** The unit tests of ephemeral models. They get their own nodes, since those models have none. */
   private readonly inlinedTests: Resource[];
-  private readonly unitTestsOf: ReadonlyMap<string, Resource[]>;
+  private readonly unitTestsOf: ReadonlyMap<string | undefined, Resource[]>;
   private readonly testsBySelector: ReadonlyMap<string, Resource[]>;
   /** For each asset, the resources whose nodes consume it. */
-  private readonly consumers: ReadonlyMap<Resource, Resource[]>;
+  private readonly consumers = new Map<Resource, Resource[]>();
   private readonly blocking: Blocking;
   private readonly dependenciesOf: ReturnType<typeof dependencyFinder>;
 
@@ -119,17 +116,18 @@ class Translation {
           : "the dbt project has no enabled model, seed or snapshot; add one",
       );
     }
-    const parents = options.oneNode ? [] : this.tests.flatMap((test) => ancestorsOf(manifest, test, () => false));
+    const parents = options.oneNode ? [] : this.tests.flatMap((test) => parentsOf(manifest, test));
     this.testedSources = [...new Set(parents.filter(isSource))];
-    this.unitTestsOf = grouped(this.unitTests, ({ depends_on }) => depends_on?.nodes?.slice(0, 1) ?? []);
+    this.unitTestsOf = groupBy(this.unitTests, ({ depends_on }) => depends_on?.nodes?.[0]);
     this.inlinedTests = chosen.filter(isEphemeral).flatMap(({ unique_id }) => this.unitTestsOf.get(unique_id) ?? []);
     const named = (resources: readonly Resource[]): Map<Resource, string> =>
       nameAll(resources, manifest.project, options.prefix ?? "", limits.nameBytes - graph.name.length);
     const others = [...this.testedSources, ...this.built, ...this.tests];
     // If a unit test shares its name with another resource, the other keeps the name, and so its history.
     this.names = new Map([...named([...others, ...this.inlinedTests]), ...named(others)]);
-    this.testsBySelector = grouped([...manifest.resources.values()].filter(isTest), (test) => [selectorOf(test)]);
-    this.consumers = grouped([...this.built, ...this.tests, ...this.inlinedTests], (each) => this.parentsOf(each));
+    this.testsBySelector = groupBy([...manifest.resources.values()].filter(isTest), selectorOf);
+    for (const each of [...this.built, ...this.tests, ...this.inlinedTests])
+      for (const input of this.inputsOf(each)) pushTo(this.consumers, input, each);
     this.blocking = new Blocking(manifest, (resource) => this.names.has(resource));
     this.dependenciesOf = dependencyFinder(project);
   }
@@ -137,7 +135,7 @@ class Translation {
   private nameOf = (resource: Resource): string => this.names.get(resource) ?? "";
 
   /** Returns the nearest ancestors that are assets, looking through ephemeral and unselected ones. */
-  private parentsOf(resource: Resource): Resource[] {
+  private inputsOf(resource: Resource): Resource[] {
     const ancestors = ancestorsOf(this.project.manifest, resource, (each) => !this.names.has(each));
     return ancestors.filter((each) => this.names.has(each));
   }
@@ -159,7 +157,7 @@ class Translation {
     const ignored = [...(options.ignoreEnv ?? []), ...ignoredVariables(manifest, code)];
     const variables = [...[...found.variables].sort(), ...warehouseVariables(Boolean(options.target))];
     const optional = [...call.expected.values()].filter((resource) => isOptional(manifest, resource));
-    const flags = [...(call.flags ?? []), ...guardFlags({ optional: optional.map(({ unique_id }) => unique_id) })];
+    const flags = [...(call.flags ?? []), ...guardFlags({ optional: idsOf(optional) })];
     return {
       // dbt tasks have their own pool, so that waiting for a single-writer warehouse blocks no other task.
       pool: "dbt",
@@ -188,15 +186,10 @@ class Translation {
   /** Returns the node of a model, seed or snapshot. It includes the unit tests, which dbt runs first. */
   private asset(resource: Resource, flags: readonly string[]): DbtNode {
     const name = this.nameOf(resource);
-    const consumes = uniqueOrNone([...this.parentsOf(resource).map(this.nameOf), ...this.loadersOf(resource)]);
+    const consumes = uniqueOrNone([...this.inputsOf(resource).map(this.nameOf), ...this.loadersOf(resource)]);
     const unitTests = this.unitTestsOf.get(resource.unique_id) ?? [];
-    return {
-      name,
-      ...labelsOf(resource),
-      produces: name,
-      consumes,
-      ...this.singleCallFields(resource, unitTests, flags),
-    };
+    const call = this.singleCallFields(resource, unitTests, flags);
+    return { name, ...labelsOf(resource), produces: name, consumes, ...call };
   }
 
   /** Returns a test's `blocks`: the difference between what dbt skips and `usual`, which any check would block. */
@@ -213,11 +206,13 @@ class Translation {
   private check(test: Resource, subjects: ReadonlyMap<Resource, Resource | undefined>): DbtNode {
     const subject = subjects.get(test);
     const warns = subject !== undefined && warnsOnly(test);
-    const others = this.parentsOf(test).filter((each) => each !== subject);
+    const others = this.inputsOf(test).filter((each) => each !== subject);
     const inputs = uniqueOrNone([...others.map(this.nameOf), ...this.loadersOf(test)]);
     const consumers = subject && !warns ? (this.consumers.get(subject) ?? []) : [];
     const hasNamesake = (this.testsBySelector.get(selectorOf(test))?.length ?? 0) > 1;
-    const parents = ancestorsOf(this.project.manifest, test, () => false);
+    const flags = warns ? ["--fail-on-warn"] : [];
+    if (hasNamesake) flags.push(`--within=${narrowingSelector(test, parentsOf(this.project.manifest, test))}`);
+    const usual = consumers.filter((each) => subjects.get(each) !== subject);
     return {
       name: this.nameOf(test),
       ...labelsOf(test),
@@ -227,18 +222,8 @@ class Translation {
       warn_on: warns ? warnedStatus : undefined,
       consumes: subject && inputs,
       after: subject ? undefined : inputs,
-      blocks: this.blocksOf(
-        test,
-        consumers.filter((each) => subjects.get(each) !== subject),
-      ),
-      ...this.singleCallFields(
-        test,
-        [],
-        [
-          ...(warns ? ["--fail-on-warn"] : []),
-          ...(hasNamesake ? [`--within=${narrowingSelector(test, parents)}`] : []),
-        ],
-      ),
+      blocks: this.blocksOf(test, usual),
+      ...this.singleCallFields(test, [], flags),
     };
   }
 
@@ -247,15 +232,15 @@ class Translation {
     return {
       name: this.nameOf(test),
       ...labelsOf(test),
-      after: uniqueOrNone([...this.parentsOf(test).map(this.nameOf), ...this.loadersOf(test)]),
+      after: uniqueOrNone([...this.inputsOf(test).map(this.nameOf), ...this.loadersOf(test)]),
       blocks: this.blocksOf(test, []),
-      ...this.singleCallFields(test, ancestorsOf(this.project.manifest, test, () => false).slice(0, 1)),
+      ...this.singleCallFields(test, parentsOf(this.project.manifest, test).slice(0, 1)),
     };
   }
 
   eachModel(): DbtNode[] {
     const { manifest, selected } = this.project;
-    const subjects = new Map(this.tests.map((test) => [test, subjectOf(manifest, test, this.parentsOf(test))]));
+    const subjects = new Map(this.tests.map((test) => [test, subjectOf(manifest, test, this.inputsOf(test))]));
     // One node is enough to notice that a resource was enabled, and a failure of the last one blocks the fewest.
     const watcher = this.built.findLast((each) => !this.consumers.get(each)?.some(isBuilt));
     const absent = selected
@@ -277,7 +262,7 @@ class Translation {
     const { built, tests, unitTests, options, project } = this;
     const name = `${options.prefix ?? ""}dbt_${toNodeName(project.manifest.project)}`;
     const warning = tests.filter(warnsOnly).flatMap((test) => {
-      const subject = subjectOf(project.manifest, test, this.parentsOf(test));
+      const subject = subjectOf(project.manifest, test, this.inputsOf(test));
       return subject ? [{ test, subject }] : [];
     });
     const reported = [...built, ...warning.map(({ test }) => test)];
@@ -289,24 +274,13 @@ class Translation {
       description: ["dbt build", ...selectionFlags(options)].join(" "),
       produces: built.map(this.nameOf),
       consumes: uniqueOrNone([...built, ...tests].flatMap((resource) => this.loadersOf(resource))),
-      ...this.callFields([...built, ...tests, ...unitTests], {
-        expected,
-        selection,
-        flags: ["--by-name"],
-      }),
+      ...this.callFields([...built, ...tests, ...unitTests], { expected, selection, flags: ["--by-name"] }),
     };
     const checks = warning.map(({ test, subject }): DbtNode => {
       const result = `upstream.${name}.${testsKey}.${this.nameOf(test)}`;
       const command = `test {{ ${result}.status }} = pass || { printf '%s\\n' {{ ${result}.message }} >&2; exit 1; }`;
-      const checks = this.nameOf(subject);
-      return {
-        name: this.nameOf(test),
-        ...labelsOf(test),
-        checks,
-        severity: "warn",
-        operator: "shell",
-        params: { command },
-      };
+      const check = { name: this.nameOf(test), ...labelsOf(test), checks: this.nameOf(subject) };
+      return { ...check, severity: "warn", operator: "shell", params: { command } };
     });
     return [build, ...checks];
   }

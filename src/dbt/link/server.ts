@@ -46,7 +46,9 @@ export async function withLink<Result>(
       folder = mkdtempSync(join(within && Buffer.byteLength(within) <= folderBytesMax ? within : "/tmp", "dbt-"));
       await once(server.listen(join(folder, "link")), "listening");
     } catch (error) {
-      throw new UserError(`cannot make a socket for a dbt task (${messageOf(error)}); make room there, or set TMPDIR`);
+      throw new UserError(
+        `cannot create a socket for a dbt task (${messageOf(error)}); free some space there, or set TMPDIR`,
+      );
     }
     return await work(join(folder, "link"));
   } finally {

@@ -1,10 +1,11 @@
 // The worker's end of a dbt task's link. It answers from the graph and from the store's records of warehouse tables.
+
 import type { DbtLink, DbtTaskContext, Tables } from "../../core/dbt/link.js";
 import { type Graph, type Node, withUpstreams } from "../../core/graph/graph.js";
+import { isDbtCall } from "../../core/graph/operators.js";
 import { type Clock, every } from "../../core/platform.js";
 import type { Directories } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
-import { isDbtCall } from "../../core/staleness/fingerprint.js";
 import type { Records } from "../../storage/records/records.js";
 
 const lockMs = 30_000;

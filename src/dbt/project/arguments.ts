@@ -1,5 +1,8 @@
-// Reads values out of the arguments that a task passes to dbt.
-import type { Vars } from "./packages.js";
+// Reads the settings of a dbt call, from its arguments and the environment.
+import { existsSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import type { Vars } from "../../core/graph/vars.js";
 
 export const flagIn = (args: readonly string[], flag: string): string | undefined =>
   args.findLast((_, at) => args[at - 1] === flag) ??
@@ -20,4 +23,16 @@ export function settingsIn(args: readonly string[]): string[] {
     const value = flagIn(args, flag);
     return value === undefined ? [] : [flag, value];
   });
+}
+
+export const profilesFile = "profiles.yml";
+
+export const setting = (name: string): string | undefined =>
+  process.env[`DBT_ENGINE_${name}`] || process.env[`DBT_${name}`] || undefined;
+
+export const profilesFolder = (): string | undefined => setting("PROFILES_DIR");
+
+export function profilesPath(dir: string, args: readonly string[] = []): string {
+  const usual = existsSync(join(dir, profilesFile)) ? "." : join(homedir(), ".dbt");
+  return resolve(dir, flagIn(args, "--profiles-dir") ?? profilesFolder() ?? usual, profilesFile);
 }

@@ -1,12 +1,14 @@
 // Finds what a dbt node's result depends on: files, entries of YAML files, and environment variables.
+
 import { existsSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { entryName } from "../../core/dbt/entry-paths.js";
 import { entryIn, projectFile, type YamlTable } from "../../core/dbt/yaml.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { variablesIn } from "./environment.js";
 import { type Mentions, mentionsIn } from "./jinja.js";
 import { Macros } from "./macros.js";
-import { ancestorsOf, isEphemeral, isSource, type Macro, type Manifest, type Resource } from "./manifest.js";
+import { ancestorsOf, isEphemeral, isSource, type Macro, type Manifest, parentsOf, type Resource } from "./manifest.js";
 import { filesBelow, type Package, pathFrom, readYaml } from "./packages.js";
 
 /** The dependencies of some resources. Paths are relative to the project's folder. */
@@ -44,19 +46,14 @@ function addTo(sets: Map<string, Set<string>>, key: string, value: string): bool
   return set.size < set.add(value).size;
 }
 
-function memoized<Value>(make: (key: string) => Value): (key: string) => Value {
-  const made = new Map<string, Value>();
-  return (key) => (made.has(key) ? made : made.set(key, make(key))).get(key) as Value;
-}
-
 /** Returns the section for a resource's type, in dbt_project.yml and in properties files. */
 const sectionOf = ({ resource_type }: Resource): string =>
   resource_type === "test" ? "data_tests" : `${resource_type}s`;
 
 /** Returns the names of a resource's entries in properties files. A generic test is in the entry of what it tests. */
-function entriesOf({ resources }: Manifest, resource: Resource): string[] {
-  const { name, source_name = "", file_key_name, column_name, depends_on } = resource;
-  const parents = (depends_on?.nodes ?? []).flatMap((id) => resources.get(id) ?? []);
+function entriesOf(manifest: Manifest, resource: Resource): string[] {
+  const { name, source_name = "", file_key_name, column_name } = resource;
+  const parents = parentsOf(manifest, resource);
   if (isSource(resource)) return [entryName("sources", source_name, name)];
   if (resource.resource_type === "unit_test") return [entryName("unit_tests", parents[0]?.name ?? "")];
   const [, section, subject] = /^(\w+)\.(.+)$/s.exec(file_key_name ?? "") ?? [];
@@ -73,10 +70,10 @@ class Index {
   readonly macros: Macros;
   /** The `on-run-start` hooks, which run before every node. */
   readonly hooks: readonly Resource[];
-  readonly exists = memoized((path) => existsSync(resolve(this.tree.dir, path)));
-  readonly yaml = memoized((path): YamlTable => readYaml(resolve(this.tree.dir, path)) ?? {});
-  readonly filesBelow = memoized((folder) => filesBelow(this.tree.dir, folder));
-  readonly holdsYaml = memoized((folder) => this.filesBelow(folder).some(isYaml));
+  readonly exists = memoize((path: string) => existsSync(resolve(this.tree.dir, path)));
+  readonly yaml = memoize((path: string): YamlTable => readYaml(resolve(this.tree.dir, path)) ?? {});
+  readonly filesBelow = memoize((folder: string) => filesBelow(this.tree.dir, folder));
+  readonly holdsYaml = memoize((folder: string) => this.filesBelow(folder).some(isYaml));
 
   constructor(readonly tree: ProjectTree) {
     const { manifest, packages } = tree;
@@ -216,7 +213,7 @@ export function dependencyFinder(
   { hooks = true } = {},
 ): (resources: readonly Resource[]) => DbtDependencies {
   const index = new Index(tree);
-  const searched = new Map<Resource, DbtDependencies>();
+  const search = memoize((resource: Resource) => new Search(index, resource).run());
   return (resources) => {
     // Ephemeral models and the names of sources become part of the node's own SQL.
     const inlined = resources.flatMap((resource) =>
@@ -224,11 +221,8 @@ export function dependencyFinder(
     );
     const all: DbtDependencies = noDependencies();
     for (const resource of new Set([...resources, ...inlined, ...(hooks ? index.hooks : [])])) {
-      const own = searched.get(resource) ?? new Search(index, resource).run();
-      searched.set(resource, own);
-      for (const file of own.files) all.files.add(file);
-      for (const name of own.variables) all.variables.add(name);
-      for (const name of own.vars) all.vars.add(name);
+      const own = search(resource);
+      for (const key of ["files", "variables", "vars"] as const) for (const name of own[key]) all[key].add(name);
       for (const key of ["entries", "entriesByFile"] as const)
         for (const [place, entries] of own[key]) for (const entry of entries) addTo(all[key], place, entry);
     }

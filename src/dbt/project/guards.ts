@@ -1,7 +1,17 @@
 // Checks that a graph still matches its dbt project. The graph has the shape that dbt parsed at the import, but each
 // task parses again with its own vars and target. Flags tell the task what to expect, and are not fingerprinted.
 import { someOf } from "../../util/text.js";
-import { ancestorsOf, isBuilt, isEphemeral, isTest, type Manifest, type Resource } from "./manifest.js";
+import {
+  ancestorsOf,
+  idsOf,
+  isBuilt,
+  isEphemeral,
+  isTest,
+  type Manifest,
+  parentsOf,
+  type Resource,
+  resourcesOf,
+} from "./manifest.js";
 
 export interface Guards {
   /** The ids that the graph builds before the node. If this is absent, the parents are not checked. */
@@ -15,14 +25,12 @@ export interface Guards {
 export const importAgain = "import or publish the project again, with the variables and target of its runs";
 
 export const builtParentsOf = (manifest: Manifest, resource: Resource): string[] =>
-  ancestorsOf(manifest, resource, isEphemeral)
-    .filter(isBuilt)
-    .map(({ unique_id }) => unique_id);
+  idsOf(ancestorsOf(manifest, resource, isEphemeral).filter(isBuilt));
 
 /** Checks whether a resource can be disabled. dbt disables a test along with the resource that it tests. */
 export function isOptional(manifest: Manifest, resource: Resource): boolean {
   const isTied = isTest(resource) || resource.resource_type === "unit_test";
-  const deciding = [resource, ...(isTied ? ancestorsOf(manifest, resource, () => false) : [])];
+  const deciding = [resource, ...(isTied ? parentsOf(manifest, resource) : [])];
   return deciding.some(({ unrendered_config }) => unrendered_config?.enabled !== undefined);
 }
 
@@ -40,13 +48,11 @@ export function mismatchOf(
   own: readonly Resource[],
   { parents, absent }: Guards,
 ): string | undefined {
-  const { resources } = manifest;
-  const enabled = absent?.filter((id) => resources.has(id)) ?? [];
+  const enabled = idsOf(resourcesOf(manifest, absent));
   if (enabled.length > 0) return `dbt now builds ${someOf(enabled)}, which the graph leaves out; ${importAgain}`;
   if (!parents) return undefined;
-  const earlier = parents.flatMap((id) => resources.get(id) ?? []);
   const known = new Set(
-    earlier.flatMap((parent) => [parent, ...ancestorsOf(manifest, parent, () => true)]).map((each) => each.unique_id),
+    idsOf(resourcesOf(manifest, parents).flatMap((each) => [each, ...ancestorsOf(manifest, each)])),
   );
   for (const resource of own) {
     const unknown = builtParentsOf(manifest, resource).filter((id) => !known.has(id));

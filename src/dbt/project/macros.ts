@@ -1,27 +1,20 @@
 // Finds the macros that a piece of dbt code may run.
+
+import { groupBy } from "../../util/collections/get-or-create.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { type Mentions, mentionsIn } from "./jinja.js";
 import type { Macro, Manifest, Resource } from "./manifest.js";
 import type { Package } from "./packages.js";
-
-function grouped(macros: readonly Macro[], keyOf: (macro: Macro) => string | undefined): Map<string, Macro[]> {
-  const groups = new Map<string, Macro[]>();
-  for (const macro of macros) {
-    const key = keyOf(macro);
-    if (key !== undefined) groups.get(key)?.push(macro) ?? groups.set(key, [macro]);
-  }
-  return groups;
-}
 
 /** An index of the macros of a project and its packages. It leaves out the macros of dbt and of the adapter. */
 export class Macros {
   private readonly byName: ReadonlyMap<string, Macro[]>;
   private readonly byPackage: ReadonlyMap<string, Macro[]>;
   /** Macros by the name that dispatches to them: `duckdb__hash` and `default__hash` are under `hash`. */
-  private readonly byDispatch: ReadonlyMap<string, Macro[]>;
+  private readonly byDispatch: ReadonlyMap<string | undefined, Macro[]>;
   private readonly adapters: readonly string[];
   /** The macros that override one of dbt's own. dbt may call them for any node. */
   private readonly overrides: readonly Macro[];
-  private readonly scanned = new Map<Macro, Mentions>();
 
   constructor(
     private readonly manifest: Manifest,
@@ -33,9 +26,10 @@ export class Macros {
     // An adapter may extend another adapter, and then inherits its macros.
     const parents = builtIn.map(({ package_name }) => package_name.replace(/^dbt_/, ""));
     this.adapters = [...new Set(["default", manifest.adapter ?? "default", ...parents])];
-    this.byName = grouped(own, ({ name }) => name);
-    this.byPackage = grouped(own, ({ package_name }) => package_name);
-    this.byDispatch = grouped(own, ({ name }) => this.dispatchedAs(name));
+    this.byName = groupBy(own, ({ name }) => name);
+    this.byPackage = groupBy(own, ({ package_name }) => package_name);
+    const variants = own.filter(({ name }) => this.dispatchedAs(name) !== undefined);
+    this.byDispatch = groupBy(variants, ({ name }) => this.dispatchedAs(name));
 
     const replaceable = new Set([
       ...["ref", "source", "config", "function"],
@@ -58,11 +52,7 @@ export class Macros {
     return adapter && name.slice(adapter.length + 2);
   }
 
-  mentionsOf(macro: Macro): Mentions {
-    const mentions = this.scanned.get(macro) ?? mentionsIn(macro.macro_sql);
-    this.scanned.set(macro, mentions);
-    return mentions;
-  }
+  readonly mentionsOf = memoize((macro: Macro) => mentionsIn(macro.macro_sql));
 
   private named(name: string, owners?: readonly string[]): Macro[] {
     return (this.byName.get(name) ?? []).filter(({ package_name }) => owners?.includes(package_name) ?? true);

@@ -1,5 +1,7 @@
 // Reads the parts of dbt's manifest.json that a graph needs.
+
 import { readFileSync } from "node:fs";
+import { reachable } from "../../util/collections/reachable.js";
 import { decodeText } from "../../util/encoding.js";
 import { errorCode, messageOf, UserError } from "../../util/errors.js";
 
@@ -124,19 +126,17 @@ export const isEphemeral = ({ config }: Resource): boolean => config?.materializ
 export const isBuilt = (resource: Resource): boolean =>
   ["model", "seed", "snapshot", "function"].includes(resource.resource_type) && !isEphemeral(resource);
 
+/** Returns the resources that have these ids and are enabled. */
+export const resourcesOf = ({ resources }: Manifest, ids: Iterable<string> = []): Resource[] =>
+  [...ids].flatMap((id) => resources.get(id) ?? []);
+
+export const parentsOf = (manifest: Manifest, { depends_on }: Resource): Resource[] =>
+  resourcesOf(manifest, new Set(depends_on?.nodes));
+
+export const idsOf = (resources: Iterable<Pick<Resource, "unique_id">>): string[] =>
+  Array.from(resources, ({ unique_id }) => unique_id);
+
 /** Returns the ancestors of `start`. The walk continues only through resources that `passes` accepts. */
-export function ancestorsOf(
-  { resources }: Manifest,
-  start: Resource,
-  passes: (resource: Resource) => boolean,
-): Resource[] {
-  const reached = new Set([start]);
-  for (const resource of reached) {
-    if (resource !== start && !passes(resource)) continue;
-    for (const id of resource.depends_on?.nodes ?? []) {
-      const parent = resources.get(id);
-      if (parent) reached.add(parent);
-    }
-  }
-  return [...reached].slice(1);
+export function ancestorsOf(manifest: Manifest, start: Resource, passes = (_: Resource) => true): Resource[] {
+  return [...reachable([start], (each) => (each === start || passes(each) ? parentsOf(manifest, each) : []))].slice(1);
 }

@@ -1,7 +1,9 @@
 // Finds the folders of a dbt project and its packages. A manifest has paths within a package, but not its folder.
+
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { hasJinja, parseYaml, projectFile, type YamlTable, yamlText } from "../../core/dbt/yaml.js";
+import type { Vars } from "../../core/graph/vars.js";
 import { decodeText } from "../../util/encoding.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
@@ -27,8 +29,6 @@ export interface Package {
   /** Returns the existing folders of these kinds, or of all kinds if none is given. */
   folders(...kinds: FolderKind[]): string[];
 }
-
-export type Vars = Readonly<Record<string, unknown>>;
 
 /** Parses a YAML file. Returns undefined if it is missing or invalid, which dbt reports itself. */
 export function readYaml(file: string): YamlTable | undefined {

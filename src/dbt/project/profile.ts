@@ -1,6 +1,5 @@
 // Resolves the profile and target that dbt uses in a project's folder, and so the warehouse that it writes to.
 import { existsSync, realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { basename, dirname, join, resolve } from "node:path";
 import { entryName } from "../../core/dbt/entry-paths.js";
 import { destinationOf, outputsOf } from "../../core/dbt/profile.js";
@@ -8,12 +7,10 @@ import { projectFile, type YamlTable, yamlText } from "../../core/dbt/yaml.js";
 import { isSecretName } from "../../core/secrets/names.js";
 import { hashEnv, withoutPasswords } from "../../core/staleness/environment.js";
 import { digest } from "../../core/staleness/fingerprint.js";
-import { flagIn, varsIn } from "./arguments.js";
+import { flagIn, profilesPath, setting, varsIn } from "./arguments.js";
 import { variablesIn } from "./environment.js";
 import { mentionsIn } from "./jinja.js";
 import { readYaml, renderJinja } from "./packages.js";
-
-export const profilesFile = "profiles.yml";
 
 export interface Profile {
   readonly file: string;
@@ -26,16 +23,6 @@ export interface Profile {
   /** The files that DuckDB or SQLite writes, as written in the profile. */
   readonly databases: readonly string[];
   readonly externalRoot: string;
-}
-
-const setting = (name: string): string | undefined =>
-  process.env[`DBT_ENGINE_${name}`] || process.env[`DBT_${name}`] || undefined;
-
-export const profilesFolder = (): string | undefined => setting("PROFILES_DIR");
-
-export function profilesPath(dir: string, args: readonly string[] = []): string {
-  const usual = existsSync(join(dir, profilesFile)) ? "." : join(homedir(), ".dbt");
-  return resolve(dir, flagIn(args, "--profiles-dir") ?? profilesFolder() ?? usual, profilesFile);
 }
 
 /** Checks that a database path names a file, and not `:memory:`, MotherDuck's `md:name` or a URL. */

@@ -1,16 +1,15 @@
 // Finds the secrets in dbt's profiles. dbt quotes them in some errors, and the worker masks only the environment's.
+
 import { existsSync, readFileSync } from "node:fs";
 import { parseYaml, yamlText } from "../../core/dbt/yaml.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import { decodeText } from "../../util/encoding.js";
+import { profilesPath } from "./arguments.js";
 import { renderJinja } from "./packages.js";
-import { profilesPath } from "./profile.js";
 
 export interface ProfileSecrets {
   readonly secrets: Secrets;
-  /**
-   * The message that replaces dbt's error if the file is invalid, since dbt would quote lines that cannot be masked.
-   */
+  /** A message to replace dbt's error if the file is invalid, since dbt would quote lines that cannot be masked. */
   readonly unreadable: string | undefined;
 }
 

@@ -1,15 +1,16 @@
 // Reports to the worker, through the depfile, what a call's models use now. That may be more than at the import.
+
 import { appendFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { joinEntryPath } from "../../core/dbt/entry-paths.js";
 import { UserError } from "../../util/errors.js";
-import { varsIn } from "../project/arguments.js";
+import { profilesFile, profilesFolder, varsIn } from "../project/arguments.js";
 import { dependencyFinder } from "../project/dependencies.js";
 import { ignoredVariables, warehouseVariables } from "../project/environment.js";
 import type { Manifest, Resource } from "../project/manifest.js";
 import { packagesOf } from "../project/packages.js";
-import { type Profile, profilesFile, profilesFolder } from "../project/profile.js";
+import type { Profile } from "../project/profile.js";
 
 /** Reports the profile. With one in the home folder it also reports the project's path, which would override it. */
 export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {

@@ -5,7 +5,7 @@ import { UserError } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
 import { selectorOf } from "../import/command-line.js";
 import { settingsIn } from "../project/arguments.js";
-import { type Manifest, type Resource, readManifest } from "../project/manifest.js";
+import { idsOf, type Manifest, type Resource, readManifest } from "../project/manifest.js";
 import { commonFlags, createTarget, keepCompiled, saveParseCache } from "../project/program.js";
 import type { ProfileSecrets } from "../project/secrets.js";
 import { callDbt } from "./process.js";
@@ -62,7 +62,7 @@ export class Invocations implements TableBuilder {
   }
 
   async build(models: readonly Resource[]): Promise<void> {
-    const ids = models.map(({ unique_id }) => unique_id);
+    const ids = idsOf(models);
     process.stderr.write(`building ${someOf(ids)} again first, for this partition\n`);
     const selection = ["--select", ...models.map(selectorOf), "--indirect-selection", "empty"];
     const { status, results } = await this.call(["build", ...selection, ...settingsIn(this.args)]);

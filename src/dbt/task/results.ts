@@ -27,9 +27,6 @@ export interface Expectations {
 /** The length of a message that fits in a task's error, which holds the last 512 bytes of its log. */
 const messageMax = 300;
 
-/** The exit status of a call that fails only because a test warns. */
-export const warnedStatus = 1;
-
 export const isTestId = (id: string): boolean => /^(unit_)?test\./.test(id);
 
 export function readResults(target: string, manifest: Manifest | undefined): DbtResult[] {
@@ -49,9 +46,7 @@ export const isWarning = ({ status }: DbtResult): boolean => status === "warn";
 export const idsBuiltIn = (results: readonly DbtResult[]): string[] =>
   results.flatMap(({ unique_id, status }) => (status === "success" ? unique_id : []));
 
-/**
- * Drops the results of other tests with the same name. dbt cannot always select one alone, and each has its own node.
- */
+/** Drops the results of same-named tests. dbt cannot always select one alone, and each has its own node. */
 export function ownResults(results: readonly DbtResult[], { expected }: Expectations): readonly DbtResult[] {
   const ids = new Set(expected.values());
   if (ids.size === 0 || ![...ids].every(isTestId)) return results;

@@ -1,16 +1,19 @@
 // Keeps a task from reading another partition's data. Partitions share the warehouse's tables, and a table that is not
 // incremental holds only the partition that it was last built for. The store records which one that is, so a task can
 // first rebuild the tables that it reads.
+
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DbtLink, TableRecord, Tables } from "../../core/dbt/link.js";
+import type { Vars } from "../../core/graph/vars.js";
 import { timeOf } from "../../core/partitions/partition-keys.js";
 import { digest } from "../../core/staleness/fingerprint.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
 import { builtParentsOf } from "../project/guards.js";
-import { isBuilt, type Manifest, type Resource } from "../project/manifest.js";
-import { packagesOf, type Vars } from "../project/packages.js";
+import { idsOf, isBuilt, type Manifest, type Resource, resourcesOf } from "../project/manifest.js";
+import { packagesOf } from "../project/packages.js";
 import { isTestId } from "./results.js";
 import { tableKindOf, varUseFinder } from "./var-use.js";
 
@@ -38,11 +41,9 @@ const ifCumulative = "If it keeps the rows of all partitions, give it meta={'fre
 
 /** Returns a partition's name with its digits zeroed, which is the same for all partitions of one kind. */
 const shapeOf = (partition: string): string => timeOf(partition).replace(/\d/g, "0");
-const idsOf = (resources: Iterable<Resource>): string[] => Array.from(resources, ({ unique_id }) => unique_id);
 
 export class SharedTables {
   private readonly partition: string;
-  private readonly uses = new WeakMap<Manifest, ReturnType<typeof varUseFinder>>();
   /** The table records at the start of the task's own call. */
   private before: Tables = {};
 
@@ -80,12 +81,12 @@ export class SharedTables {
     );
     const ids = [...new Set([...idsOf(wrong), ...changed])];
     if (ids.length === 0) return undefined;
-    return `another run built ${someOf(ids)} while this task read it; make the node again, and keep "max_active_runs" at 1`;
+    return `another run built ${someOf(ids)} while this task read it; rerun the node, and keep "max_active_runs" at 1`;
   }
 
   /** Records the vars of the tables that dbt has built, whose ids are `built`. */
   async finish(manifest: Manifest, built: readonly string[]): Promise<void> {
-    const models = built.flatMap((id) => manifest.resources.get(id) ?? []).filter(isBuilt);
+    const models = resourcesOf(manifest, built).filter(isBuilt);
     // A disabled model has no rows, but only with these vars.
     const off = this.reader.own.filter((id) => manifest.disabled.has(id) && !isTestId(id));
     await this.write([
@@ -109,9 +110,9 @@ export class SharedTables {
       await builder.build(wrong);
     }
     // These tables were built without a record. Writing one saves later tasks the parse.
-    const unrecorded = [...this.reader.upstream]
-      .flatMap((id) => (tables[id] ? [] : (manifest.resources.get(id) ?? [])))
-      .filter((model) => this.varsOf(manifest, model).length === 0);
+    const unrecorded = resourcesOf(manifest, this.reader.upstream).filter(
+      (model) => !tables[model.unique_id] && this.varsOf(manifest, model).length === 0,
+    );
     await this.write([...wrong, ...unrecorded].map((model) => [model.unique_id, this.varsOf(manifest, model)]));
   }
 
@@ -124,12 +125,7 @@ export class SharedTables {
     const parentsOf = (resource: Resource): Resource[] =>
       builtParentsOf(manifest, resource).flatMap((id) => (own.includes(id) ? [] : (manifest.resources.get(id) ?? [])));
     const usesVars = (model: Resource): boolean => this.varsOf(manifest, model).length > 0;
-    const read = new Set(
-      own
-        .flatMap((id) => manifest.resources.get(id) ?? [])
-        .flatMap(parentsOf)
-        .filter(usesVars),
-    );
+    const read = new Set(resourcesOf(manifest, own).flatMap(parentsOf).filter(usesVars));
     const wrong = new Set<Resource>();
     for (const model of read) {
       const [id, table] = [model.unique_id, tables[model.unique_id]];
@@ -137,7 +133,7 @@ export class SharedTables {
       else if (!upstream.has(id) && this.isOfOtherPartition(table)) {
         throw new UserError(
           `${id} was last built for the partition ${table?.partition}, and this graph does not build it; ` +
-            `make it again for this partition, or add it to the selection. ${ifCumulative}`,
+            `rebuild it for this partition, or add it to the selection. ${ifCumulative}`,
         );
       }
       if (wrong.has(model) || tableKindOf(model) === "derived")
@@ -149,14 +145,12 @@ export class SharedTables {
     return { read, wrong };
   }
 
-  private varsOf(manifest: Manifest, model: Resource): string[] {
+  private readonly varUseIn = memoize((manifest: Manifest) => {
     const { vars } = this.reader;
-    const use =
-      this.uses.get(manifest) ??
-      varUseFinder({ dir: ".", manifest, packages: packagesOf(".", vars) }, Object.keys(vars));
-    this.uses.set(manifest, use);
-    return use(model);
-  }
+    return varUseFinder({ dir: ".", manifest, packages: packagesOf(".", vars) }, Object.keys(vars));
+  });
+
+  private varsOf = (manifest: Manifest, model: Resource): string[] => this.varUseIn(manifest)(model);
 
   private hashOf = (name: string): string => digest(JSON.stringify(this.reader.vars[name] ?? null));
 

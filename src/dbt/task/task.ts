@@ -5,7 +5,7 @@ import { escapeJinja } from "../import/command-line.js";
 import { LinkError, openLink } from "../link/client.js";
 import { varsIn } from "../project/arguments.js";
 import { type Guards, mismatchOf } from "../project/guards.js";
-import type { Manifest } from "../project/manifest.js";
+import { idsOf, type Manifest, resourcesOf } from "../project/manifest.js";
 import { type Profile, readProfile } from "../project/profile.js";
 import { profileSecrets } from "../project/secrets.js";
 import { reportProfile, reportUses } from "./depfile.js";
@@ -65,7 +65,7 @@ function resultOf(
   manifest: Manifest | undefined,
 ): DbtTaskResult {
   const results = ownResults(all, task);
-  const own = [...task.expected.values()].flatMap((id) => manifest?.resources.get(id) ?? []);
+  const own = manifest ? resourcesOf(manifest, task.expected.values()) : [];
   const mayLack = (id: string): boolean =>
     manifest?.resources.has(id)
       ? id.startsWith("unit_test.") && leavesOutUnitTests()
@@ -97,9 +97,9 @@ async function build(
   const { status, manifest, results } = await calls.call([...argumentsOf(task), ...batchFlags(task.batches)]);
   const result = resultOf(task, status, results, manifest);
   if (!manifest) return result;
-  const ran = ownResults(results, task)
-    .flatMap(({ unique_id }) => manifest.resources.get(unique_id) ?? [])
-    .filter(({ resource_type }) => resource_type !== "operation");
+  const ran = resourcesOf(manifest, idsOf(ownResults(results, task))).filter(
+    ({ resource_type }) => resource_type !== "operation",
+  );
   const depfile = process.env.FRESHET_DEPFILE;
   if (depfile) reportUses(depfile, manifest, ran, task.args);
   if (depfile && profile) reportProfile(depfile, profile, copy !== undefined);

@@ -1,4 +1,5 @@
 // Finds the vars that affect the rows of a model's table.
+import { memoize } from "../../util/collections/memoize.js";
 import { dependencyFinder, type ProjectTree } from "../project/dependencies.js";
 import { ancestorsOf, isBuilt, isEphemeral, type Resource } from "../project/manifest.js";
 
@@ -21,15 +22,10 @@ export function tableKindOf({ config = {}, resource_type }: Resource): "stored" 
 export function varUseFinder(tree: ProjectTree, given: readonly string[]): (model: Resource) => string[] {
   // Hooks are left out: one that logs the partition affects no table.
   const dependenciesOf = dependencyFinder(tree, { hooks: false });
-  const own = new Map<Resource, readonly string[]>();
-  const usedBy = (resource: Resource): readonly string[] => {
-    const known = own.get(resource);
-    if (known) return known;
+  const usedBy = memoize((resource: Resource) => {
     const { vars } = dependenciesOf([resource]);
-    const names = given.filter((name) => vars.has(name) || vars.has(""));
-    own.set(resource, names);
-    return names;
-  };
+    return given.filter((name) => vars.has(name) || vars.has(""));
+  });
   const passesOn = (each: Resource): boolean =>
     isEphemeral(each) || (isBuilt(each) && tableKindOf(each) !== "cumulative");
   return (model) => {

@@ -1,8 +1,10 @@
 // Finds the position of each finding in a TOML file. The fast parser keeps no positions, so this parses the file again
 // with one that does. It is loaded only when there is something to report.
+
 import { type AST, parseTOML } from "toml-eslint-parser";
+import type { Finding, Path } from "../../core/graph/table.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
-import { type Diagnostic, type Finding, hintOf, type Path } from "../diagnostics.js";
+import { type Diagnostic, hintOf } from "../diagnostics.js";
 import { nodeHeaders, type SourceText } from "../source-text.js";
 
 type Range = readonly [number, number];
@@ -14,6 +16,15 @@ interface FieldRanges {
 
 /** The longest section that is parsed. A finding in a longer one is shown at the section's start. */
 const sectionLengthMax = 1_000_000;
+
+function parseParts(text: string): AST.TOMLTopLevelTable["body"] {
+  try {
+    return parseTOML(text, { tomlVersion: "1.1" }).body[0].body;
+  } catch {
+    // If the two parsers disagree, the messages still name their nodes and fields.
+    return [];
+  }
+}
 
 function rangesIn(text: string): Map<string, FieldRanges> {
   const ranges = new Map<string, FieldRanges>();
@@ -34,7 +45,7 @@ function rangesIn(text: string): Map<string, FieldRanges> {
       visitValue(path, key.range, value);
     }
   };
-  for (const part of parseTOML(text, { tomlVersion: "1.1" }).body[0].body) {
+  for (const part of parseParts(text)) {
     if (part.type === "TOMLKeyValue") {
       visitPairs([], [part]);
       continue;
@@ -80,7 +91,7 @@ function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Ran
   const rangesOf = (section: number): ReadonlyMap<string, FieldRanges> => {
     const { length } = textOf(section);
     if (length > sectionLengthMax) return new Map();
-    const ranges = parsed.get(section) ?? tryRangesIn(textOf(section));
+    const ranges = parsed.get(section) ?? rangesIn(textOf(section));
     parsed.set(section, ranges, length);
     parsed.trim();
     return ranges;
@@ -101,15 +112,6 @@ function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Ran
     const start = inNode ? (starts[index + 1] ?? 0) : 0;
     return [start, start + 1];
   };
-}
-
-function tryRangesIn(text: string): Map<string, FieldRanges> {
-  try {
-    return rangesIn(text);
-  } catch {
-    // If the two parsers disagree, the messages still name their nodes and fields.
-    return new Map();
-  }
 }
 
 export function locateFindings(

@@ -1,9 +1,11 @@
 // Parses a TOML graph file into a definition.
+
 import { parse, TomlError } from "smol-toml";
+import type { Finding } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { Definition } from "../definition.js";
-import { DefinitionError, type Diagnostic, type Finding, shownFindings } from "../diagnostics.js";
+import { DefinitionError, type Diagnostic, shownFindings } from "../diagnostics.js";
 import { decodeSource, nodeHeaders, type SourceText } from "../source-text.js";
 import { validateDocument } from "../validate/document.js";
 import { graphWarnings } from "../validate/graph.js";
@@ -13,7 +15,7 @@ function syntaxHint(line: string, problem: string): string | undefined {
   if (/[“”‘’]/.test(line)) return "these are typographic quotes; write \" or '";
   if (/[\u00a0\u2000-\u200b\u202f\ufeff]/.test(line)) return "the line holds an invisible character; type it again";
   if (line.startsWith("```")) return "this is a Markdown fence; remove it, and the one at the end";
-  if (/redefine/.test(problem)) return "a key or table may stand once; each node starts with [[node]]";
+  if (/redefine/.test(problem)) return "a key or table may appear only once; each node starts with [[node]]";
   if (/invalid date/.test(problem)) return "write a day that exists, as in 2026-01-31";
   if (/escape/.test(problem))
     return "between double quotes a backslash is written \\\\; single quotes keep it as it is";

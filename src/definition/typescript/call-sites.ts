@@ -1,7 +1,10 @@
 // Finds the position of a script's diagnostics. A stack gives the builder call, and a text search finds the option.
+
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
-import { type Diagnostic, type Finding, hintOf } from "../diagnostics.js";
+import type { Finding } from "../../core/graph/table.js";
+import { memoize } from "../../util/collections/memoize.js";
+import { type Diagnostic, hintOf } from "../diagnostics.js";
 import { decodeSource, SourceText } from "../source-text.js";
 
 export interface CallSite {
@@ -11,18 +14,12 @@ export interface CallSite {
 }
 
 export function callSitesIn(stack: string): CallSite[] {
-  return Array.from(
-    stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(?:file:\/\/)?(\/.*):(\d+):(\d+)\)?$/gm),
-    ([, path = "", line, column]) => ({
-      path,
-      line: Number(line),
-      column: Number(column),
-    }),
-  );
+  const frames = stack.matchAll(/^\s+at (?:.*? \()?(?:async )?(?:file:\/\/)?(\/.*):(\d+):(\d+)\)?$/gm);
+  return Array.from(frames, ([, path = "", line, column]) => ({ path, line: Number(line), column: Number(column) }));
 }
 
-function shownPath(path: string, from = process.cwd()): string {
-  const nearby = isAbsolute(path) ? relative(from, path) : path;
+function shownPath(path: string): string {
+  const nearby = isAbsolute(path) ? relative(".", path) : path;
   return nearby.startsWith("../../") ? path : nearby;
 }
 
@@ -35,8 +32,6 @@ function wordsOf({ path, message, within }: Finding): string[] {
 }
 
 export class ScriptLocator {
-  private readonly read = new Map<string, SourceText>();
-
   /** `file` is used for a diagnostic that has no call site. */
   constructor(private readonly file: string) {}
 
@@ -71,14 +66,11 @@ export class ScriptLocator {
       .sort((a, b) => a.file.localeCompare(b.file) || a.line - b.line || a.column - b.column);
   }
 
-  private sourceOf(path: string): SourceText {
-    let source = this.read.get(path);
+  private readonly sourceOf = memoize((path: string): SourceText => {
     try {
-      source ??= decodeSource(shownPath(path), readFileSync(path));
+      return decodeSource(shownPath(path), readFileSync(path));
     } catch {
-      source = new SourceText(shownPath(path), "");
+      return new SourceText(shownPath(path), "");
     }
-    this.read.set(path, source);
-    return source;
-  }
+  });
 }

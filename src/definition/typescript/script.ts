@@ -1,13 +1,18 @@
 // Validates a graph that a script built. It is converted to the shape of a TOML document, so one validator serves both.
 
 import { type Graph, hasParts } from "../../core/graph/graph.js";
+import { operatorNames } from "../../core/graph/operators.js";
+import { camelCase } from "../../core/graph/options.js";
+import { type Finding, isTable, type Path } from "../../core/graph/table.js";
 import { sha256 } from "../../core/runs/ids.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import type { Definition } from "../definition.js";
-import type { Finding, Path } from "../diagnostics.js";
 import { type ValidatedGraph, validateDocument } from "../validate/document.js";
-import { isTable } from "../validate/table.js";
+import { readHeader } from "../validate/graph.js";
+import { paramFields, readLoneNode } from "../validate/node.js";
+import { fieldsOf } from "../validate/survey.js";
 
 /** One call of `asset`, `assets`, `task` or `check`, with its unvalidated arguments. */
 export interface ScriptNode {
@@ -37,17 +42,16 @@ const manifestFormat = 1;
 /** The fields of a TOML node that a script gives through the call itself, and not as options. */
 const implied = ["name", "produces", "operator", "params"];
 
-const snakeCase = (key: string): string => key.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-const camelCase = (key: string): string => key.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase());
-
-const snakeCases = new Map<string, string>();
+const snakeCase = memoize((key: string) => key.replace(/(?<=[a-z])[A-Z]/g, (letter) => `_${letter.toLowerCase()}`));
+const isField = memoize((word: string) =>
+  [...fieldsOf(readHeader), ...fieldsOf(readLoneNode), ...paramFields()].includes(word),
+);
 
 function asToml(options: Readonly<Record<string, unknown>>): Record<string, unknown> {
   const table: Record<string, unknown> = {};
   for (const key of Object.keys(options)) {
     const value = options[key];
-    const name = snakeCases.get(key) ?? snakeCase(key);
-    snakeCases.set(key, name);
+    const name = snakeCase(key);
     // Assigning to `__proto__` would replace the table's prototype.
     table[name === "__proto__" ? "proto" : name] = Number.isInteger(value) ? BigInt(value as number) : value;
   }
@@ -62,7 +66,7 @@ function nodeTable(
   const table = asToml(isTable(options) ? options : {});
   const { timeout, isolate } = table;
   for (const key of implied.filter((each) => each in table && (kind !== "assets" || each !== "produces"))) {
-    report([key], `unknown key ${quote(key)}`, `the call says that: .${kind}(name, options, body)`);
+    report([key], `unknown key ${quote(key)}`, `the builder call already sets it: .${kind}(name, options, body)`);
     delete table[key];
   }
   if (kind === "assets" && !Array.isArray(table.produces)) {
@@ -92,11 +96,9 @@ function nodeTable(
     });
   }
   if (body !== "function") {
-    report(
-      [],
-      "its body must be a function or an operator",
-      "pass the function itself, or shell, subprocess, http, objectExists or stateKey",
-    );
+    const names = operatorNames.map(camelCase);
+    const hint = `pass the function itself, or ${names.slice(0, -1).join(", ")} or ${names.at(-1)}`;
+    report([], "its body must be a function or an operator", hint);
   }
   if ("cwd" in table) report(["cwd"], '"cwd" is for programs', "functions share a process, whose folder is the run's");
   table.operator = "function";
@@ -125,11 +127,11 @@ const rewrites: readonly [RegExp, string][] = [
 ];
 
 function inScriptTerms(text: string, isHint: boolean): string {
-  const keys = isHint
-    ? /\b(trigger_rule|retry_on|retry_delay|max_active_runs|fresh_within|keys_from|in_backfills|skip_on|warn_on|reads_env|ignore_env)\b/g
-    : /(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g;
+  const camel = isHint
+    ? text.replace(/\w+_\w+/g, (word) => (isField(word) ? camelCase(word) : word))
+    : text.replace(/(?<=(?:: |key |have )")[a-z]+(?:_[a-z]+)+(?=")/g, camelCase);
   const rules = isHint ? rewrites : rewrites.slice(0, -1);
-  const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), text.replace(keys, camelCase));
+  const spelled = rules.reduce((all, [shape, words]) => all.replace(shape, words), camel);
   return isHint ? spelled.replace(/^((?:add|write) \w+) = /, "$1: ") : spelled;
 }
 
@@ -181,9 +183,7 @@ export function validateScript(document: ScriptDocument): ValidatedGraph {
   return { graph: checked.graph, errors: [...own, ...errors] };
 }
 
-/**
- * Builds the stored form of a script's graph. `documentText` is the JSON of a valid document, and `graph` its graph.
- */
+/** Builds the stored form of a script's graph. `documentText` is the JSON of the valid `graph`. */
 export function scriptDefinition(
   documentText: string,
   graph: Graph,

@@ -1,40 +1,32 @@
 // Reads the `[defaults]` table, whose values apply to nodes that do not set their own.
-import { limits } from "../../core/limits.js";
-import type { Finding } from "../diagnostics.js";
-import { readVariableNames } from "./names.js";
-import { operatorNames, type ReadTemplate, readEnv } from "./params.js";
-import { isTable, Table } from "./table.js";
+import { declarationOf, operatorNames, readEnv, readProgramParams } from "../../core/graph/operators.js";
+import { readIgnoreEnv, readPool, readRetries } from "../../core/graph/options.js";
+import { type Finding, isTable, type ReadTemplate, Table } from "../../core/graph/table.js";
 
 type Values = Readonly<Record<string, unknown>>;
 
-/** The operators that take each default. Sensors take no `timeout`, since theirs limits waiting and not work. */
-const operatorsWith: Readonly<Record<string, readonly string[]>> = {
-  timeout: ["shell", "subprocess", "http", "function"],
-  stdout: ["shell", "subprocess"],
-};
-
 function withDefaults({ timeout, stdout, env, ...ofNodes }: Values, node: Values): Values {
   const merged = { ...ofNodes, ...node };
-  const operator = typeof merged.operator === "string" ? merged.operator.toLowerCase() : "";
+  const written = typeof merged.operator === "string" && merged.operator.toLowerCase();
+  const operator = written === "function" ? written : operatorNames.find((name) => name === written);
   const { params = {} } = node;
-  if (!isTable(params)) return merged;
-  const added: Record<string, unknown> = {};
-  for (const [key, value] of Object.entries({ timeout, stdout }))
-    if (value !== undefined && params[key] === undefined && operatorsWith[key]?.includes(operator)) added[key] = value;
+  if (!operator || !isTable(params)) return merged;
+  const { kind } = declarationOf(operator);
+  const filled = { ...params };
+  if (timeout !== undefined && params.timeout === undefined && kind !== "sensor") filled.timeout = timeout;
+  if (stdout !== undefined && params.stdout === undefined && kind === "program") filled.stdout = stdout;
   const { env: own = {} } = params;
-  if (isTable(env) && isTable(own) && operatorsWith.stdout?.includes(operator)) added.env = { ...env, ...own };
-  return { ...merged, params: { ...params, ...added } };
+  if (isTable(env) && isTable(own) && kind === "program") filled.env = { ...env, ...own };
+  return { ...merged, params: filled };
 }
 
 export function checkDefaults(table: Table, template: ReadTemplate): void {
-  table.keyword("operator", operatorNames);
-  table.string("pool");
-  table.integer("retries", 0, limits.retries);
-  table.keyword("retry_on", ["transient", "any"]);
-  table.duration("timeout");
-  table.keyword("stdout", ["output", "log"]);
+  table.keyword("operator", operatorNames, "The operator of nodes that name none.");
+  readPool(table);
+  readRetries(table);
+  readProgramParams(table);
   readEnv(table, template);
-  readVariableNames(table, "ignore_env");
+  readIgnoreEnv(table);
   table.finish();
 }
 

@@ -1,9 +1,10 @@
 // Validates a parsed document, and returns its graph along with every error found.
 
 import type { Graph } from "../../core/graph/graph.js";
+import type { Finding } from "../../core/graph/table.js";
+import { isTable, Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
-import type { Finding } from "../diagnostics.js";
 import { readAlert } from "./alert.js";
 import { readDefaults } from "./defaults.js";
 import { linkNodes } from "./edges.js";
@@ -11,7 +12,6 @@ import { type GraphHeader, readHeader } from "./graph.js";
 import { type NodeContext, readNode, templateReader, type UnlinkedNode } from "./node.js";
 import { nodeCountError } from "./node-count.js";
 import { checkTrigger, readSource, type UnlinkedSource } from "./source.js";
-import { isTable, Table } from "./table.js";
 import { readVars } from "./vars.js";
 
 export interface ValidatedGraph {
@@ -28,7 +28,7 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Unlinke
     top.mistyped(["node"], "a list of tables", tables, "start each node with [[node]], in double brackets");
     return [];
   }
-  if (tables.length === 0) top.report(["node"], "there are no nodes", { hint: () => "add a [[node]] table" });
+  if (tables.length === 0) top.report(["node"], "there are no nodes", "add a [[node]] table");
   const tooMany = nodeCountError(tables.length);
   if (tooMany) {
     top.report([], tooMany);
@@ -89,9 +89,11 @@ export function validateDocument(
   const drafts = readNodes(top, { header, vars, hasBounds, origin }, errors);
   const { keying } = header;
   if (keying && "from" in keying && drafts.some(({ node }) => node.assets.includes(keying.from)))
-    graphTable.report(["keys_from"], `${quote(keying.from)} is made by this graph, which needs its keys first`, {
-      hint: () => "make the list in a graph of its own",
-    });
+    graphTable.report(
+      ["keys_from"],
+      `${quote(keying.from)} is produced by this graph, which needs its keys first`,
+      "produce the list in a separate graph",
+    );
   const sourceDrafts = readSources(top, header, drafts, errors);
   const sources = sourceDrafts.map(({ source }) => source);
   checkTrigger(graphTable, header, sources);
@@ -101,7 +103,10 @@ export function validateDocument(
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges || !linkNodes(drafts, sourceDrafts, origin === "script", limits.edges - edges))
-    top.report([], `it has more edges than the limit of ${limits.edges}; let many nodes meet in one between`);
+    top.report(
+      [],
+      `it has more edges than the limit of ${limits.edges}; put one node between two large groups of nodes`,
+    );
 
   const nodes = drafts.map(({ node }) => node);
   return {

@@ -1,9 +1,10 @@
 // Connects nodes by their edges, and runs the checks that involve more than one node.
 
-import { type AssetSource, hasParts, type Node, reachable } from "../../core/graph/graph.js";
+import { type AssetSource, hasParts, type Node } from "../../core/graph/graph.js";
+import type { Path } from "../../core/graph/table.js";
 import { type Reference, referencesOf } from "../../core/templates/parse.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { didYouMean, quote } from "../../util/text.js";
-import type { Path } from "../diagnostics.js";
 import type { UnlinkedNode } from "./node.js";
 import type { UnlinkedSource } from "./source.js";
 
@@ -40,9 +41,11 @@ function indexNames(drafts: readonly UnlinkedNode[], sourceDrafts: readonly Unli
         : nodes.has(name) && "a node";
     if (!earlierOwner) sources.set(name, source);
     else
-      table.report([table.has("name") ? "name" : "asset"], `${earlierOwner} is named ${quote(name)} too`, {
-        hint: () => 'give the source another "name", such as "previous"',
-      });
+      table.report(
+        [table.has("name") ? "name" : "asset"],
+        `${earlierOwner} is named ${quote(name)} too`,
+        'give the source another "name", such as "previous"',
+      );
   }
   return { nodes, assets, sources };
 }
@@ -55,7 +58,7 @@ function assetHint(asset: string, { nodes, assets, sources }: Names): string {
   if (namesake) return 'that is a task node; give it "produces" to make it an asset';
   return (
     didYouMean(asset, [...assets.keys(), ...sources.keys()]) ??
-    `add a node with produces = ${quote(asset)}, or a [[source]] if another graph makes it`
+    `add a node with produces = ${quote(asset)}, or a [[source]] if another graph produces it`
   );
 }
 
@@ -90,15 +93,14 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
       names.sources.has(asset)
         ? "that is a source; check it in its own graph"
         : assetHint(asset, names).replace(/, or a .*/, "");
-    table.report(["checks"], `no node produces ${quote(asset)}`, { hint });
+    table.report(["checks"], `no node produces ${quote(asset)}`, hint);
   }
   for (let position = 0; position < consumes.length; position++) {
     const asset = consumes[position];
     if (asset === undefined || takesSource(asset)) continue;
     const producer = names.assets.get(asset);
     if (producer) takes(asset, producer.node);
-    else
-      table.report(["consumes", position], `no node produces ${quote(asset)}`, { hint: () => assetHint(asset, names) });
+    else table.report(["consumes", position], `no node produces ${quote(asset)}`, () => assetHint(asset, names));
   }
   for (let position = 0; position <= after.length; position++) {
     const name = position < after.length ? after[position] : mapped;
@@ -109,9 +111,9 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
     // In a script, `after` and `each` may also name one asset of a node that has several.
     else if (isScript && producer && hasParts(producer)) takes(name, producer);
     else
-      table.report(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, {
-        hint: () => nodeHint(name, names),
-      });
+      table.report(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, () =>
+        nodeHint(name, names),
+      );
   }
   if (parts) node.parts = [...parts];
   for (const upstream of upstreams) {
@@ -148,10 +150,9 @@ function linkBlocks({ node, table }: UnlinkedNode, names: Names): void {
   for (const [position, written] of node.blocks.entries()) {
     const name = written.replace(/^!/, "");
     const waiter = names.nodes.get(name)?.node;
-    if (!waiter)
-      table.report(["blocks", position], `there is no node ${quote(name)}`, { hint: () => nodeHint(name, names) });
+    if (!waiter) table.report(["blocks", position], `there is no node ${quote(name)}`, () => nodeHint(name, names));
     else if (waiter.rule !== "all_succeeded")
-      table.report(["blocks", position], `${quote(name)} is a handler`, { hint: () => 'give it an "after" instead' });
+      table.report(["blocks", position], `${quote(name)} is a handler`, 'give it an "after" instead');
     else if (name === written && !waiting.has(waiter)) {
       waiting.add(waiter);
       addWait(waiter, node);
@@ -213,10 +214,12 @@ function checkMentions({ node, mentions, mapped }: UnlinkedNode, names: Names): 
       if (node.assets.length === 0) return `add ${quote(name)} to "after"`;
       return other.assets[0] === undefined ? assetHint(name, names) : `add ${quote(other.assets[0])} to "consumes"`;
     };
-    table.report(at, `${quote(reference.text)} names ${quote(name)}, which is not a direct upstream`, {
-      within: reference.written,
+    table.report(
+      at,
+      `${quote(reference.text)} names ${quote(name)}, which is not a direct upstream`,
       hint,
-    });
+      reference.written,
+    );
   }
 }
 
@@ -264,9 +267,7 @@ function reportCycle(cycle: readonly Node[], drafts: readonly UnlinkedNode[]): v
   draft.table.report(
     at.includes(-1) ? [] : at,
     `it is in a cycle: ${[...cycle, first].map((node) => node.name).join(" -> ")}`,
-    {
-      hint: () => "remove one of these edges",
-    },
+    "remove one of these edges",
   );
 }
 

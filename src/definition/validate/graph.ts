@@ -1,6 +1,8 @@
 // Reads the `[graph]` table.
 
-import type { Graph } from "../../core/graph/graph.js";
+import type { Graph, Keying } from "../../core/graph/graph.js";
+import { readGraphOptions } from "../../core/graph/options.js";
+import type { Finding, Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import {
   boundsOf,
@@ -12,6 +14,7 @@ import {
   partitionAt,
   partitionKinds,
 } from "../../core/partitions/partition.js";
+import { partitionKeyHint, partitionKeyPattern } from "../../core/partitions/partition-keys.js";
 import { coverageOf, mostTicks } from "../../core/schedules/coverage.js";
 import { type Cron, CronError, parseCron } from "../../core/schedules/cron.js";
 import { cronAmbiguity } from "../../core/schedules/cron-ambiguity.js";
@@ -19,60 +22,60 @@ import { UsageError } from "../../util/errors.js";
 import { didYouMean, quote } from "../../util/text.js";
 import { parseInstant } from "../../util/time/parse-instant.js";
 import { isZone } from "../../util/time/zones.js";
-import type { Finding } from "../diagnostics.js";
-import { noLabels, readLabels } from "./labels.js";
-import { readName } from "./names.js";
-import { readKeying } from "./partition-keys.js";
-import type { Table } from "./table.js";
+import { readLabels, readName } from "./names.js";
 
 export type GraphHeader = Omit<Graph, "alerts" | "nodes" | "byName" | "sources" | "vars">;
 
 function readZone(table: Table): string {
-  const zone = table.string("timezone") ?? "UTC";
+  const zone = table.string("timezone", 'The IANA time zone of the schedule and partitions. Default: "UTC".') ?? "UTC";
   if (isZone(zone)) return zone;
   const zones = (): string[] => Intl.supportedValuesOf("timeZone");
   const byCity = (): string | undefined =>
     zones().find((name) => name.toLowerCase().endsWith(`/${zone.toLowerCase().replaceAll(" ", "_")}`));
-  table.report(["timezone"], `"timezone" ${quote(zone)} is not a time zone`, {
-    hint: () => didYouMean(byCity() ?? zone, zones()) ?? 'write an IANA name, such as "Europe/Berlin"',
-  });
+  table.report(
+    ["timezone"],
+    `"timezone" ${quote(zone)} is not a time zone`,
+    () => didYouMean(byCity() ?? zone, zones()) ?? 'write an IANA name, such as "Europe/Berlin"',
+  );
   return "UTC";
 }
 
 function readCron(table: Table): Cron | undefined {
-  const text = table.string("schedule");
+  const text = table.string("schedule", 'A cron expression, such as "30 2 * * *".');
   try {
     return text === undefined ? undefined : parseCron(text);
   } catch (error) {
     if (!(error instanceof CronError)) throw error;
-    return table.report(["schedule"], `"schedule" is not cron: ${error.message}`, {
-      hint: () => '"30 2 * * *" is every day at 02:30',
-    });
+    return table.report(["schedule"], `"schedule" is not cron: ${error.message}`, '"30 2 * * *" is every day at 02:30');
   }
 }
 
 function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): void {
   if (kind === "minutely") return;
   if (kind === "none") {
-    table.report(["schedule"], 'a "schedule" needs a time partition', {
-      hint: () => 'add partition = "daily", or current = true to make it anew at each firing',
-    });
+    table.report(
+      ["schedule"],
+      'a "schedule" needs a time partition',
+      'add partition = "daily", or current = true to rerun the graph at each tick',
+    );
     return;
   }
   const most = mostTicks(cron, kind);
   if (most > 1) {
-    table.report(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, {
-      hint: () => "a partition is made once: fire less often, choose a finer partition, or add current = true",
-    });
+    table.report(
+      ["schedule"],
+      `"schedule" fires up to ${most} times in one ${kind} partition`,
+      "each partition runs once, so fire less often, choose a finer partition, or add current = true",
+    );
   }
 }
 
 function readStart(table: Table, partitioning: Partitioning | undefined): string | undefined {
-  const value = table.raw("start");
+  const value = table.raw("start", "The first partition, or a date within it.");
   if (value === undefined || !partitioning) return undefined;
   const { kind } = partitioning;
   if (kind === "none") {
-    return table.report(["start"], '"start" needs a time partition', { hint: () => 'add partition = "daily"' });
+    return table.report(["start"], '"start" needs a time partition', 'add partition = "daily"');
   }
   // The value may be a TOML date, or a number if the partition's name is all digits.
   const text = value instanceof Date ? value.toISOString() : typeof value === "object" ? "" : String(value);
@@ -86,49 +89,47 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
       const key = partitionAt(instant, kind, partitioning.timezone);
       if (boundsOf(key, partitioning)?.start_ms === instant) return key;
       // Rounding down would silently turn midnight in another time zone into the day before.
-      return table.report(["start"], `"start" must be when a partition begins, and lies within ${key}`, {
-        hint: () => hint,
-      });
+      return table.report(["start"], `"start" must be when a partition begins, and lies within ${key}`, hint);
     }
     if (!(value instanceof Date)) return table.mistyped(["start"], "a date or a partition", value, hint);
-    return table.report(["start"], `"start" must name a day from 1970 on, and is ${text}`, { hint: () => hint });
+    return table.report(["start"], `"start" must name a day from 1970 on, and is ${text}`, hint);
   }
 }
 
-function readFiles(table: Table): string[] {
-  const patterns = table.strings("files") ?? [];
-  if (patterns.length > 0 && patterns.every((pattern) => pattern?.startsWith("!"))) {
-    table.report(["files"], '"files" only leaves files out', {
-      hint: () => 'name some to ship first, as in "tasks/**"',
-    });
+function readKeying(table: Table): Keying | undefined {
+  const listed = table.strings("keys", "Partition keys, such as customers. Each gets its own run.");
+  const from = readName(table, "keys_from", "The asset whose newest output lists the partition keys.");
+  if (listed && from !== undefined) table.refuse(["keys_from"], 'it has both "keys" and "keys_from"', "keep one");
+  if (!listed) return from === undefined ? undefined : { from };
+  if (listed.length === 0) table.report(["keys"], '"keys" is empty', 'name some, as in ["acme", "north-wind"]');
+  if (listed.length > limits.keys)
+    table.report(["keys"], `it has ${listed.length} keys, past the limit of ${limits.keys}`);
+  const keys = new Set<string>();
+  for (const [position, key] of listed.entries()) {
+    if (key === undefined) continue;
+    if (!partitionKeyPattern.test(key))
+      table.report(["keys", position], `${quote(key)} is not a key`, partitionKeyHint);
+    else if (keys.has(key)) table.report(["keys", position], `the key ${quote(key)} is listed twice`);
+    keys.add(key);
   }
-  return patterns.flatMap((pattern, position) => {
-    if (pattern === undefined) return [];
-    if (!/^!?(\/|~|$)|(^!?|[/{,])\.\.([/},]|$)/.test(pattern)) return pattern;
-    table.report(["files", position], `"files" ${quote(pattern)} is not within the graph's folder`, {
-      hint: () => 'a pattern starts from there, as in "tasks/**"; move or link other files into it',
-    });
-    return [];
-  });
+  return { listed: [...keys].sort() };
 }
 
-/** Warns if a schedule skips partitions. This is apart from validation, since it scans years of days. */
-function scheduleWarnings({ schedule, partitioning: { kind } }: GraphHeader): Finding[] {
-  if (!schedule || kind === "none" || kind === "minutely") return [];
+/**
+ * Returns what is doubtful about a schedule. An ambiguous one is no error, since a graph that was published with one must
+ * still load. The coverage is not part of validation, since it scans years of days.
+ */
+function scheduleProblem({ schedule, partitioning: { kind } }: Graph): { problem: string; hint: string } | undefined {
+  const ambiguity = schedule && cronAmbiguity(schedule);
+  if (ambiguity || !schedule || kind === "none" || kind === "minutely") return ambiguity;
   const coverage = coverageOf(schedule, kind);
-  if (coverage === "all") return [];
-  const [problem, hint] =
-    coverage === "some"
-      ? [`does not fire in every ${kind} partition`, "the partitions in between are made only by hand"]
-      : ["never fires", "no such day exists"];
-  return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${problem}`, hint: () => hint }];
-}
-
-/** Warns of an ambiguous schedule. It is no error, since a graph that was published with one must still load. */
-function ambiguousSchedule({ schedule }: GraphHeader): Finding[] {
-  const found = schedule && cronAmbiguity(schedule);
-  if (!found) return [];
-  return [{ path: ["graph", "schedule"], message: `[graph]: "schedule" ${found.problem}`, hint: () => found.hint }];
+  if (coverage === "all") return undefined;
+  return coverage === "some"
+    ? {
+        problem: `does not fire in every ${kind} partition`,
+        hint: "the partitions in between run only if you start them",
+      }
+    : { problem: "never fires", hint: "no such day exists" };
 }
 
 export function graphWarnings(graph: Graph): Finding[] {
@@ -139,46 +140,43 @@ export function graphWarnings(graph: Graph): Finding[] {
     const hint = (): string => `name ${quote(source.name)} in "consumes", or remove it`;
     return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
   });
-  const ambiguous = ambiguousSchedule(graph);
-  return [...(ambiguous.length > 0 ? ambiguous : scheduleWarnings(graph)), ...idle];
+  const found = scheduleProblem(graph);
+  if (!found) return idle;
+  const message = `[graph]: "schedule" ${found.problem}`;
+  return [{ path: ["graph", "schedule"], message, hint: () => found.hint }, ...idle];
 }
 
 /** Reads the `[graph]` table. `kindIsKnown` is false if its `partition` is invalid. */
 export function readHeader(table: Table): { header: GraphHeader; kindIsKnown: boolean } {
-  const name = readName(table.require("name", 'add name = "my_graph"'), "name") ?? "";
-  const kind = table.keyword("partition", partitionKinds);
+  const name =
+    readName(table.require("name", 'add name = "my_graph"'), "name", "Lower-case letters, digits and _.") ?? "";
+  const kind = table.keyword("partition", partitionKinds, 'The span of time that one run processes. Default: "none".');
   const kindIsKnown = kind !== undefined || !table.has("partition");
   const schedule = readCron(table);
-  const [isCurrent, lookback] = [table.boolean("current") ?? false, table.integer("lookback", 0, limits.lookback) ?? 0];
+  const isCurrent = table.boolean("current", "Each tick reruns the partition that is still open.") ?? false;
+  const lookback = table.integer("lookback", 0, limits.lookback, "How many earlier partitions a tick reruns.") ?? 0;
   const rerunOption = isCurrent ? "current" : lookback > 0 && "lookback";
   if (rerunOption && !table.has("schedule"))
-    table.report([rerunOption], `${quote(rerunOption)} says what a firing makes, and there is no "schedule"`, {
-      onKey: true,
-      hint: () => `add schedule = "${!kind || kind === "none" || kind === "minutely" ? "*/10 * * * *" : `@${kind}`}"`,
-    });
+    table.refuse(
+      [rerunOption],
+      `${quote(rerunOption)} applies to scheduled runs, but there is no "schedule"`,
+      `add schedule = "${!kind || kind === "none" || kind === "minutely" ? "*/10 * * * *" : `@${kind}`}"`,
+    );
   if (lookback > 0 && kindIsKnown && (kind ?? "none") === "none")
-    table.report(["lookback"], '"lookback" needs a time partition', {
-      onKey: true,
-      hint: () => 'add partition = "daily"',
-    });
+    table.refuse(["lookback"], '"lookback" needs a time partition', 'add partition = "daily"');
   if (schedule && kindIsKnown && !isCurrent) checkSchedule(table, schedule, kind ?? "none");
   const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
   const header = {
     name,
-    description: table.string("description"),
-    labels: readLabels(table, noLabels),
+    description: table.string("description", "Any text."),
+    labels: readLabels(table),
     keying: readKeying(table),
     partitioning,
     schedule,
     isCurrent,
     lookback,
     start: readStart(table, kindIsKnown ? partitioning : undefined),
-    maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns),
-    files: readFiles(table),
-    trigger: table.keyword("trigger", ["sources"]),
-    refresh: table.boolean("refresh") ?? false,
-    catchupMs: table.duration("catchup")?.ms,
-    secrets: table.strings("secrets")?.filter((variable) => variable !== undefined) ?? [],
+    ...readGraphOptions(table),
   };
   table.finish((key) => (key === "vars" || key === "defaults" ? `write a [${key}] table of its own` : undefined));
   return { header, kindIsKnown };

@@ -1,17 +1,17 @@
 // Reads one `[[node]]` table. `linkNodes` does the checks that involve other nodes.
 
-import { type AssetSource, type Check, type Node, triggerRules } from "../../core/graph/graph.js";
-import type { Params } from "../../core/graph/operators.js";
+import type { AssetSource, Check, Node } from "../../core/graph/graph.js";
+import { declarationOf, operatorNames, type Params, readParams } from "../../core/graph/operators.js";
+import { readRunOptions, readTaskOptions } from "../../core/graph/options.js";
+import { type Path, type ReadTemplate, Table } from "../../core/graph/table.js";
 import type { Vars } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
 import { parseTemplate, type Reference, referencesOf, type Template } from "../../core/templates/parse.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { didYouMean, quote } from "../../util/text.js";
-import type { Path } from "../diagnostics.js";
-import type { GraphHeader } from "./graph.js";
-import { readLabels } from "./labels.js";
-import { readName, readNames, readVariableNames } from "./names.js";
-import { operatorNames, optionalText, paramKeys, type ReadTemplate, readParams } from "./params.js";
-import type { Table } from "./table.js";
+import { type GraphHeader, readHeader } from "./graph.js";
+import { readLabels, readName, readNames } from "./names.js";
+import { fieldsOf } from "./survey.js";
 
 /** A template's reference to an upstream, with its position. */
 export interface UpstreamMention {
@@ -48,11 +48,6 @@ export interface NodeContext {
   readonly origin: "toml" | "script";
 }
 
-const nodeKeys =
-  "produces consumes after trigger_rule operator pool priority retries retry_on retry_delay each cwd reads writes reads_env ignore_env cutoff fresh_within checks severity warn_on blocks once in_backfills rearm skip_on owner tags".split(
-    " ",
-  );
-
 const operatorHint = `add operator = "shell"; the operators are ${operatorNames.join(", ")}`;
 const eachHint = `write the array as text: each = '[1, 2]'`;
 const scriptOperators = [...operatorNames, "function" as const];
@@ -64,13 +59,11 @@ export function templateReader(
   { header, vars, hasBounds }: NodeContext,
 ): ReadTemplate {
   return (table, at, text) => {
-    const template = parseTemplate(text, ({ written, problem, hint }) =>
-      table.report(at, problem, { within: written, hint: () => hint }),
-    );
+    const template = parseTemplate(text, ({ written, problem, hint }) => table.report(at, problem, hint, written));
     for (const reference of referencesOf(template)) {
       const { source, written: within } = reference;
       const refuse = (problem: string, hint: string): void =>
-        table.report(at, `${quote(reference.text)} ${problem}`, { within, hint: () => hint });
+        table.report(at, `${quote(reference.text)} ${problem}`, hint, within);
       if (source.kind === "upstream") mentions.push({ node: source.node, reference, table, at });
       else if (source.kind === "item" && !hasItem) {
         refuse("has no value here", 'only the "params" and "cwd" of a node with "each" have an item');
@@ -95,17 +88,17 @@ function checkKind(
   isScript: boolean,
 ): void {
   const refuse = (key: string, kind: string, hint: string): void =>
-    table.report([key], `${kind} cannot have ${quote(key)}`, { onKey: true, hint: () => hint });
+    table.refuse([key], `${kind} cannot have ${quote(key)}`, hint);
   if (!table.has("produces")) {
-    if (table.has("fresh_within")) refuse("fresh_within", "a task node", "it says how often an asset is to be made");
+    if (table.has("fresh_within")) refuse("fresh_within", "a task node", "it limits the age of an asset's data");
     if (consumes.length > 0 && !isScript && !table.has("checks"))
       refuse("consumes", "a task node", 'add "produces", or name the nodes in "after"');
     return;
   }
-  if (table.has("checks")) refuse("checks", "an asset node", 'a check makes no asset; remove "produces"');
-  if (after.length > 0 && !isScript)
-    refuse("after", "an asset node", 'name the assets that it is made from in "consumes"');
-  if (table.has("trigger_rule")) refuse("trigger_rule", "an asset node", "it runs when all that it consumes is made");
+  if (table.has("checks")) refuse("checks", "an asset node", 'a check produces no asset; remove "produces"');
+  if (after.length > 0 && !isScript) refuse("after", "an asset node", 'name the assets that it reads in "consumes"');
+  if (table.has("trigger_rule"))
+    refuse("trigger_rule", "an asset node", "it runs when all of its inputs have succeeded");
 }
 
 function checkLengths(table: Table, graphName: string, name: string, assets: readonly string[]): void {
@@ -121,17 +114,19 @@ function checkLengths(table: Table, graphName: string, name: string, assets: rea
 const none = [] as const;
 
 function readCheck(table: Table): Check | undefined {
-  const asset = table.string("checks", 'name one asset, as in checks = "orders"');
-  const severity = table.keyword("severity", ["error", "warn"]);
-  const refuse = (key: string, message: string, hint: string): void =>
-    table.report([key], message, { onKey: true, hint: () => hint });
-  if (severity && !table.has("checks")) refuse("severity", '"severity" is for checks', 'add checks = "ASSET"');
-  const warnOn = table.integer("warn_on", 1, 255);
+  const asset = table.string("checks", "The asset that this node checks.", 'name one asset, as in checks = "orders"');
+  const severity = table.keyword("severity", ["error", "warn"], 'A "warn" check blocks nothing. Default: "error".');
+  if (severity && !table.has("checks")) table.refuse(["severity"], '"severity" is for checks', 'add checks = "ASSET"');
+  const warnOn = table.integer("warn_on", 1, 255, 'The only exit status that a "warn" check treats as a warning.');
   if (warnOn !== undefined && severity !== "warn")
-    refuse("warn_on", '"warn_on" is for "warn" checks', 'add severity = "warn"');
+    table.refuse(["warn_on"], '"warn_on" is for "warn" checks', 'add severity = "warn"');
   if (asset === undefined) return undefined;
   if (table.has("trigger_rule"))
-    refuse("trigger_rule", 'a check cannot have "trigger_rule"', "it runs when its asset is made");
+    table.refuse(
+      ["trigger_rule"],
+      'a check cannot have "trigger_rule"',
+      "it runs when its asset has been materialized",
+    );
   return { asset, severity: severity ?? "error", warnOn };
 }
 
@@ -139,14 +134,14 @@ function readCheck(table: Table): Check | undefined {
  * Reads `reads` or `writes`. Their templates are limited, since `plan` must resolve `reads` without running anything,
  * and `writes` without asking each member.
  */
-function readPaths(table: Table, key: "reads" | "writes", template: ReadTemplate): readonly Template[] {
-  const paths = table.strings(key);
+function readPaths(table: Table, key: "reads" | "writes", about: string, template: ReadTemplate): readonly Template[] {
+  const paths = table.strings(key, about);
   if (!paths) return none;
   if (paths.length > limits.paths)
     table.report([key], `${quote(key)} has more than ${limits.paths} items; name folders or patterns`);
   return paths.map((path = "-", position) => {
     const refuse = (problem: string, hint: string, within?: string): void =>
-      table.report([key, position], problem, { within, hint: () => hint });
+      table.report([key, position], problem, hint, within);
     if (/^$|^!|\0/.test(path))
       refuse(`${quote(path)} is not a path`, 'name a file, a folder or a pattern such as "sql/*.sql"');
     const parsed = template(table, [key, position], path);
@@ -161,19 +156,20 @@ function readPaths(table: Table, key: "reads" | "writes", template: ReadTemplate
   });
 }
 
+function readBlocks(table: Table): readonly string[] {
+  const about = 'Nodes that wait for this one without consuming it. "!NAME" exempts a consumer from a check.';
+  return table.strings("blocks", about)?.map((name) => name ?? "") ?? none;
+}
+
 function readSchema(table: Table): boolean {
   const isSchema = table.raw("schema");
   if (isSchema === false) {
-    table.report(["schema"], '"schema" is not a Standard Schema', {
-      hint: () => "give one of Zod, Valibot or ArkType",
-    });
+    table.report(["schema"], '"schema" is not a Standard Schema', "give one of Zod, Valibot or ArkType");
   }
   return isSchema === true;
 }
 
-/**
- * Returns a template for a node's output. It renders as JSON, so that a string such as "[1]" is not read as an array.
- */
+/** Returns a template for a node's output. It renders as JSON, so that the string "[1]" is not read as an array. */
 function outputOf(node: string | undefined): Template | undefined {
   if (node === undefined) return undefined;
   const text = `upstream.${node}`;
@@ -181,80 +177,100 @@ function outputOf(node: string | undefined): Template | undefined {
 }
 
 function readAssets(table: Table): Pick<Node, "asset" | "assets"> {
+  const about = "The asset that the node materializes, or a list of assets.";
   const given = table.raw("produces");
   if (!Array.isArray(given)) {
-    const asset = readName(table, "produces");
+    const asset = readName(table, "produces", about);
     return { asset, assets: asset === undefined ? none : [asset] };
   }
-  const listed = readNames(table, "produces");
+  const listed = readNames(table, "produces", about);
   const assets = [...new Set(listed)];
   const twice = listed.find((name, position) => name !== assets[position]);
   if (twice !== undefined) table.report(["produces"], `the asset ${quote(twice)} is listed twice`);
-  if (given.length === 0)
-    table.report(["produces"], '"produces" is empty', { hint: () => "name the assets that it makes" });
+  if (given.length === 0) table.report(["produces"], '"produces" is empty', "name the assets that it produces");
   if (table.has("each"))
-    table.report(["each"], 'a node with a list in "produces" cannot have "each"', {
-      onKey: true,
-      hint: () => "map one node, and split its output in the next",
-    });
+    table.refuse(
+      ["each"],
+      'a node with a list in "produces" cannot have "each"',
+      "map one node, and split its output in the next",
+    );
   return { asset: undefined, assets };
 }
 
 function withSkipStatus(table: Table, params: Params<Template> | undefined): Params<Template> | undefined {
-  const skipOn = table.integer("skip_on", 1, 255);
+  const skipOn = table.integer("skip_on", 1, 255, "The exit status that marks a program's task as skipped.");
   if (skipOn === undefined || !params) return params;
-  if (params.operator === "shell" || params.operator === "subprocess") return { ...params, skipOn };
+  if (declarationOf(params.operator).kind === "program") return Object.assign(params, { skipOn });
   const hint =
     params.operator === "function"
       ? "a function calls skip(reason), from its context"
       : "only shell and subprocess have an exit status";
-  table.report(["skip_on"], '"skip_on" is for programs', { onKey: true, hint: () => hint });
+  table.refuse(["skip_on"], '"skip_on" is for programs', hint);
   return params;
 }
 
-function checkRearm(table: Table, { rearms, rule, once }: Node): void {
-  const refuse = (message: string, hint: string): void =>
-    table.report(["rearm"], message, { onKey: true, hint: () => hint });
+/** Checks the options that depend on each other. */
+function checkCombinations(table: Table, { writes, cwd, rearms, rule, once, blocks, assets, check }: Node): void {
+  if (writes.length > 0 && cwd && referencesOf(cwd).some(({ source }) => source.kind === "item"))
+    table.report(
+      ["writes"],
+      '"writes" starts from "cwd", which differs for each item',
+      "let the command change its folder",
+    );
   if (rearms && rule === "all_succeeded")
-    refuse('"rearm" is for handlers', 'add trigger_rule = "one_failed" or "all_done"');
-  else if (rearms && once) refuse('it has both "rearm" and "once"', "keep one");
+    table.refuse(["rearm"], '"rearm" is for handlers', 'add trigger_rule = "one_failed" or "all_done"');
+  else if (rearms && once) table.refuse(["rearm"], 'it has both "rearm" and "once"', "keep one");
+  if (blocks.length === 0) return;
+  if (assets.length > 0)
+    table.refuse(["blocks"], 'an asset node cannot have "blocks"', 'name its asset in the others\' "consumes"');
+  else if (check?.severity === "warn" && check.warnOn === undefined)
+    table.refuse(["blocks"], 'a "warn" check blocks nothing', 'remove "blocks" or "severity", or add "warn_on"');
 }
 
-function checkBlocks(table: Table, { blocks, assets, check }: Node): void {
-  if (blocks.length === 0) return;
-  const refuse = (message: string, hint: string): void =>
-    table.report(["blocks"], message, { onKey: true, hint: () => hint });
-  if (assets.length > 0) refuse('an asset node cannot have "blocks"', 'name its asset in the others\' "consumes"');
-  else if (check?.severity === "warn" && check.warnOn === undefined)
-    refuse('a "warn" check blocks nothing', 'remove "blocks" or "severity", or add "warn_on"');
+/** Reads a node without a graph, to survey its fields. */
+export function readLoneNode(table: Table): void {
+  const { header } = readHeader(new Table({}, [], "", []));
+  readNode(table, 0, { header, vars: undefined, hasBounds: true, origin: "toml" });
 }
+
+export const paramFields = (): string[] =>
+  operatorNames.flatMap((operator) => fieldsOf((table) => readParams(operator, table, () => [])));
+
+// These run only for an unknown field, which may just be in the wrong table.
+const isParam = memoize((key: string) => paramFields().includes(key));
+const isNodeOption = memoize(
+  (key: string) => !/^(name|description|params)$/.test(key) && fieldsOf(readLoneNode).includes(key),
+);
 
 export function readNode(table: Table, index: number, context: NodeContext): UnlinkedNode {
   const isScript = context.origin === "script";
-  const name = readName(table.require("name", 'add name = "load"'), "name");
+  const name = readName(table.require("name", 'add name = "load"'), "name", "Lower-case letters, digits and _.");
   const { asset, assets } = readAssets(table);
   checkLengths(table, context.header.name, name ?? "", assets);
-  const edges = { consumes: table.strings("consumes") ?? [], after: table.strings("after") ?? [] };
-  checkKind(table, edges, isScript);
+  const consumes = table.strings("consumes", "The assets and sources that the node reads.") ?? [];
+  const after = table.strings("after", "The nodes and sources that a task node waits for.") ?? [];
+  checkKind(table, { consumes, after }, isScript);
 
   const mentions: UpstreamMention[] = [];
   const template = templateReader(mentions, table.has("each"), context);
-  const mapped = isScript ? table.string("each", "name an upstream whose output is an array") : undefined;
+  const about = "A template that gives a JSON array. The node runs one task for each item.";
+  const mapped = isScript ? table.string("each", about, "name an upstream whose output is an array") : undefined;
   const each = isScript
     ? outputOf(mapped)
-    : optionalText(table, "each", templateReader(mentions, false, context), eachHint);
+    : table.template("each", about, templateReader(mentions, false, context), eachHint);
 
   table.require("operator", operatorHint);
-  const operator = table.keyword("operator", isScript ? scriptOperators : operatorNames);
-  const paramsTable = table.table("params");
+  const names = isScript ? scriptOperators : operatorNames;
+  const operator = table.keyword("operator", names, "What the node does. Required, unless [defaults] has one.");
+  const paramsTable = table.table("params", "The operator's parameters.");
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
-  if (params) paramsTable.finish((key) => (nodeKeys.includes(key) ? "move it above [node.params]" : undefined));
+  if (params) paramsTable.finish((key) => (isNodeOption(key) ? "move it above [node.params]" : undefined));
 
   const inputs: Node[] = [];
-  const node = {
+  const shape = {
     index,
     name: name ?? "",
-    description: table.string("description"),
+    description: table.string("description", "Any text."),
     labels: readLabels(table, context.header.labels),
     asset,
     assets,
@@ -265,37 +281,21 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
     sources: none,
     check: readCheck(table),
     checks: none,
-    blocks: table.strings("blocks")?.map((name) => name ?? "") ?? none,
-    reads: readPaths(table, "reads", template),
-    writes: readPaths(table, "writes", template),
-    readsEnv: readVariableNames(table, "reads_env"),
-    ignoreEnv: readVariableNames(table, "ignore_env"),
-    cutoff: table.boolean("cutoff") ?? false,
-    freshWithinMs: table.duration("fresh_within")?.ms,
-    rule: table.keyword("trigger_rule", triggerRules) ?? "all_succeeded",
-    once: table.boolean("once") ?? false,
-    inBackfills: table.boolean("in_backfills") ?? true,
-    rearms: table.boolean("rearm") ?? false,
+    blocks: readBlocks(table),
+    reads: readPaths(table, "reads", "More files whose changes make the node stale, from graph.dir.", template),
+    writes: readPaths(table, "writes", "Files that the node writes, from cwd. A change makes it stale.", template),
+  };
+  const runOptions = readRunOptions(table);
+  const body = {
     // A placeholder for invalid parameters. A graph with errors is never used.
     params: withSkipStatus(table, params) ?? { operator: "subprocess", argv: [] },
     each,
     hasSchema: isScript && readSchema(table),
-    cwd: optionalText(table, "cwd", template),
-    pool: table.string("pool") ?? "default",
-    priority: table.integer("priority", -limits.priority, limits.priority) ?? 0,
-    retry: {
-      retries: table.integer("retries", 0, limits.retries) ?? 0,
-      on: table.keyword("retry_on", ["transient", "any"]) ?? "transient",
-      firstDelayMs: table.duration("retry_delay")?.ms ?? 1000,
-    },
-  } satisfies Node;
-  if (node.writes.length > 0 && node.cwd && referencesOf(node.cwd).some(({ source }) => source.kind === "item")) {
-    table.report(["writes"], '"writes" starts from "cwd", which differs for each item', {
-      hint: () => "let the command change its folder",
-    });
-  }
-  checkRearm(table, node);
-  checkBlocks(table, node);
-  table.finish((key) => (paramKeys.includes(key) ? "move it under [node.params]" : undefined));
-  return { node, table, isNamed: name !== undefined, consumes: edges.consumes, after: edges.after, mapped, mentions };
+    cwd: table.template("cwd", "The program's working folder, relative to graph.work.", template),
+  };
+  // Spreading these would be slower, which shows in a graph of many nodes.
+  const node = Object.assign(shape, runOptions, body, readTaskOptions(table)) satisfies Node;
+  checkCombinations(table, node);
+  table.finish((key) => (isParam(key) ? "move it under [node.params]" : undefined));
+  return { node, table, isNamed: name !== undefined, consumes, after, mapped, mentions };
 }

@@ -1,11 +1,11 @@
 // Reads the `[[source]]` tables.
 import type { AssetSource } from "../../core/graph/graph.js";
+import type { Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
 import type { GraphHeader } from "./graph.js";
 import { readName } from "./names.js";
 import type { UnlinkedNode } from "./node.js";
-import type { Table } from "./table.js";
 
 export interface UnlinkedSource {
   readonly source: AssetSource;
@@ -13,28 +13,32 @@ export interface UnlinkedSource {
 }
 
 function checkOwnPast(table: Table, { asset, offset }: AssetSource, { partitioning, start }: GraphHeader): void {
-  const own = `${quote(asset)} is made by this graph`;
+  const own = `${quote(asset)} is produced by this graph`;
   if (offset >= 0 || partitioning.kind === "none") {
-    table.report(["asset"], `${own}, so only an earlier partition of it can be a source`, {
-      hint: () => "add offset = -1; for this partition, consume the asset itself",
-    });
+    table.report(
+      ["asset"],
+      `${own}, so only an earlier partition of it can be a source`,
+      "add offset = -1; for this partition, consume the asset itself",
+    );
   } else if (start === undefined) {
-    table.report(["asset"], `${own}, so each partition would wait for the one before it, for ever`, {
-      hint: () => 'add start = "2026-01-01" to [graph], to say which is the first',
-    });
+    table.report(
+      ["asset"],
+      `${own}, so each partition would wait for the one before it, for ever`,
+      'add start = "2026-01-01" to [graph], to say which is the first',
+    );
   }
 }
 
 export function readSource(table: Table, header: GraphHeader, drafts: readonly UnlinkedNode[]): UnlinkedSource {
-  const asset = readName(table.require("asset", 'add asset = "orders"'), "asset") ?? "";
+  const asset = readName(table.require("asset", 'add asset = "orders"'), "asset", "The asset to read.") ?? "";
   const source = {
-    name: readName(table, "name") ?? asset,
+    name: readName(table, "name", "The name that nodes consume. Default: the asset's name.") ?? asset,
     asset,
     isOwn: drafts.some(({ node }) => node.assets.includes(asset)),
-    isLatest: table.boolean("latest") ?? false,
-    last: table.integer("last", 1, limits.window),
-    offset: table.integer("offset", -limits.window, limits.window) ?? 0,
-    timeout: table.duration("timeout"),
+    isLatest: table.boolean("latest", "Reads the asset's newest partition.") ?? false,
+    last: table.integer("last", 1, limits.window, "Reads this many partitions, as an array."),
+    offset: table.integer("offset", -limits.window, limits.window, "With -1, reads one partition earlier.") ?? 0,
+    timeout: table.duration("timeout", "How long consumers wait for the source before they fail."),
   };
   table.finish();
   if (asset.length > limits.assetNameBytes) {
@@ -45,10 +49,10 @@ export function readSource(table: Table, header: GraphHeader, drafts: readonly U
     const [what, hint] = step
       ? [quote(step), "keep one"]
       : ["an asset of this graph", "for its previous partition, write offset = -1"];
-    table.report(["latest"], `"latest" does not go with ${what}`, { onKey: true, hint: () => hint });
+    table.refuse(["latest"], `"latest" does not go with ${what}`, hint);
   } else if (source.isOwn) checkOwnPast(table, source, header);
   else if (step && header.partitioning.kind === "none") {
-    table.report([step], `${quote(step)} needs a time partition`, { hint: () => 'add partition = "daily" to [graph]' });
+    table.report([step], `${quote(step)} needs a time partition`, 'add partition = "daily" to [graph]');
   }
   return { source, table };
 }
@@ -64,12 +68,14 @@ export function checkTrigger(
     table.report(
       ["trigger"],
       `"trigger" needs a source from another graph${sources.some(({ isLatest }) => isLatest) ? ', without "latest"' : ""}`,
-      { hint },
+      hint,
     );
-  if (refresh && sources.length === 0) table.report(["refresh"], '"refresh" needs a source', { hint });
+  if (refresh && sources.length === 0) table.report(["refresh"], '"refresh" needs a source', hint);
   if (trigger && schedule) {
-    table.report(["trigger"], 'it has both "trigger" and "schedule"', {
-      hint: () => "keep one; a scheduled run waits for its sources too",
-    });
+    table.report(
+      ["trigger"],
+      'it has both "trigger" and "schedule"',
+      "keep one; a scheduled run waits for its sources too",
+    );
   }
 }

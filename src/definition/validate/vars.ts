@@ -1,9 +1,9 @@
 // Reads the `[vars]` table.
 
+import { isTable, type Table } from "../../core/graph/table.js";
 import { isPlainJson, type Vars, varName } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
-import { isTable, type Table } from "./table.js";
 
 /** Converts the bigints that the TOML parser returns for integers into numbers. */
 function withoutBigints(value: unknown): unknown {
@@ -21,10 +21,11 @@ export function readVars(top: Table): Vars | undefined {
   const entries = table.keys.sort().map((name) => {
     const value = withoutBigints(table.raw(name));
     if (!varName.test(name))
-      table.report([name], `${quote(name)} is not a variable's name`, {
-        onKey: true,
-        hint: () => "use up to 64 letters, digits and _, and start with no digit",
-      });
+      table.refuse(
+        [name],
+        `${quote(name)} is not a variable's name`,
+        "use up to 64 letters, digits and _, and start with no digit",
+      );
     else if (value === null || !isPlainJson(value))
       table.mistyped(
         [name],
@@ -38,8 +39,10 @@ export function readVars(top: Table): Vars | undefined {
   });
   const vars = Object.fromEntries(entries);
   if (JSON.stringify(vars).length > limits.varsCharacters)
-    table.report([], `"vars" is past the limit of ${limits.varsCharacters} characters`, {
-      hint: () => "put the data in a file, and pass its path",
-    });
+    table.report(
+      [],
+      `"vars" is past the limit of ${limits.varsCharacters} characters`,
+      "put the data in a file, and pass its path",
+    );
   return vars;
 }

@@ -1,6 +1,6 @@
 // Decides whether one partition of a source is ready: materialized, current in its run, and past its checks.
 
-import { type Graph, type Node, nodeProducing, reachable } from "../../core/graph/graph.js";
+import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
 import type { Clock } from "../../core/platform.js";
 import type { NodeRecord, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -11,6 +11,7 @@ import { loadCounts } from "../../storage/records/blob-values.js";
 import { loadRun } from "../../storage/records/load-run.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
+import { reachable } from "../../util/collections/reachable.js";
 import type { OnRead } from "./producers.js";
 
 /** Why a partition of a source is not ready. */

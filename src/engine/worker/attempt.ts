@@ -2,6 +2,7 @@
 
 import { resolve } from "node:path";
 import { bundleOf, type Graph, hasParts, type Node } from "../../core/graph/graph.js";
+import { isDbtCall, renderParams } from "../../core/graph/operators.js";
 import type { Platform } from "../../core/platform.js";
 import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
@@ -9,8 +10,8 @@ import { idempotencyKey, taskId } from "../../core/runs/ids.js";
 import type { AttemptResult, Execute, Offer, Upstream } from "../../core/runs/task.js";
 import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
-import { fingerprintOf, isDbtCall, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
-import { renderFolder, renderParams } from "../../core/templates/render.js";
+import { fingerprintOf, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
+import { renderFolder } from "../../core/templates/render.js";
 import type { Inputs } from "../../core/templates/scope.js";
 import { loadInputs, OutputCache } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";

@@ -1,7 +1,9 @@
 // Turns an attempt's trace into the traced files of its fingerprint.
+
 import { relative, resolve } from "node:path";
 import { joinEntryPath, profileEntryIn, splitEntryPath } from "../../core/dbt/entry-paths.js";
 import { functionOf, type Graph, type Node } from "../../core/graph/graph.js";
+import { isDbtCall } from "../../core/graph/operators.js";
 import type { Platform } from "../../core/platform.js";
 import type { Directories, Hashes, StoredTracedFiles } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -9,7 +11,7 @@ import type { RunRef } from "../../core/runs/task.js";
 import { readPatterns } from "../../core/staleness/declared-files.js";
 import { isCodeFile } from "../../core/staleness/file-kinds.js";
 import { isWithin, recordedName } from "../../core/staleness/file-names.js";
-import { isDbtCall, unknownHash } from "../../core/staleness/fingerprint.js";
+import { unknownHash } from "../../core/staleness/fingerprint.js";
 import { isDuringTask, resolveTrace } from "../../core/staleness/resolve-trace.js";
 import { joinTraces, type Trace } from "../../core/staleness/trace.js";
 import { withoutEmptyFields } from "../../core/staleness/traced-files.js";

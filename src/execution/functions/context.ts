@@ -25,9 +25,7 @@ type Partitions = Record<"none", KeyPartition> & Record<Exclude<PartitionKind, "
 
 type Write = (...values: unknown[]) => void;
 
-/**
- * Writes a line to the task's log, formatted as by `console.log`. `warn` and `error` prefix the line with the level.
- */
+/** Writes a line to the task's log, like `console.log`. `warn` and `error` prefix the line with the level. */
 export interface Log extends Write {
   readonly debug: Write;
   readonly info: Write;

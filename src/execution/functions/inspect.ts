@@ -1,19 +1,14 @@
 // Loads a script's definitions. The script runs in a function runner, where it cannot end or block the command.
 
 import type { Graph } from "../../core/graph/graph.js";
+import type { Finding, Path } from "../../core/graph/table.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import type { Environment } from "../../core/platform.js";
 import type { Directories } from "../../core/records/records.js";
 import { sha256 } from "../../core/runs/ids.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import type { Definition } from "../../definition/definition.js";
-import {
-  DefinitionError,
-  type Diagnostic,
-  type Finding,
-  type Path,
-  shownFindings,
-} from "../../definition/diagnostics.js";
+import { DefinitionError, type Diagnostic, shownFindings } from "../../definition/diagnostics.js";
 import { encodeBundle } from "../../definition/typescript/bundle/bundle.js";
 import { bundleScript } from "../../definition/typescript/bundle/bundler.js";
 import { PackageSources } from "../../definition/typescript/bundle/package-sources.js";

@@ -1,6 +1,6 @@
 // The messages between a worker and a runner, in the launcher's frames. A frame holds the batch of one turn.
 
-import type { Pairs } from "../../core/graph/operators.js";
+import type { Pairs } from "../../core/graph/table.js";
 import type { Vars } from "../../core/graph/vars.js";
 import type { Bounds } from "../../core/partitions/partition.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";

@@ -1,6 +1,6 @@
 // One function runner, as its worker sees it: starts, times out and stops the tasks in it.
 
-import type { Pairs } from "../../core/graph/operators.js";
+import type { Pairs } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import type { AttemptResult } from "../../core/runs/task.js";
 import { sortUpstreams } from "../../core/templates/scope.js";

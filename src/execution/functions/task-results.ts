@@ -1,6 +1,6 @@
 // Decides the result of a task in a runner: its own result, the blame for the runner's death, or another try.
 
-import type { Duration } from "../../core/graph/operators.js";
+import type { Duration } from "../../core/graph/table.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { clauses } from "../../util/text.js";

@@ -1,8 +1,9 @@
 // Sends a request, and follows redirects as `fetch` does. undici's redirect interceptor mistakes a POST that redirects
 // to a GET of the same URL for a loop, and would send a secret in a custom header to another origin.
+
 import { isUtf8 } from "node:buffer";
 import { type Dispatcher, request } from "undici";
-import type { Pairs } from "../../core/graph/operators.js";
+import type { Pairs } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import type { Dispatchers } from "./dispatchers.js";
 

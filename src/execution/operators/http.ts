@@ -1,7 +1,8 @@
 // The `http` operator sends one request, and outputs the response.
+
 import { unescape as percentDecode } from "node:querystring";
 import type { Dispatcher } from "undici";
-import type { HttpParams } from "../../core/graph/operators.js";
+import type { ParamsOf } from "../../core/graph/operators.js";
 import { limits } from "../../core/limits.js";
 import type { Clock, Environment } from "../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
@@ -85,7 +86,7 @@ export class HttpOperator {
     this.dispatchers = new Dispatchers(env);
   }
 
-  async run(attempt: Attempt<HttpParams>): Promise<AttemptResult> {
+  async run(attempt: Attempt<ParamsOf<"http">>): Promise<AttemptResult> {
     const { url, method, timeout } = attempt.params;
     const label = `${method} ${attempt.mask(url).replace(/^([^/]*\/\/[^/:@]*):[^/]*@/, "$1:***@")}`;
     const result = await withDeadline(this.clock, timeout.ms, attempt.signal, (signal) =>
@@ -98,7 +99,11 @@ export class HttpOperator {
     return this.dispatchers.close();
   }
 
-  private async exchange(attempt: Attempt<HttpParams>, label: string, signal: AbortSignal): Promise<AttemptResult> {
+  private async exchange(
+    attempt: Attempt<ParamsOf<"http">>,
+    label: string,
+    signal: AbortSignal,
+  ): Promise<AttemptResult> {
     const { url, method, headers, body } = attempt.params;
     const isSecret = (value: string): boolean => attempt.mask(value) !== value;
     const { response, redirectedTo } = await send(

@@ -1,6 +1,6 @@
 import { existsSync } from "node:fs";
 import { delimiter, isAbsolute, join } from "node:path";
-import type { ShellParams } from "../../core/graph/operators.js";
+import type { ParamsOf } from "../../core/graph/operators.js";
 import { limits } from "../../core/limits.js";
 import { safePartition } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
@@ -19,7 +19,7 @@ const readInputs = 'SWALE_INPUTS=$(command -p cat "$FRESHET_INPUTS_FILE"); ';
 
 export function runShell(
   shell: string,
-  attempt: Attempt<ShellParams>,
+  attempt: Attempt<ParamsOf<"shell">>,
   services: ProgramServices,
 ): Promise<AttemptResult> {
   const { params } = attempt;

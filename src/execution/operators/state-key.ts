@@ -1,13 +1,13 @@
 // The `state_key` operator. Each call checks once. Between checks the scheduler watches the State key.
 
-import type { StateKeyParams } from "../../core/graph/operators.js";
+import type { ParamsOf } from "../../core/graph/operators.js";
 import type { Clock } from "../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { hashMetadata, metadataOfValue, nameOfStateKey } from "../../core/staleness/traced-files.js";
 import { TaskError } from "../../util/errors.js";
 import { jsonNull, tryCanonicalJson } from "../../util/json/text.js";
 
-export async function checkStateKey(attempt: Attempt<StateKeyParams>, clock: Clock): Promise<AttemptResult> {
+export async function checkStateKey(attempt: Attempt<ParamsOf<"state_key">>, clock: Clock): Promise<AttemptResult> {
   const { state, key, timeout } = attempt.params;
   const stateKey = { bucket: state.replace(".", "_"), key };
   const text = await attempt.readState(stateKey);

@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 import { linkVariable } from "../../core/dbt/link.js";
-import type { SubprocessParams } from "../../core/graph/operators.js";
+import type { ParamsOf } from "../../core/graph/operators.js";
 import { safePartition } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { type ProgramServices, runProgram } from "../programs/program.js";
@@ -12,7 +12,7 @@ function resolveFreshet(argv: readonly string[]): readonly string[] {
 }
 
 export async function runSubprocess(
-  attempt: Attempt<SubprocessParams>,
+  attempt: Attempt<ParamsOf<"subprocess">>,
   services: ProgramServices,
 ): Promise<AttemptResult> {
   if (!attempt.dbt) return run(attempt, services);
@@ -20,7 +20,11 @@ export async function runSubprocess(
   return withLink(attempt.dbt, folder, (path) => run(attempt, services, { [linkVariable]: path }));
 }
 
-function run(attempt: Attempt<SubprocessParams>, services: ProgramServices, linkEnv = {}): Promise<AttemptResult> {
+function run(
+  attempt: Attempt<ParamsOf<"subprocess">>,
+  services: ProgramServices,
+  linkEnv = {},
+): Promise<AttemptResult> {
   const { taskId, graph, partition, node, number } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };

@@ -2,7 +2,7 @@
 
 import { createReadStream, mkdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import type { ShellParams, SubprocessParams } from "../../core/graph/operators.js";
+import type { ParamsOf } from "../../core/graph/operators.js";
 import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
 import type { Clock } from "../../core/platform.js";
 import { safePartition } from "../../core/runs/ids.js";
@@ -19,7 +19,7 @@ import { inputsFileFor } from "./inputs-files.js";
 import { shebangProblem, unstartedProgramIn } from "./shebang.js";
 import { StdoutTail, withCause } from "./stdout-tail.js";
 
-type ProgramAttempt = Attempt<ShellParams | SubprocessParams>;
+type ProgramAttempt = Attempt<ParamsOf<"shell" | "subprocess">>;
 
 export interface ProgramServices {
   readonly launcher: Launcher;

@@ -1,9 +1,9 @@
 // Finds the State keys that a run's gates wait for. A gate is a `state_key` node.
 
 import type { Node } from "../../core/graph/graph.js";
+import { renderParams } from "../../core/graph/operators.js";
 import type { StateKey } from "../../core/records/records.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import { renderParams } from "../../core/templates/render.js";
 import { Inputs } from "../../core/templates/scope.js";
 import { StoreError } from "../../storage/store.js";
 import { TaskError } from "../../util/errors.js";

@@ -1,10 +1,11 @@
 // The assets of all graphs: what each depends on, how fresh it is, and the state of its checks.
 
-import { type Graph, type Node, reachable, shownLabels, upstreamAssets } from "../../core/graph/graph.js";
+import { type Graph, type Node, shownLabels, upstreamAssets } from "../../core/graph/graph.js";
 import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import type { AssetStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { graphNames } from "../runs/find.js";

@@ -1,12 +1,13 @@
 // Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
 
-import { type Node, nodeProducing, reachable } from "../../core/graph/graph.js";
+import { type Node, nodeProducing } from "../../core/graph/graph.js";
 import { followsLatest } from "../../core/partitions/windows.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { TaskError } from "../../util/errors.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";

@@ -1,5 +1,6 @@
 // Judges the health of assets, as the worst state that their newest data and their graphs' recent runs show.
-import { type Graph, type Node, reachable } from "../../core/graph/graph.js";
+
+import type { Graph, Node } from "../../core/graph/graph.js";
 import { afterAllTimes } from "../../core/partitions/partition-keys.js";
 import {
   type AssetHealth,
@@ -9,6 +10,7 @@ import {
   type CheckStatus,
 } from "../../core/statuses.js";
 import { memoize } from "../../util/collections/memoize.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { type AssetCatalogue, assetCatalogue, assetStatus, upstreamsIn } from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";
 import { type Blockers, findBlockers } from "./blockers.js";

@@ -1,10 +1,12 @@
 // Finds the assets that each failure or cancelled check blocks, in its own graph and in the graphs that read it.
-import { type AssetSource, type Graph, type Node, reachable } from "../../core/graph/graph.js";
+
+import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsUsing } from "../../core/partitions/windows.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { Blocker } from "../../core/statuses.js";
+import { reachable } from "../../util/collections/reachable.js";
 import type { AppContext } from "../context.js";
 import type { RecentProblem, RecentProblems } from "./recent-runs.js";
 

@@ -1,7 +1,7 @@
 // Follows staleness across runs. A plan takes a source as it is, but health also calls a result stale if it was
 // computed from a stale result of another run.
 
-import { type AssetSource, type Graph, inOrder, type Node, reachable } from "../../core/graph/graph.js";
+import { type AssetSource, type Graph, inOrder, type Node } from "../../core/graph/graph.js";
 import { followsLatest } from "../../core/partitions/windows.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
@@ -9,6 +9,7 @@ import { boundsIn } from "../../core/schedules/timeline.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { TaskError } from "../../util/errors.js";
 import type { AssetCatalogue } from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";

@@ -1,15 +1,7 @@
 // The `mark` operation is a rerun whose outcome is given. It stores the marks with the run, and a scheduler then writes
 // the nodes' results.
 
-import {
-  type Graph,
-  type Node,
-  namePattern,
-  nodeNamed,
-  reachable,
-  readsOwnPast,
-  unknownNode,
-} from "../../core/graph/graph.js";
+import { type Graph, type Node, namePattern, nodeNamed, readsOwnPast, unknownNode } from "../../core/graph/graph.js";
 import type { Directories, Mark, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { ulid } from "../../core/runs/ids.js";
@@ -30,6 +22,7 @@ import type { Definition } from "../../definition/definition.js";
 import { lastDefinition } from "../../engine/sources/producers.js";
 import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
+import { reachable } from "../../util/collections/reachable.js";
 import { NotFoundError, UserError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { clauses, plural } from "../../util/text.js";

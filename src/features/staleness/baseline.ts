@@ -2,7 +2,7 @@
 // it records those that exist when this version first sees the graph. So an upgrade makes nothing stale, and every
 // later edit counts.
 
-import { type Graph, inOrder, type Node, reachable } from "../../core/graph/graph.js";
+import { type Graph, inOrder, type Node } from "../../core/graph/graph.js";
 import type {
   Baseline,
   Directories,
@@ -18,6 +18,7 @@ import { hashesIn, withHashes } from "../../core/staleness/traced-files.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { ProjectFiles } from "../../storage/records/traced-files.js";
+import { reachable } from "../../util/collections/reachable.js";
 import type { AppContext } from "../context.js";
 import { publishedDirs } from "../publishing/directories.js";
 import { ExpectedFiles } from "./expected-files.js";

@@ -1,15 +1,17 @@
 // Finds out whether the graph itself writes a file that a result used. Such a file never makes the result stale: an
 // upstream's version already stands for it, and a file that the node or its dependents write would keep it stale for
 // ever.
+
 import { resolve } from "node:path";
-import { type AssetSource, type Graph, type Node, reachable, withUpstreams } from "../../core/graph/graph.js";
+import { type AssetSource, type Graph, type Node, withUpstreams } from "../../core/graph/graph.js";
+import { isDbtCall } from "../../core/graph/operators.js";
 import type { Disk } from "../../core/platform.js";
 import type { Directories, NodeRecord, TracedFiles } from "../../core/records/records.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { isCodeFile, isDatabaseFile } from "../../core/staleness/file-kinds.js";
 import { isWithin, pathOfName, shownName } from "../../core/staleness/file-names.js";
-import { isDbtCall } from "../../core/staleness/fingerprint.js";
 import type { TaskWork } from "../../engine/sources/source-partition.js";
+import { reachable } from "../../util/collections/reachable.js";
 
 /** One node's result, with access to the results around it. */
 export interface ResultInRun {

@@ -8,6 +8,7 @@ import {
   nodeProducing,
   withUpstreams,
 } from "../../core/graph/graph.js";
+import { isDbtCall } from "../../core/graph/operators.js";
 import { varsFor } from "../../core/graph/vars.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Disk } from "../../core/platform.js";
@@ -19,7 +20,6 @@ import type { Selection } from "../../core/runs/selection.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn, type PartitionRange } from "../../core/schedules/timeline.js";
 import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
-import { isDbtCall } from "../../core/staleness/fingerprint.js";
 import {
   hasEnded,
   type NodeDependencies,

@@ -6,11 +6,12 @@ import type { DbtOptions } from "../../dbt/import/options.js";
 import { type BundleRuntime, runtimeKey } from "../../definition/typescript/bundle/bundle.js";
 import type { PartitionKind } from "../../execution/functions/context.js";
 import { captureStack, draftOf } from "../../execution/functions/draft.js";
+import { checkOptions } from "../../state/validate.js";
 import { UserError } from "../../util/errors.js";
-import { clauses, didYouMean, quote } from "../../util/text.js";
 import type { Graph, GraphOptions } from "./types.js";
 
-const optionTypes: Readonly<Record<string, string>> = {
+/** The options are checked at run time, since freshet does not type-check scripts. */
+const optionKinds = {
   project: "string",
   oneNode: "boolean",
   select: "string",
@@ -18,21 +19,9 @@ const optionTypes: Readonly<Record<string, string>> = {
   target: "string",
   prefix: "string",
   sources: "object",
-  ignoreEnv: "object",
+  ignoreEnv: "any",
   manifest: "string",
-} satisfies Record<keyof DbtOptions, string>;
-
-/** Validates the options at run time, since freshet does not type-check scripts. */
-function checkOptions(options: DbtOptions): void {
-  for (const [key, value] of Object.entries(options)) {
-    if (!Object.hasOwn(optionTypes, key))
-      throw new UserError(clauses(`dbt has no option ${quote(key)}`, didYouMean(key, Object.keys(optionTypes))));
-    if (value !== undefined && (value === null || typeof value !== optionTypes[key]))
-      throw new UserError(`dbt's option ${quote(key)} must be of the type ${optionTypes[key]}`);
-  }
-  if (options.ignoreEnv && !Array.isArray(options.ignoreEnv))
-    throw new UserError(`dbt's option "ignoreEnv" must be a list of names`);
-}
+} as const satisfies Record<keyof DbtOptions, string>;
 
 /** Returns the graph file's folder. Outside a function runner, as in a user's test, it returns the working folder. */
 function graphFolder(): string {
@@ -56,7 +45,9 @@ export function dbt<Kind extends PartitionKind, Assets, Nodes, Vars, Keyed>(
   const draft = draftOf(graph);
   if (!draft || !options?.project)
     throw new UserError('dbt takes a graph and a project: dbt(graph({ name: "shop" }), { project: "warehouse" })');
-  checkOptions(options);
+  checkOptions("dbt's options", options, optionKinds);
+  if (options.ignoreEnv !== undefined && !Array.isArray(options.ignoreEnv))
+    throw new UserError(`dbt's option "ignoreEnv" must be a list of names`);
   const folder = graphFolder();
   const manifest = options.manifest === undefined ? undefined : resolve(folder, options.manifest);
   const graphOptions = { ...(draft.options as GraphOptions) };

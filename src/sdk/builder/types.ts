@@ -56,9 +56,7 @@ export interface GraphOptions<
   readonly refresh?: boolean | undefined;
   /** The most runs of this graph that may have queued or running tasks at one time. */
   readonly maxActiveRuns?: number | undefined;
-  /**
-   * Patterns such as `sql/**`, relative to this file's folder. `publish` ships a read-only copy of the matching files.
-   */
+  /** Patterns such as `sql/**`, relative to this file's folder. `publish` ships a read-only copy of the matches. */
   readonly files?: readonly string[] | undefined;
   /** Environment variables to mask, besides those with names like `*_TOKEN`. `!NAME` marks a variable as not secret. */
   readonly secrets?: readonly string[] | undefined;
@@ -155,9 +153,7 @@ interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
   readonly consumes?: readonly Consumes[] | undefined;
   /** Nodes of any kind that must run first. Their outputs are also among its `inputs`. */
   readonly after?: readonly After[] | undefined;
-  /**
-   * An upstream whose output is an array. The body runs once for each item, and the node outputs an array of results.
-   */
+  /** An upstream whose output is an array. The body runs for each item, and the output is the array of results. */
   readonly each?: Each | undefined;
   /** Validates the result, and the parsed value becomes the output. Any Standard Schema works, such as one from Zod. */
   readonly schema?: Schema;
@@ -285,9 +281,7 @@ export interface Graph<
     name: Name,
     options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined> & {
       readonly checks: AssetIn<Assets, Checks>;
-      /**
-       * With `warn`, a failure is reported, but it blocks no node and does not fail the run. The default is `error`.
-       */
+      /** With `warn`, a failure is reported, but blocks no node and fails no run. The default is `error`. */
       readonly severity?: "error" | "warn" | undefined;
       /** The exit status that a `warn` check treats as a warning. Any other failure is then an error. */
       readonly warnOn?: number | undefined;

@@ -87,7 +87,9 @@ async function run(
     refuseSecretsIn(checkVars(graph, options.vars), graph.secrets, { ...process.env });
     const typed = partitionIn(graph, options.partition ?? "latest", Date.now());
     if (graph.keying && !typed.includes("="))
-      throw new UserError(`${graph.name} has keys, and run makes one run; give a partition such as ${typed}=KEY`);
+      throw new UserError(
+        `${graph.name} has keys, and run executes only one of them; give a partition such as ${typed}=KEY`,
+      );
     stopping.signal.throwIfAborted();
     const dirs = dirsOf(file);
     const [partition = typed] = (await admitRuns(app, definition, dirs, [typed], options)).partitions;
@@ -166,7 +168,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
         return parseValue((await outputOf(app, view, nodeNamed(view.graph, node), which?.rerun)).output) as T;
       }),
     async close() {
-      closing.abort(new UserError("the client was closed; a run that it was making can be resumed"));
+      closing.abort(new UserError("the client was closed; its unfinished runs can be resumed"));
       await Promise.allSettled(calls);
       await store.close();
     },

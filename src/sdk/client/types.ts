@@ -15,9 +15,7 @@ export interface OpenOptions {
 export interface RunOptions {
   /** The partition to run, as `TIME=KEY` if the graph has keys. The default is the latest partition that has ended. */
   readonly partition?: string | undefined;
-  /**
-   * Values for the graph's variables. An existing run takes them only with `stale`, `retryFailed`, `rerun` or `all`.
-   */
+  /** Values for the variables. An existing run takes them only with `stale`, `retryFailed`, `rerun` or `all`. */
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
   /** The name of the graph to run, if the file exports several. */
   readonly graph?: string | undefined;
@@ -27,9 +25,7 @@ export interface RunOptions {
   readonly pools?: Readonly<Record<string, number>> | undefined;
   /** Runs only these nodes and their upstreams. */
   readonly only?: readonly string[] | undefined;
-  /**
-   * Updates the run to the file's current definition, and runs the nodes that are stale, failed, cancelled or missing.
-   */
+  /** Updates the run to the file's current definition, and runs the stale, failed, cancelled and missing nodes. */
   readonly stale?: boolean | undefined;
   /** Updates the run to the file's current definition, and reruns the nodes that failed or were cancelled. */
   readonly retryFailed?: boolean | undefined;

@@ -44,7 +44,7 @@ function validate(draft: GraphDraft): { graph: Graph; text: string } {
   const { graph, errors } = validateScript(JSON.parse(text));
   if (errors.length === 0) return { graph, text };
   const lines = errors.map(({ message, hint }) => clauses(message, hint?.()));
-  throw new UserError(`the graph has faults:\n  ${lines.join("\n  ")}`);
+  throw new UserError(`the graph has errors:\n  ${lines.join("\n  ")}`);
 }
 
 /** Replaces bodies with stubs, and keeps the edges. A stub value is the whole output, so `each` and `schema` go. */

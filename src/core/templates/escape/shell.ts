@@ -2,8 +2,9 @@
 // refers to that. A shell does not parse what it expands, so even quoting that the lexer misreads cannot make a value
 // run. Arithmetic is the exception, and takes integers only. The values are passed in the environment, because every
 // user of a machine can read a process's arguments.
+
 import { present, TaskError } from "../../../util/errors.js";
-import type { Pairs } from "../../graph/operators.js";
+import type { Pairs } from "../../graph/table.js";
 import { isFromEnv, referenceError, requirePlain, type TemplatePiece, type TemplateValue } from "../scope.js";
 import { type HoleContext, hole, holeContexts } from "./shell-lexer.js";
 

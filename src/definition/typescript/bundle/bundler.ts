@@ -1,9 +1,12 @@
 // Bundles a script with esbuild.
+
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { basename, dirname, extname, join, relative, resolve } from "node:path";
 import type { BuildFailure, Loader, Message, Plugin } from "esbuild";
+import { operatorNames } from "../../../core/graph/operators.js";
+import { camelCase } from "../../../core/graph/options.js";
 import { UserError } from "../../../util/errors.js";
 import { didYouMean } from "../../../util/text.js";
 import { DefinitionError, type Diagnostic } from "../../diagnostics.js";
@@ -15,7 +18,7 @@ import { isInstalled, Packages, packageOf } from "./packages.js";
 
 /** The values that each freshet module exports. test/typescript/package.test.ts compares them with the real ones. */
 export const ownExports: Readonly<Record<string, readonly string[]>> = {
-  freshet: ["PermanentError", "dbt", "graph", "http", "objectExists", "open", "shell", "stateKey", "subprocess"],
+  freshet: ["PermanentError", "dbt", "graph", "open", ...operatorNames.map(camelCase)].sort(),
   "freshet/state": ["ChangedError", "LockLostError", "PermissionError", "StateError", "UnknownOutcomeError", "connect"],
   "freshet/testing": ["runGraph"],
 };
@@ -57,14 +60,14 @@ function plugin(dir: string, externals: Externals, ownModules: Set<string>, sour
       // esbuild reads these files as UTF-8, and would not report invalid bytes.
       onLoad({ filter: /\.(json|txt|sql)$/ }, ({ path, with: { type } }) => {
         const bytes = readFileSync(path);
-        if (isInstalled(path)) sources.add(relative(dir, path), bytes.toString());
+        if (isInstalled(path)) sources.texts.set(relative(dir, path), bytes.toString());
         if (isInstalled(path) || type === "bytes" || (isUtf8(bytes) && !bytes.includes(0))) return undefined;
         return { contents: decodeSource(relative(dir, path), bytes).text, loader: "default" };
       });
       onLoad({ filter: /\.[mc]?[jt]sx?$/ }, ({ path }) => {
         const name = relative(dir, path);
         const text = isInstalled(name) ? readFileSync(path, "utf8") : decodeSource(name, readFileSync(path)).text;
-        sources.add(name, text);
+        sources.texts.set(name, text);
         const needsPrefix = /import\.meta|__dirname|__filename|require\.resolve/.test(text);
         // The prefix goes on the first line, so that every line keeps its number.
         return { contents: needsPrefix ? prefixFor(name) + text.replace(/^#!/, "//") : text, loader: loaderOf(path) };

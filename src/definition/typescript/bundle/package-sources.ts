@@ -1,6 +1,9 @@
 // Hashes bundled packages by their source files, since their bundled text changes with what else is imported.
+
 import type { Metafile } from "esbuild";
 import { digest } from "../../../core/staleness/fingerprint.js";
+import { memoize } from "../../../util/collections/memoize.js";
+import { reachable } from "../../../util/collections/reachable.js";
 import { isInstalled } from "./packages.js";
 
 const importForEffect = /(?:\bimport|(?:^|;)\s*(?:require|await import)\()\s*["']([^"'\n]+)["']/gm;
@@ -8,25 +11,15 @@ const importForEffect = /(?:\bimport|(?:^|;)\s*(?:require|await import)\()\s*["'
 export class PackageSources {
   /** The bundler's list of files and their imports. All paths here are relative to the script's folder. */
   inputs: Metafile["inputs"] = {};
-  private readonly texts = new Map<string, string>();
-  private readonly hashes = new Map<string, string>();
-
-  add(path: string, text: string): void {
-    this.texts.set(path, text);
-  }
+  readonly texts = new Map<string, string>();
 
   /** Returns a hash of a package's file and everything that it imports. */
-  hashOf(path: string): string {
-    const known = this.hashes.get(path);
-    if (known) return known;
-    const reached = new Set([path]);
-    for (const each of reached) for (const next of this.inputs[each]?.imports ?? []) reached.add(next.path);
+  readonly hashOf = memoize((path: string): string => {
+    const reached = reachable([path], (each) => this.inputs[each]?.imports.map((next) => next.path) ?? []);
     // Paths stay out of the hash, since they differ between package managers.
     const sources = Array.from(reached, (each) => this.texts.get(each) ?? this.inputs[each]?.bytes ?? each);
-    const hash = digest(sources.join("\0"));
-    this.hashes.set(path, hash);
-    return hash;
-  }
+    return digest(sources.join("\0"));
+  });
 
   /** Returns the hashes of the packages that the script imports only for their side effects. */
   forEffect(): string[] {

@@ -95,12 +95,3 @@ export function declaredBy(node: AnyNode): string[] {
   if (node.type === "CatchClause") return namesIn(node.param);
   return [...("id" in node ? namesIn(node.id) : []), ...("params" in node ? node.params.flatMap(namesIn) : [])];
 }
-
-export function groupBy<T, Key>(values: Iterable<T>, keyOf: (value: T) => Key): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
-  for (const value of values) {
-    const key = keyOf(value);
-    if (groups.get(key)?.push(value) === undefined) groups.set(key, [value]);
-  }
-  return groups;
-}

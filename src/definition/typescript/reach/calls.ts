@@ -1,7 +1,9 @@
 // Finds a script's builder calls, and the code that each node's function comes from. A call counts as a builder call
 // only if the running script confirms it, by the node's name or by its function's text.
+
 import type { AnyNode, CallExpression, Program } from "acorn";
-import { groupBy, isFunction, walk, withoutNaming } from "../bundle/syntax.js";
+import { groupBy } from "../../../util/collections/get-or-create.js";
+import { isFunction, walk, withoutNaming } from "../bundle/syntax.js";
 
 /** One builder call, as the running script made it. */
 export interface BuiltNode {
@@ -32,6 +34,13 @@ function schemaIn(options: AnyNode): AnyNode[] {
     (each) => each.type !== "Property" || each.computed || each.key.type !== "Identifier" || each.key.name === "schema",
   );
 }
+
+export const labelOf = ({ kind, name }: BuiltNode): string => `${kind} ${name}`;
+
+/** Checks that the calls with one label in the code account for the nodes that the running script built with it. */
+export const matchesBuilt = (calls: readonly Pick<BuiltNode, "text">[], nodes: readonly BuiltNode[] = []): boolean =>
+  nodes.length === calls.length &&
+  calls.every(({ text }) => text === undefined || nodes.some((node) => node.text === text));
 
 export class BuilderCalls {
   /** For each builder call, the parts that belong to the surrounding statement and not to one node. */
@@ -76,14 +85,14 @@ export class BuilderCalls {
     return this.functions.get(text)?.[0];
   }
 
-  isNamed({ kind, name }: BuiltNode): boolean {
-    return this.named.has(`${kind} ${name}`);
+  isNamed(node: BuiltNode): boolean {
+    return this.named.has(labelOf(node));
   }
 
   /** Returns the expressions that a node's function and schema come from, or undefined if they cannot be found. */
   rootsOf(node: BuiltNode): AnyNode[] | undefined {
-    const { kind, name, text, hasSchema } = node;
-    const named = this.named.get(`${kind} ${name}`);
+    const { text, hasSchema } = node;
+    const named = this.named.get(labelOf(node));
     const calls = (named ?? this.unnamed).filter((call) => call.text === undefined || call.text === text);
     const schemas = hasSchema ? calls.flatMap(({ options }) => options.flatMap(schemaIn)) : [];
     if (hasSchema && schemas.length === 0) return undefined;
@@ -93,12 +102,9 @@ export class BuilderCalls {
   }
 
   private confirm(calls: readonly BuilderCall[], built: readonly BuiltNode[], texts: ReadonlySet<string>): void {
-    const builtAs = groupBy(built, ({ kind, name }) => `${kind} ${name}`);
+    const builtAs = groupBy(built, labelOf);
     for (const [label, group] of groupBy(calls, (call) => call.label)) {
-      const nodes = builtAs.get(label ?? "") ?? [];
-      const isConfirmed =
-        nodes.length === group.length &&
-        group.every(({ text }) => text === undefined || nodes.some((node) => node.text === text));
+      const isConfirmed = matchesBuilt(group, builtAs.get(label ?? ""));
       if (isConfirmed) this.named.set(label, group);
       for (const each of group) {
         const { call, receiver, text } = each;

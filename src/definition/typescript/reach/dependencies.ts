@@ -1,6 +1,8 @@
 // Finds the units that a unit depends on: those that it names, and those that may change them while the script loads.
-import { reachable } from "../../../core/graph/graph.js";
-import { groupBy, spanContains } from "../bundle/syntax.js";
+
+import { groupBy, pushTo } from "../../../util/collections/get-or-create.js";
+import { reachable } from "../../../util/collections/reachable.js";
+import { spanContains } from "../bundle/syntax.js";
 import type { CodeSummary } from "./summary.js";
 import { outermostOf, type Unit, type Units } from "./units.js";
 
@@ -79,8 +81,6 @@ export class UnitDependencies {
     // A variable may alias part of another, as after `const rates = settings.rates`.
     const aliased = (each: Unit): Unit[] =>
       each.kind === "object" ? this.named(each).filter(({ kind }) => kind === "object") : [];
-    for (const target of reachable(changed, aliased)) {
-      if (target !== unit && this.writers.get(target)?.push(unit) === undefined) this.writers.set(target, [unit]);
-    }
+    for (const target of reachable(changed, aliased)) if (target !== unit) pushTo(this.writers, target, unit);
   }
 }

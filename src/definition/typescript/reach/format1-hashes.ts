@@ -1,12 +1,14 @@
 // Computes the function hashes of format 1: one of each function's own text, and one of the rest of the script (the
 // "helpers"). Stored results and published definitions hold them, so they must not change. `analyseReach` computes the
 // finer hashes. Code is cut from the helpers only if the running script confirmed which node it belongs to.
+
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
 import { digest } from "../../../core/staleness/fingerprint.js";
+import { groupBy } from "../../../util/collections/get-or-create.js";
+import { countBelow } from "../../../util/collections/sorted.js";
 import { type Bundle, runtimeKey } from "../bundle/bundle.js";
-import { isInstalled } from "../bundle/packages.js";
-import { type CodeSpan, groupBy, isFunction, walk } from "../bundle/syntax.js";
-import type { BuiltNode } from "./calls.js";
+import { type CodeSpan, isFunction, partsOf, walk } from "../bundle/syntax.js";
+import { type BuiltNode, labelOf, matchesBuilt } from "./calls.js";
 
 export interface WholeFileCode {
   readonly helpers: string;
@@ -16,16 +18,11 @@ export interface WholeFileCode {
 const builderCalls = ["asset", "assets", "task", "check", "source"];
 
 /** Splits a bundle into the script's code and that of packages. Packages are hashed as text, to save parsing them. */
-function split({ code, sourceMap }: Bundle): { own: string; packages: string } {
-  const paths = new Set<string>(JSON.parse(sourceMap).sources);
-  const parts = { own: "", packages: "" };
-  let side: keyof typeof parts = "own";
-  for (const [position, part] of code.split(/^(\/\/ .*\n)/m).entries()) {
-    const path = position % 2 === 1 && part.slice(3, -1);
-    if (path && paths.has(path)) side = isInstalled(`/${path}`) ? "packages" : "own";
-    else parts[side] += part;
-  }
-  return parts;
+function split(bundle: Bundle): { own: string; packages: string } {
+  const sides = { own: "", packages: "" };
+  for (const { start, end, isPackage } of partsOf(bundle))
+    sides[isPackage ? "packages" : "own"] += bundle.code.slice(start, end);
+  return sides;
 }
 
 /** Checks whether an expression is a plain literal. The manifest already holds the value of such an option. */
@@ -58,6 +55,7 @@ interface NamedFunction {
 
 class Analysis {
   private readonly tokens: Token[] = [];
+  private readonly starts: readonly number[];
   private readonly program: Program;
   /** The spans that are cut from the helpers, each with the parts of it that stay. */
   private readonly cuts: (CodeSpan & { readonly kept?: readonly CodeSpan[] })[] = [];
@@ -75,6 +73,7 @@ class Analysis {
     built: readonly BuiltNode[],
   ) {
     this.program = parse(code, { ecmaVersion: "latest", sourceType: "module", onToken: this.tokens });
+    this.starts = this.tokens.map(({ start }) => start);
     for (const statement of this.program.body) this.recordDeclaration(statement);
     for (const [node, parent] of walk(this.program)) this.recordUse(node, parent);
     this.attribute(built);
@@ -93,18 +92,11 @@ class Analysis {
   }
 
   private wordsOf(spans: readonly CodeSpan[]): string {
-    const { tokens, code } = this;
+    const { tokens, starts } = this;
     let words = "";
-    for (const { start, end } of spans) {
-      let [low, high] = [0, tokens.length];
-      while (low < high) {
-        const middle = (low + high) >> 1;
-        if ((tokens[middle] as Token).start < start) low = middle + 1;
-        else high = middle;
-      }
-      for (let token = tokens[low]; token && token.start < end; token = tokens[++low])
-        words += `${code.slice(token.start, token.end)}\0`;
-    }
+    for (const { start, end } of spans)
+      for (const token of tokens.slice(countBelow(starts, start), countBelow(starts, end)))
+        words += `${this.textOf(token)}\0`;
     return words;
   }
 
@@ -152,7 +144,7 @@ class Analysis {
 
   private attribute(built: readonly BuiltNode[]): void {
     const texts = new Set(built.map(({ text }) => text));
-    const builtAs = groupBy(built, ({ kind, name }) => `${kind} ${name}`);
+    const builtAs = groupBy(built, labelOf);
     const sites = this.calls.flatMap((call) => {
       const {
         callee,
@@ -179,10 +171,7 @@ class Analysis {
     }
     const cutCalls = new Set<AnyNode>();
     for (const [label, group] of groupBy(sites, (site) => site.label)) {
-      const nodes = builtAs.get(label) ?? [];
-      const isConfirmed =
-        nodes.length === group.length &&
-        group.every(({ text }) => text === undefined || nodes.some((node) => node.text === text));
+      const isConfirmed = matchesBuilt(group, builtAs.get(label));
       for (const { call, receiver, options, body, named, text } of group) {
         const own = named?.function ?? body;
         if (own && text !== undefined && texts.has(text)) this.byText.set(text, digest(this.wordsOf([own])));

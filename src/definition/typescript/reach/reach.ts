@@ -1,12 +1,15 @@
 // Finds the code that each function of a script can reach, so that an edit makes only the functions stale that it can
 // affect. Code counts as reached whenever the analysis is unsure.
+
 import { type AnyNode, parse } from "acorn";
-import { type FunctionCode, reachable } from "../../../core/graph/graph.js";
+import type { FunctionCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";
+import { memoize } from "../../../util/collections/memoize.js";
+import { reachable } from "../../../util/collections/reachable.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
 import { type CodeSpan, partsOf, spanContains } from "../bundle/syntax.js";
-import { BuilderCalls, type BuiltNode } from "./calls.js";
+import { BuilderCalls, type BuiltNode, labelOf } from "./calls.js";
 import { UnitDependencies } from "./dependencies.js";
 import { type CodeSummary, summarise } from "./summary.js";
 import { type Unit, Units } from "./units.js";
@@ -31,7 +34,6 @@ class Analysis {
   private readonly units: Units;
   private readonly dependencies: UnitDependencies;
   private readonly forEffect: string;
-  private readonly summaries = new Map<AnyNode, Root>();
 
   constructor(
     bundle: Pick<Bundle, "code" | "sourceMap">,
@@ -55,7 +57,7 @@ class Analysis {
 
   /** Returns a cache key. Nodes with the same key have the same reach. */
   keyOf(node: BuiltNode): string {
-    return `${this.calls.isNamed(node) && `${node.kind} ${node.name}`} ${Boolean(node.hasSchema)} ${node.text}`;
+    return `${this.calls.isNamed(node) && labelOf(node)} ${Boolean(node.hasSchema)} ${node.text}`;
   }
 
   /** Returns a node's reach, or undefined if its function may reach anything. */
@@ -153,15 +155,9 @@ class Analysis {
     });
   }
 
-  private readonly summaryOf = (node: AnyNode): Root => {
-    const summary = this.summaries.get(node) ?? {
-      ...summarise(node, this.calls.rests),
-      start: node.start,
-      end: node.end,
-    };
-    this.summaries.set(node, summary);
-    return summary;
-  };
+  private readonly summaryOf = memoize(
+    (node: AnyNode): Root => ({ ...summarise(node, this.calls.rests), start: node.start, end: node.end }),
+  );
 }
 
 /** Analyses a bundle, and returns a function that finds the reach of a node with a function or a schema. */

@@ -152,18 +152,8 @@ export function summarise(
     for (const path of pathsIn(node)) paths.add(path);
   }
   const usesThis = nodes.some(([node]) => node.type === "ThisExpression" || node.type === "Super");
-  return {
-    hash: digest(text),
-    uses,
-    changes,
-    invokes,
-    calls,
-    changesResults,
-    changesArguments,
-    usesThis,
-    executes,
-    paths,
-  };
+  const hash = digest(text);
+  return { hash, uses, changes, invokes, calls, changesResults, changesArguments, usesThis, executes, paths };
 }
 
 /** Returns a syntax node's operators and values, and which children it has. Its name is left out. */

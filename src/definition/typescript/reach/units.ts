@@ -1,7 +1,9 @@
 // Divides a script into units (its declarations and other statements), and resolves names to the units that declare
 // them.
+
 import { isBuiltin } from "node:module";
 import type { AnyNode, ImportDeclaration, Program } from "acorn";
+import { pushTo } from "../../../util/collections/get-or-create.js";
 import { runtimeKey } from "../bundle/bundle.js";
 import {
   type BundlePart,
@@ -34,6 +36,7 @@ interface Binding {
 const everywhere = { start: 0, end: Infinity };
 const none = new Set<string>();
 const nothing = { uses: new Map(), changes: none, invokes: none, calls: none, changesResults: none, paths: none };
+const inert = { changesArguments: false, usesThis: false, executes: false };
 
 function kindOf(node: AnyNode): Unit["kind"] {
   if (node.type === "FunctionDeclaration") return "function";
@@ -84,31 +87,15 @@ export class Units {
     return statement.type === "VariableDeclaration" ? statement.declarations.flatMap(declaredBy) : [];
   }
 
-  private bind(name: string, binding: Binding): void {
-    if (this.bindings.get(name)?.push(binding) === undefined) this.bindings.set(name, [binding]);
-  }
-
   /** Adds a name whose code is not analysed. */
   private addOpaque({ start, end }: CodeSpan, name: string | undefined, hash: string, kind: Unit["kind"]): Unit {
     const declares = name === undefined ? [] : [name];
-    const unit = {
-      ...nothing,
-      start,
-      end,
-      hash,
-      kind,
-      declares,
-      changesArguments: false,
-      usesThis: false,
-      executes: false,
-    };
-    if (name !== undefined) this.bind(name, { unit, scope: everywhere });
+    const unit = { ...nothing, ...inert, start, end, hash, kind, declares };
+    if (name !== undefined) pushTo(this.bindings, name, { unit, scope: everywhere });
     return unit;
   }
 
-  /**
-   * Adds a package's names without parsing it, which would be slow. The bundler starts each declaration on a new line.
-   */
+  /** Adds a package's names without a parse, which is slow. The bundler starts each declaration on a new line. */
   private addPackage(part: BundlePart, hashOfPackage: (path: string) => string): void {
     const path = part.path as string;
     const text = this.code.slice(part.start, part.end);
@@ -118,7 +105,7 @@ export class Units {
     });
     for (const [, names = ""] of text.matchAll(/^(?:var|let|const|class|(?:async )?function\*?) ([^=(]*)/gm)) {
       for (const [name] of names.replace(/ (extends .*|\{\n.*)/s, "").matchAll(/[\p{ID_Continue}$]+(?!:)/gu))
-        if (!this.bindings.has(name)) this.bind(name, { unit, scope: everywhere });
+        if (!this.bindings.has(name)) pushTo(this.bindings, name, { unit, scope: everywhere });
     }
   }
 
@@ -153,9 +140,8 @@ export class Units {
       const declares = "id" in node ? namesIn(node.id) : [];
       const { start, end } = node;
       const unit = { ...summarise(node, this.calls.rests, declares), start, end, declares, kind: kindOf(node), parent };
-      for (const name of declares) this.bind(name, { unit, scope });
-      if (parent && this.inner.get(outermostOf(parent))?.push(unit) === undefined)
-        this.inner.set(outermostOf(parent), [unit]);
+      for (const name of declares) pushTo(this.bindings, name, { unit, scope });
+      if (parent) pushTo(this.inner, outermostOf(parent), unit);
       if (this.calls.enclosing.has(node)) this.addInner(node, unit);
       return unit;
     });
@@ -164,7 +150,8 @@ export class Units {
   /** Adds the variables that a node's function can capture from the blocks and functions around it. */
   private addInner(root: AnyNode, unit: Unit): void {
     const given = (names: readonly string[], scope: CodeSpan): void => {
-      for (const name of names) if (!unit.declares.includes(name)) this.bind(name, { unit, scope, isGiven: true });
+      for (const name of names)
+        if (!unit.declares.includes(name)) pushTo(this.bindings, name, { unit, scope, isGiven: true });
     };
     for (const stack = [root]; stack.length > 0; ) {
       const node = stack.pop() as AnyNode;
@@ -175,14 +162,7 @@ export class Units {
       }
       for (const child of childrenOf(node)) {
         if (this.calls.enclosing.has(child)) stack.push(child);
-        given(
-          child.type === "VariableDeclaration"
-            ? this.namesOf(child)
-            : child.type === "FunctionDeclaration"
-              ? namesIn(child.id)
-              : [],
-          root,
-        );
+        given(child.type === "FunctionDeclaration" ? namesIn(child.id) : this.namesOf(child), root);
       }
     }
   }

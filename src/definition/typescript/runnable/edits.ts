@@ -1,5 +1,7 @@
 // Applies edits to a bundle's code. They keep every line's number, so that the source map stays valid.
+
 import type { AnyNode } from "acorn";
+import { countBelow } from "../../../util/collections/sorted.js";
 import type { CodeSpan } from "../bundle/syntax.js";
 
 export interface Edit extends CodeSpan {
@@ -11,17 +13,6 @@ export type SyntaxNodes = readonly (readonly [node: AnyNode, parent: AnyNode | u
 
 /** Replaces all but the line breaks with spaces, so that the following code keeps its column too. */
 export const blank = (text: string): string => text.replace(/[^\n]/g, " ");
-
-/** Counts the sorted `positions` that are below `limit`. */
-export function countBefore(positions: readonly number[], limit: number): number {
-  let [low, high] = [0, positions.length];
-  while (low < high) {
-    const middle = (low + high) >> 1;
-    if ((positions[middle] as number) < limit) low = middle + 1;
-    else high = middle;
-  }
-  return low;
-}
 
 export class EditedCode {
   readonly code: string;
@@ -47,6 +38,6 @@ export class EditedCode {
   }
 
   private moved(position: number): number {
-    return position + (this.shifts[countBefore(this.ends, position + 1) - 1] ?? 0);
+    return position + (this.shifts[countBelow(this.ends, position + 1) - 1] ?? 0);
   }
 }

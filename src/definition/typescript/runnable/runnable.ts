@@ -1,9 +1,11 @@
 // Edits a bundle's code for a function runner. The stored bundle stays unchanged, since fingerprints hold its hashes.
+
 import { type AnyNode, type Program, parse } from "acorn";
+import { countBelow } from "../../../util/collections/sorted.js";
 import type { Bundle } from "../bundle/bundle.js";
 import { type CodeSpan, childrenOf, isFunction, partsOf, walk } from "../bundle/syntax.js";
 import { Adapters } from "./commonjs.js";
-import { blank, countBefore, type Edit, EditedCode, type SyntaxNodes } from "./edits.js";
+import { blank, type Edit, EditedCode, type SyntaxNodes } from "./edits.js";
 import { helperNamesIn, removeHelpers } from "./helpers.js";
 import { Loads } from "./loads.js";
 
@@ -25,9 +27,7 @@ function tryParse(code: string): Program | undefined {
   }
 }
 
-/**
- * Matches code that may run a function's text. Without it packages are not edited, since parsing takes 0.5 s per MB.
- */
+/** Matches code that may run a function's text. Without it no package is edited, as parsing takes 0.5 s per MB. */
 const runsText =
   /\bWorker\b|worker_threads|child_process|callFunctionOn|(?:\beval|\.evaluate\w*|new Function|\.runIn\w+|\.execute\w*Script)\(/;
 
@@ -41,7 +41,7 @@ function nodesHolding(words: readonly string[], code: string): SyntaxNodes {
   for (const word of words)
     for (let at = inner.indexOf(word); at !== -1; at = inner.indexOf(word, at + 1)) positions.push(at);
   positions.sort((a, b) => a - b);
-  const holdsOne = ({ start, end }: CodeSpan): boolean => (positions[countBefore(positions, start)] ?? Infinity) < end;
+  const holdsOne = ({ start, end }: CodeSpan): boolean => (positions[countBelow(positions, start)] ?? Infinity) < end;
   const program = positions.length > 0 && tryParse(code);
   return program ? [...walk(program, (node) => childrenOf(node).filter(holdsOne))] : [];
 }

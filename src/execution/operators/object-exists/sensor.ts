@@ -1,7 +1,7 @@
 // The `object_exists` operator. Each call checks once. Between checks the task waits, and holds no slot.
 
 import { stat } from "node:fs/promises";
-import type { ObjectExistsParams } from "../../../core/graph/operators.js";
+import type { ParamsOf } from "../../../core/graph/operators.js";
 import type { Clock, Environment, ObjectMetadata } from "../../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../../core/runs/task.js";
 import { localPath } from "../../../core/staleness/file-names.js";
@@ -53,7 +53,7 @@ export class ObjectSensor {
     private readonly env: Environment,
   ) {}
 
-  async run(attempt: Attempt<ObjectExistsParams>): Promise<AttemptResult> {
+  async run(attempt: Attempt<ParamsOf<"object_exists">>): Promise<AttemptResult> {
     const { url, interval, timeout } = attempt.params;
     if (!URL.canParse(url)) throw new TaskError(`${url} is not a URL; write file:///absolute/path or s3://bucket/key`);
     const parsed = new URL(url);

@@ -1,12 +1,35 @@
 // Reads one table of a document, field by field. An invalid value is reported and then treated as absent, so validation
-// continues and one pass finds every error.
-
-import type { Duration } from "../../core/graph/operators.js";
+// continues and one pass finds every error. Each read takes `about`, the field's description for the JSON Schema.
 import { didYouMean, nearest, quote } from "../../util/text.js";
 import { parseDuration } from "../../util/time/duration.js";
-import type { Finding, Path } from "../diagnostics.js";
+import type { Template } from "../templates/parse.js";
 
-type Detail = Omit<Finding, "path" | "message">;
+/** The path from the top of a document to a table, field or item. */
+export type Path = readonly (string | number)[];
+
+/** A problem that validation found. It becomes a `Diagnostic` later, so a valid file never pays for line numbers. */
+export interface Finding {
+  readonly path: Path;
+  readonly message: string;
+  /** Points at the field's name instead of its value. */
+  readonly onKey?: boolean | undefined;
+  /** Points at this text within the value. */
+  readonly within?: string | undefined;
+  /** Computes the hint. It is lazy, since finding a similar name may search every name in the file. */
+  readonly hint?: (() => string | undefined) | undefined;
+}
+
+type Hint = string | Finding["hint"];
+
+export interface Duration {
+  readonly text: string;
+  readonly ms: number;
+}
+
+export type Pairs<Text> = readonly (readonly [name: string, value: Text])[];
+
+/** Parses and checks the template at a path in a table. */
+export type ReadTemplate = (table: Table, at: Path, text: string) => Template;
 
 export function isTable(value: unknown): value is Readonly<Record<string, unknown>> {
   return typeof value === "object" && value !== null && !Array.isArray(value) && !(value instanceof Date);
@@ -41,8 +64,15 @@ export class Table {
     return Object.hasOwn(this.values, key);
   }
 
-  report(at: Path, message: string, detail?: Detail): undefined {
-    this.findings.push({ path: [...this.path, ...at], message: `${this.subject}: ${message}`, ...detail });
+  /** Reports an error in the value at `at`, or in the text `within` that value. */
+  report(at: Path, message: string, hint?: Hint, within?: string, onKey?: boolean): undefined {
+    const finding = { path: [...this.path, ...at], message: `${this.subject}: ${message}`, within, onKey };
+    this.findings.push({ ...finding, hint: typeof hint === "string" ? () => hint : hint });
+  }
+
+  /** Reports a field that must not be there. The error points at its name. */
+  refuse(at: Path, message: string, hint?: Hint): undefined {
+    this.report(at, message, hint, undefined, true);
   }
 
   /** Returns a field's name as messages show it. */
@@ -55,7 +85,7 @@ export class Table {
     return this;
   }
 
-  raw(key: string): unknown {
+  raw(key: string, _about?: string): unknown {
     this.asked.push(key);
     return this.has(key) ? this.values[key] : undefined;
   }
@@ -63,18 +93,17 @@ export class Table {
   mistyped(at: readonly [string, ...Path], wanted: string, value: unknown, hint?: string): undefined {
     const what = at.length > 1 ? `each item of ${this.label(at[0])}` : this.label(at[0]);
     const quotable = wanted === "a string" && typeof value !== "object";
-    this.report(at, `${what} must be ${wanted}, not ${describe(value)}`, {
-      hint: () => hint ?? (quotable ? `write it in quotes: "${value}"` : undefined),
-    });
+    const advice = hint ?? (quotable ? `write it in quotes: "${value}"` : undefined);
+    this.report(at, `${what} must be ${wanted}, not ${describe(value)}`, advice);
   }
 
-  string(key: string, hint?: string): string | undefined {
+  string(key: string, _about: string, hint?: string): string | undefined {
     const value = this.raw(key);
     return value === undefined || typeof value === "string" ? value : this.mistyped([key], "a string", value, hint);
   }
 
   /** Reads a list of strings. An invalid item becomes `undefined`, so that the others keep their positions. */
-  strings(key: string): (string | undefined)[] | undefined {
+  strings(key: string, _about: string): (string | undefined)[] | undefined {
     const value = this.raw(key);
     if (value === undefined) return undefined;
     if (!Array.isArray(value)) {
@@ -86,30 +115,30 @@ export class Table {
     );
   }
 
-  integer(key: string, min: number, max: number): number | undefined {
+  integer(key: string, min: number, max: number, _about: string): number | undefined {
     const value = this.raw(key);
     if (value === undefined) return undefined;
     if (typeof value === "bigint" && value >= min && value <= max) return Number(value);
     return this.mistyped([key], `a whole number from ${min} to ${max}`, value);
   }
 
-  boolean(key: string): boolean | undefined {
+  boolean(key: string, _about: string): boolean | undefined {
     const value = this.raw(key);
     return value === undefined || typeof value === "boolean" ? value : this.mistyped([key], "true or false", value);
   }
 
   /** Reads one of `words`, in any letter case. */
-  keyword<Word extends string>(key: string, words: readonly Word[]): Word | undefined {
-    const value = this.string(key);
+  keyword<Word extends string>(key: string, words: readonly Word[], about: string): Word | undefined {
+    const value = this.string(key, about);
     if (value === undefined) return undefined;
     const word = words.find((candidate) => candidate === value.toLowerCase());
     if (word) return word;
-    return this.report([key], `${this.label(key)} cannot be ${quote(value)}; it is one of ${words.join(", ")}`, {
-      hint: () => didYouMean(value, words),
-    });
+    return this.report([key], `${this.label(key)} cannot be ${quote(value)}; it is one of ${words.join(", ")}`, () =>
+      didYouMean(value, words),
+    );
   }
 
-  duration(key: string): Duration | undefined {
+  duration(key: string, _about: string): Duration | undefined {
     const text = this.raw(key);
     if (text === undefined) return undefined;
     const ms = typeof text === "string" ? parseDuration(text) : undefined;
@@ -121,8 +150,19 @@ export class Table {
     return this.mistyped([key], "a duration", text, hint);
   }
 
+  template(key: string, about: string, parse: ReadTemplate, hint?: string): Template | undefined {
+    const text = this.string(key, about, hint);
+    return text === undefined ? undefined : parse(this, [key], text);
+  }
+
+  /** Reads a nested table whose values are all templates. */
+  templates(key: string, about: string, parse: ReadTemplate): Pairs<Template> {
+    const table = this.table(key, about);
+    return table?.keys.map((name) => [name, table.template(name, about, parse) ?? []]) ?? [];
+  }
+
   /** Reads a nested table. An absent table is empty, and a value of another type gives `undefined`. */
-  table(key: string): Table | undefined {
+  table(key: string, _about?: string): Table | undefined {
     const value = this.raw(key) ?? {};
     if (!isTable(value)) return this.mistyped([key], "a table", value);
     return new Table(value, [...this.path, key], this.subject, this.findings, `${this.prefix}${key}.`);
@@ -138,13 +178,11 @@ export class Table {
       const meant = elsewhere ? undefined : nearest(key, this.asked);
       misspelt.add(meant);
       const known = `the keys here are ${[...new Set(this.asked)].join(", ")}`;
-      this.report([key], `unknown key ${this.label(key)}`, {
-        onKey: true,
-        hint: () => elsewhere ?? (meant ? `did you mean ${quote(meant)}?` : known),
-      });
+      const hint = elsewhere ?? (meant ? `did you mean ${quote(meant)}?` : known);
+      this.refuse([key], `unknown key ${this.label(key)}`, hint);
     }
     for (const { key, hint } of this.missing) {
-      if (!misspelt.has(key)) this.report([], `${this.label(key)} is missing`, { hint: () => hint });
+      if (!misspelt.has(key)) this.report([], `${this.label(key)} is missing`, hint);
     }
   }
 }

@@ -1,0 +1,80 @@
+// The options of nodes and graphs that can be read by themselves. Each is declared here once, with its TOML name, type,
+// default and description. `Node`, `Graph`, the JSON Schema and the camelCase name in scripts all follow from that.
+import { quote } from "../../util/text.js";
+import { limits } from "../limits.js";
+import type { Table } from "./table.js";
+
+const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
+
+/** Reads the options that decide when a node runs and when it is stale. */
+export const readRunOptions = (table: Table) => ({
+  readsEnv: readVariableNames(table, "reads_env", "More environment variables whose changes make the node stale."),
+  ignoreEnv: readIgnoreEnv(table),
+  cutoff: table.boolean("cutoff", "Keeps downstream nodes fresh when a rerun gives the same result.") ?? false,
+  freshWithinMs: table.duration("fresh_within", "The asset is late when its newest data is older than this.")?.ms,
+  rule: table.keyword("trigger_rule", triggerRules, 'When a task runs. Default: "all_succeeded".') ?? "all_succeeded",
+  once: table.boolean("once", "After a success, the node reruns only when a command names it.") ?? false,
+  inBackfills: table.boolean("in_backfills", "With false, backfills skip the node.") ?? true,
+  rearms: table.boolean("rearm", "Reruns a handler whenever an upstream has a newer result.") ?? false,
+});
+
+/** Reads the options that decide how a node's tasks are queued and retried. */
+export const readTaskOptions = (table: Table) => ({
+  pool: readPool(table),
+  priority: table.integer("priority", -limits.priority, limits.priority, "Higher starts first. Default: 0.") ?? 0,
+  retry: Object.assign(readRetries(table), {
+    firstDelayMs: table.duration("retry_delay", 'The delay before the first retry. Default: "1s".')?.ms ?? 1000,
+  }),
+});
+
+export const readGraphOptions = (table: Table) => ({
+  maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns, "The most runs that may have tasks at once."),
+  files: readFiles(table),
+  trigger: table.keyword("trigger", ["sources"], "Starts each partition as soon as its sources exist."),
+  refresh: table.boolean("refresh", "Reruns the nodes that become stale when a source changes.") ?? false,
+  catchupMs: table.duration("catchup", 'How far back the daemon runs missed ticks, such as "7d".')?.ms,
+  secrets: readList(table, "secrets", 'More environment variables to mask. "!NAME" marks one as not secret.'),
+});
+
+export type NodeOptions = Readonly<ReturnType<typeof readRunOptions> & ReturnType<typeof readTaskOptions>>;
+export type GraphSettings = Readonly<ReturnType<typeof readGraphOptions>>;
+
+/** Returns the name that a TOML field or an operator has in scripts. */
+export const camelCase = (name: string): string => name.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
+
+// `[defaults]` accepts the next three too.
+export const readPool = (table: Table): string =>
+  table.string("pool", 'The pool whose slots the tasks use. Default: "default".') ?? "default";
+
+export const readRetries = (table: Table) => ({
+  retries: table.integer("retries", 0, limits.retries, "The number of attempts after the first. Default: 0.") ?? 0,
+  on: table.keyword("retry_on", ["transient", "any"], '"any" also retries errors such as exit 1.') ?? "transient",
+});
+
+export const readIgnoreEnv = (table: Table): readonly string[] =>
+  readVariableNames(table, "ignore_env", "Environment variables whose changes do not make a node stale.");
+
+const none = [] as const;
+
+const readList = (table: Table, key: string, about: string): readonly string[] =>
+  table.strings(key, about)?.filter((item) => item !== undefined) ?? none;
+
+function readVariableNames(table: Table, key: string, about: string): readonly string[] {
+  const names = table.strings(key, about)?.flatMap((name, position) => {
+    if (name === undefined || /^[^\s=\0${}]+$/.test(name)) return name ?? [];
+    const hint = 'write the name alone, as in "REGION"';
+    return table.report([key, position], `${quote(name)} cannot be the name of a variable`, hint) ?? [];
+  });
+  return names ?? none;
+}
+
+function readFiles(table: Table): readonly string[] {
+  const patterns = table.strings("files", "Patterns of the files that publish ships.") ?? [];
+  if (patterns.length > 0 && patterns.every((pattern) => pattern?.startsWith("!")))
+    table.report(["files"], '"files" only leaves files out', 'name some to ship first, as in "tasks/**"');
+  return patterns.flatMap((pattern, position) => {
+    if (pattern === undefined || !/^!?(\/|~|$)|(^!?|[/{,])\.\.([/},]|$)/.test(pattern)) return pattern ?? [];
+    const hint = 'a pattern starts from there, as in "tasks/**"; move or link other files into it';
+    return table.report(["files", position], `"files" ${quote(pattern)} is not within the graph's folder`, hint) ?? [];
+  });
+}
