@@ -87,7 +87,7 @@ test("files that are not a store are refused", async () => {
   await expect(openSqliteStore(text)).rejects.toThrow("is not a database");
   await expect(openStore({ location: join(text, "freshet.db") }, { create: true })).rejects.toThrow("is a file");
   await expect(openStore({ location: join(text, "freshet.db/below") }, { create: true })).rejects.toThrow(
-    "no folder can be made",
+    "no folder can be created",
   );
   await expect(openStore({ location: "/proc/a/b" }, { create: true })).rejects.toThrow("give another --store");
 });
