@@ -8,7 +8,12 @@ const borrowed = /^(?:import|export) (?:type )?\{(.*)\} from "(.*)";$/;
 
 /** By name: a file's own statements, and where its other names come from. */
 function parse(file) {
-  const text = readFileSync(file, "utf8").replace(/^ *\/\*\*.*?\*\/\n/gms, "");
+  const text = readFileSync(file, "utf8")
+    .replace(/^ *\/\*\*.*?\*\/\n/gms, "")
+    .replace(/^export \* from "(.*)\.js";$/gm, (_, from) => {
+      const names = [...parse(join(dirname(file), `${from}.d.ts`)).exported];
+      return `export { ${names.map((name) => name.replace(/^value /, "")).join(", ")} } from "${from}.js";`;
+    });
   const [own, links, exported] = [new Map(), new Map(), new Set()];
   for (const statement of text.trimEnd().split(/\n(?=[a-z])/)) {
     const [, name] = declared.exec(statement) ?? [];
