@@ -76,7 +76,7 @@ export function printDiagnostics(file: string, { definitions, error, faults, rea
   faults.forEach(printDiagnostic);
   for (const warning of readWarnings) terminal.warn(warning);
   if (definitions.length === 0 && faults.length > 1)
-    terminal.printStderr(`${oneLine(file)} has ${plural(faults.length, "fault")}`);
+    terminal.printStderr(`${oneLine(file)} has ${plural(faults.length, "error")}`);
 }
 
 /** Loads a graph file, and prints its errors and warnings. */
