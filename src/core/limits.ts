@@ -1,5 +1,6 @@
 // The limits that users can meet. A test checks the table in docs/limits.md against them.
 import { nestingMax } from "../util/json/text.js";
+import { durationYears } from "../util/time/duration.js";
 
 const KiB = 1024;
 const MiB = 1024 * KiB;
@@ -21,8 +22,7 @@ export const limits = {
   retries: 4_294_967_295,
   /** Applies on both sides of 0. */
   priority: 1_000_000,
-  /** Longer durations are cut to this, so that now plus a duration is always a valid date. */
-  durationYears: 1000,
+  durationYears,
   items: 1_000_000,
   nesting: nestingMax,
   outputBytes: 64 * MiB,

@@ -1,6 +1,6 @@
 // The text of a source file, and positions in it.
 import { countBelow } from "../util/collections/sorted.js";
-import { decodeText } from "../util/encoding.js";
+import { decodeText, utf16Refusal } from "../util/encoding.js";
 import { DefinitionError, type Diagnostic } from "./diagnostics.js";
 
 export const nodeHeaders = /^[ \t]*\[\[[ \t]*node[ \t]*\]\]/gm;
@@ -65,6 +65,8 @@ export class SourceText {
  * saved.
  */
 export function decodeSource(file: string, bytes: Uint8Array): SourceText {
+  const refusal = utf16Refusal("the file", bytes);
+  if (refusal) throw new SourceText(file, "").errorAt(0, refusal);
   const decode = (fatal: boolean): SourceText =>
     new SourceText(file, decodeText(bytes, { fatal }).replace(/\r\n?/g, "\n"));
   try {

@@ -2,6 +2,7 @@
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
 import type { Pairs } from "../core/graph/operators.js";
+import { parseEnvFile } from "../util/env-file.js";
 import { statOf, textOrEmpty } from "./folders.js";
 
 const names = [".env", ".env.local", ".env.prod", ".env.production"];
@@ -20,14 +21,19 @@ function textsFrom(folder: string): string[] {
   return [...names.map((name) => readIfFile(join(folder, name))), ...above];
 }
 
+/** Parses a file both ways, since a Node program sees a value only up to a #, and a shell or Python sees all of it. */
+const readingsOf = (text: string): Pairs<string> => [
+  ...parseEnvFile(text),
+  ...Object.entries(parseEnv(text) as Record<string, string>),
+];
+
 /** Returns the variables that apply in a folder. The array is the same for as long as the files are. */
 export function dotenvIn(folder: string): Pairs<string> {
   const [last, atMs] = [seen.get(folder), performance.now()];
   if (last && atMs - last.atMs < keptMs) return last.pairs;
   const texts = textsFrom(folder);
   const text = texts.join("");
-  const parse = (): Pairs<string> => texts.flatMap((each) => Object.entries(parseEnv(each) as Record<string, string>));
-  const pairs = last?.text === text ? last.pairs : text === "" ? none : parse();
+  const pairs = last?.text === text ? last.pairs : text === "" ? none : texts.flatMap(readingsOf);
   if (seen.size > foldersMax) seen.clear();
   seen.set(folder, { atMs, text, pairs });
   return pairs;

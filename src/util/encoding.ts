@@ -1,12 +1,13 @@
-// Bytes as editors save them, turned into text.
+// Turns a file's bytes into text.
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 
-function encodingOf(bytes: Uint8Array): string {
-  const [first, second] = bytes;
-  if ((first === 0xff && second === 0xfe) || (first && second === 0)) return "utf-16le";
-  return (first === 0xfe && second === 0xff) || (first === 0 && second) ? "utf-16be" : "utf-8";
+/** Decodes by the byte order mark, or else as UTF-8. @throws TypeError for invalid bytes, if `fatal`. */
+export function decodeText(bytes: Uint8Array, { fatal = false } = {}): string {
+  return new TextDecoder(getBOMEncoding(bytes) ?? "utf-8", { fatal }).decode(bytes);
 }
 
-/** UTF-8 or UTF-16, with or without a byte order mark. @throws TypeError for other bytes, if `fatal`. */
-export function decodeText(bytes: Uint8Array, { fatal = false } = {}): string {
-  return new TextDecoder(encodingOf(bytes), { fatal }).decode(bytes);
+/** Returns the error for UTF-16 without a mark, which would decode as text full of NULs and fail obscurely later. */
+export function utf16Refusal(name: string, bytes: Uint8Array): string | undefined {
+  const isUtf16 = bytes.length > 1 && (bytes[0] === 0) !== (bytes[1] === 0);
+  return isUtf16 ? `${name} looks like UTF-16 without a byte order mark; save it as UTF-8` : undefined;
 }

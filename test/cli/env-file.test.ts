@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { loadEnvFiles, parseEnvFile } from "../../src/cli/env-file.js";
+import { loadEnvFiles, variablesIn } from "../../src/cli/env-file.js";
 import { Project, sh } from "../support/project.js";
 
 test.each([
@@ -13,7 +13,7 @@ test.each([
   ['# why\n\nA="one\nB=two"\n', "one\nB=two"],
   ["A=1\nA=2", "2"],
 ])("%j", (text, value) => {
-  expect([...parseEnvFile(".env", text)]).toEqual([["A", value]]);
+  expect([...new Map(variablesIn(".env", Buffer.from(text)))]).toEqual([["A", value]]);
 });
 
 test.each([
@@ -21,8 +21,25 @@ test.each([
   ['A="hunter2\nB=2', ".env:1: the value of A must end with the quote that it starts with"],
   ["A='hunter'2", ".env:1: the value of A must end with the quote that it starts with"],
   ["A=hunter\0", ".env:1: the value of A holds a NUL character, which no variable can"],
+  [Buffer.from("A=1\nB=hünter2", "latin1"), ".env:2: the file is not UTF-8 text; save it as UTF-8"],
+  [Buffer.from("A=hunter2", "utf16le"), ".env looks like UTF-16 without a byte order mark; save it as UTF-8"],
 ])("%j is refused", (text, message) => {
-  expect(() => parseEnvFile(".env", text)).toThrow(expect.objectContaining({ message }));
+  expect(() => variablesIn(".env", Buffer.from(text))).toThrow(expect.objectContaining({ message }));
+});
+
+test("the line of an invalid byte is not printed, since it may hold a secret", async () => {
+  const project = new Project();
+  project.write("a.env", Buffer.from("PASSWORD=hunter2é\n", "latin1"));
+  const { exit, stderr } = await project.freshet("--env-file a.env status");
+  expect([exit, stderr.includes("a.env:1"), stderr.includes("hunter2")]).toEqual([1, true, false]);
+});
+
+test("a password in .env is masked as a shell reads it, and as Node does", async () => {
+  const read = `node --env-file=.env -p process.env.DB_PASSWORD; . ./.env; echo "$DB_PASSWORD"`;
+  const project = new Project([sh("a", read, { params: { stdout: "log" } })]);
+  project.write(".env", "DB_PASSWORD=ZqXj1head#ZqXj2tail\n");
+  await project.run();
+  expect((await project.freshet("logs g none a")).stdout).toBe("***\n***\n");
 });
 
 test("a missing file is an error", () => {

@@ -90,6 +90,31 @@ test("a script and what it imports give the same code however they were saved, o
   );
 });
 
+test.each([
+  ["graph.toml", '[graph]\nname = "g"\n'],
+  ["graph.ts", "export default 1;\n"],
+])("%s as UTF-16 without a byte order mark is refused", async (file, text) => {
+  const project = new Project();
+  for (const bytes of [saved.withoutMark(text), saved.withoutMark(text).swap16()]) {
+    project.write(file, bytes);
+    const { exit, stderr } = await project.freshet(["validate", file]);
+    expect(exit).not.toBe(0);
+    expect(stderr).toContain(`${file}:1:1: the file looks like UTF-16 without a byte order mark; save it as UTF-8`);
+  }
+});
+
+test.each([
+  ["UTF-16", saved.asUtf16("DB_PASSWORD=ZqXj1word\n"), "the secret DB_PASSWORD"],
+  ["UTF-16 without a mark", saved.withoutMark("DB_PASSWORD=ZqXj1word\n"), "UTF-16 without a byte order mark"],
+  ["a bad line first", 'oops\nA="open\n  DB_PASSWORD="ZqXj1word\n', "the secret DB_PASSWORD"],
+  ["a quoted dollar sign", "DB_PASSWORD='$ZqXj1word'\n", "the secret DB_PASSWORD"],
+  ["a secret that a later line replaces", "DB_PASSWORD=ZqXj1word\nDB_PASSWORD=test\n", "the secret DB_PASSWORD"],
+])("a pattern does not ship a file of variables with %s", async (_, content, found) => {
+  const project = new Project([sh("a", "true")], { files: ["*.env"] });
+  project.write("prod.env", content);
+  expect((await project.freshet("publish graph.toml")).stderr).toContain(`prod.env, which holds ${found}`);
+});
+
 test("a program that cannot start for the way that it was saved says so", async () => {
   const program = (name, path) => ({ name, operator: "subprocess", params: { argv: [path] } });
   const project = new Project([

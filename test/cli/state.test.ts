@@ -112,6 +112,12 @@ test.each([
   expect([exit, stderr, project.has("store")]).toEqual([2, expect.stringContaining(words), false]);
 });
 
+test("UTF-16 without a byte order mark is refused on stdin", async () => {
+  const { child, ended } = new Project().start("state put m.s a -");
+  child.stdin.end(Buffer.from("[1]", "utf16le"));
+  expect(await ended).toMatchObject({ exit: 2, stderr: expect.stringContaining("without a byte order mark; save it") });
+});
+
 test.each([
   ["UTF-8 with a mark", Buffer.from('\ufeff["é"]\r\n')],
   ["UTF-16", Buffer.from('\ufeff["é"]\r\n', "utf16le")],

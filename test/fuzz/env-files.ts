@@ -1,14 +1,14 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { parseEnvFile } from "../../src/cli/env-file.js";
+import { variablesIn } from "../../src/cli/env-file.js";
 import { UserError } from "../../src/util/errors.js";
 import { anyText, joined, soupOf, toTheEnd } from "./kit.js";
 
-const parse = (text) => parseEnvFile(".env", text);
-// A carriage return has become a line feed by the time that the text is parsed.
+const parse = (text) => new Map(variablesIn(".env", Buffer.from(text)));
+// A carriage return becomes a line feed, and half of a surrogate pair cannot be saved.
 const text = joined(fc.oneof(anyText, fc.constantFrom(..."'\"\\$#= \t\nn\u2028")), { maxLength: 6 }).map((text) =>
-  text.replace(/[\0\r]/g, ""),
+  text.replace(/[\0\r\p{Cs}]/gu, ""),
 );
 const without = (characters) => text.map((text) => text.replace(characters, ""));
 /** These mean the same to a shell. */
@@ -52,7 +52,9 @@ export function envFiles(holds) {
         variables = parse(text);
       } catch (error) {
         expect(error).toBeInstanceOf(UserError);
-        expect(Number(/^\.env:(\d+): /.exec(error.message)?.[1])).toBeLessThanOrEqual(text.split("\n").length);
+        expect(Number(/^\.env(?::(\d+): | looks like UTF-16)/.exec(error.message)[1] ?? 1)).toBeLessThanOrEqual(
+          text.split("\n").length,
+        );
         expect(error.message).not.toContain("hunter2");
       }
       for (const pair of variables) expect(pair.join("=")).toMatch(/^[A-Za-z]+=[^\0]*$/);

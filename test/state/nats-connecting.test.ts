@@ -50,6 +50,8 @@ describe.runIf(hasNats)("credentials", () => {
     const project = new Project();
     project.write("windows.creds", `\ufeff${creds.trim().replaceAll("\n", "\r\n")}`);
     project.write("wide.creds", saved.asUtf16(creds));
+    project.write("unmarked.creds", saved.withoutMark(creds));
+    expect(await refusal(url, { credsFile: project.path("unmarked.creds") })).toContain("without a byte order mark");
     await works(url, { creds });
     await works(url, { credsFile: project.path("wide.creds") });
     await works(url, { credsFile: project.path("windows.creds") });

@@ -5,4 +5,6 @@ export const saved = {
   withMark: (text) => Buffer.from(windows(text)),
   asUtf16: (text) => Buffer.from(windows(text), "utf16le"),
   asUtf16be: (text) => Buffer.from(windows(text), "utf16le").swap16(),
+  /** No editor does this, and freshet refuses it. */
+  withoutMark: (text) => Buffer.from(text, "utf16le"),
 };

@@ -1,4 +1,4 @@
-import { Heap } from "../../src/util/collections/heap.js";
+import TinyQueue from "tinyqueue";
 
 /** Time that moves only from one timer to the next. Between two, every promise that can settle does. */
 export class VirtualClock {
@@ -6,7 +6,7 @@ export class VirtualClock {
   /** How far the wall clock has been set away from the timers. */
   #skew = 0;
   #made = 0;
-  #timers = new Heap((a, b) => (a.at - b.at || a.order - b.order) < 0);
+  #timers = new TinyQueue([], (a, b) => a.at - b.at || a.order - b.order);
 
   constructor(now = Date.UTC(2026, 8, 15)) {
     this.#now = now;

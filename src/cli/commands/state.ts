@@ -15,7 +15,7 @@ import { checkSubjectOptions } from "../../storage/nats-address.js";
 import { grantsFor } from "../../storage/nats-grants.js";
 import { type BucketSettings, type BucketUse, DeniedError, type Store } from "../../storage/store.js";
 import { checkKey, parsePattern, valueTooLarge } from "../../storage/validate.js";
-import { decodeText } from "../../util/encoding.js";
+import { decodeText, utf16Refusal } from "../../util/encoding.js";
 import { messageOf, UsageError, UserError } from "../../util/errors.js";
 import { quote, shellWord, shorten } from "../../util/text.js";
 import { defineCommand, type FlagsOf, jsonUsage, storeUsage } from "../command.js";
@@ -108,8 +108,11 @@ async function readStdin(): Promise<string> {
       throw new UserError(valueTooLarge(bytes, limits.stateValueBytes).message.replace("is", "is at least"));
     chunks.push(chunk);
   }
+  const input = Buffer.concat(chunks);
+  const refusal = utf16Refusal("the value on stdin", input);
+  if (refusal) throw new UsageError(refusal);
   try {
-    return decodeText(Buffer.concat(chunks), { fatal: true });
+    return decodeText(input, { fatal: true });
   } catch {
     throw new UsageError("the value on stdin is not text; save it as UTF-8");
   }

@@ -45,6 +45,7 @@ export const withoutPasswords = (value: string): string =>
 /** Hashes a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
 export function hashOfContent(path: string, bytes: Uint8Array): string {
   if (!path.endsWith(".env")) return digest(bytes);
+  // Stored hashes cover the other lines as they are written, so this cannot use `parseEnvFile`.
   const lines = decodeText(bytes).split("\n");
   return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
 }

@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { reachable } from "../../util/collections/reachable.js";
-import { decodeText } from "../../util/encoding.js";
+import { decodeText, utf16Refusal } from "../../util/encoding.js";
 import { errorCode, messageOf, UserError } from "../../util/errors.js";
 
 interface Rows {
@@ -80,7 +80,10 @@ const remedy = 'write it again with "dbt parse"';
 
 function readDocument(file: string): Document | null {
   try {
-    return JSON.parse(decodeText(readFileSync(file)));
+    const bytes = readFileSync(file);
+    const refusal = utf16Refusal("it", bytes);
+    if (refusal) throw new Error(refusal);
+    return JSON.parse(decodeText(bytes));
   } catch (error) {
     if (errorCode(error) === "ENOENT")
       throw new UserError(`there is no manifest at ${file}; write one with "dbt parse"`);

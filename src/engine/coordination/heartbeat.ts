@@ -6,7 +6,7 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { randomId } from "../../core/runs/ids.js";
 import type { Records } from "../../storage/records/records.js";
 import type { OnError } from "../../util/async/background.js";
-import { PauseDetector } from "../../util/time/pause-detector.js";
+import { PauseDetector } from "./pause-detector.js";
 
 export class Heartbeat {
   readonly id: string;

@@ -3,8 +3,8 @@
 import type { Cancel, Platform } from "../../core/platform.js";
 import type { Records } from "../../storage/records/records.js";
 import type { Background } from "../../util/async/background.js";
-import { PauseDetector } from "../../util/time/pause-detector.js";
 import { liveHeartbeat } from "../coordination/heartbeat.js";
+import { PauseDetector } from "../coordination/pause-detector.js";
 
 export interface Fleet {
   /** Answers from a watch, which saves reading each worker's heartbeat. */

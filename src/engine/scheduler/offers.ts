@@ -1,10 +1,10 @@
 // Holds ready tasks while their order can still change, and offers a pool's queue little more than it can take.
 
+import TinyQueue from "tinyqueue";
 import type { Cancel, Clock } from "../../core/platform.js";
 import type { Offer } from "../../core/runs/task.js";
 import type { Queue } from "../../storage/store.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
-import { Heap } from "../../util/collections/heap.js";
 
 /** An offer that stays unclaimed for this long is repeated, because the queue may have lost it. */
 const repeatOfferMs = 5000;
@@ -35,15 +35,15 @@ interface Entry {
 
 interface Pool {
   readonly name: string;
-  readonly waiting: Heap<Entry>;
+  readonly waiting: TinyQueue<Entry>;
   /** The tasks that are offered and not yet claimed, by sequence. */
   readonly offered: ChurnMap<number, Entry>;
   /** No offered task has a lower priority. */
   lowestOffered: number;
 }
 
-const comesFirst = (a: Entry, b: Entry): boolean =>
-  (b.task.priority - a.task.priority || a.task.age - b.task.age || a.sequence - b.sequence) < 0;
+const byPriority = (a: Entry, b: Entry): number =>
+  b.task.priority - a.task.priority || a.task.age - b.task.age || a.sequence - b.sequence;
 
 export class Offers {
   private readonly pools = new Map<string, Pool>();
@@ -64,7 +64,7 @@ export class Offers {
   add(task: ReadyTask): Cancel {
     const pool = this.pools.get(task.pool) ?? {
       name: task.pool,
-      waiting: new Heap(comesFirst),
+      waiting: new TinyQueue([], byPriority),
       offered: new ChurnMap(),
       lowestOffered: Infinity,
     };

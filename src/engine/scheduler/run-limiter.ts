@@ -1,9 +1,9 @@
 // Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a run slot to offer tasks, and gives it up
 // while it only waits. Slots are local to a process, so `max_active_runs` also takes a run permit in the store.
 
+import TinyQueue from "tinyqueue";
 import type { Cancel } from "../../core/platform.js";
 import type { RunName } from "../../core/records/records.js";
-import { Heap } from "../../util/collections/heap.js";
 import type { ReturnPermit, RunPermits } from "../coordination/run-permits.js";
 
 /** A run, with the limits that apply to it. */
@@ -25,13 +25,13 @@ interface QueueEntry {
 interface GraphSlots {
   readonly granted: Set<RunSlot>;
   holds: number;
-  readonly queue: Heap<QueueEntry>;
+  readonly queue: TinyQueue<QueueEntry>;
 }
 
 /** Orders the queue. A backfill's runs keep their order of arrival, and other runs go oldest partition first. */
-function comesFirst(a: QueueEntry, b: QueueEntry): boolean {
-  if (a.rank !== b.rank) return a.rank < b.rank;
-  return a.run.backfill ? a.arrival < b.arrival : a.run.partition < b.run.partition;
+function byTurn(a: QueueEntry, b: QueueEntry): number {
+  if (a.rank !== b.rank) return a.rank - b.rank;
+  return a.run.backfill ? a.arrival - b.arrival : a.run.partition < b.run.partition ? -1 : 1;
 }
 
 /** One run's request for, or hold on, a share of its limits. */
@@ -210,7 +210,7 @@ export class RunLimiter {
   }
 
   private slotsOf(graph: string): GraphSlots {
-    const slots = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new Heap(comesFirst) };
+    const slots = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byTurn) };
     this.graphs.set(graph, slots);
     return slots;
   }

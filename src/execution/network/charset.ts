@@ -1,8 +1,7 @@
 // Decodes a response's bytes to text.
 import { isUtf8 } from "node:buffer";
 import { MIMEType } from "node:util";
-
-const byteOrderMarks = { efbbbf: "utf-8", fffe: "utf-16le", feff: "utf-16be" };
+import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 
 /** An XML declaration, or the `meta` element of HTML. */
 const declaration = /<(?:\?xml[^>]*\sencoding|meta[^>]*[\s;]charset)\s*=\s*["']?([\w.:-]+)/i;
@@ -25,9 +24,8 @@ function encodingNamed(label: string | null | undefined): string | undefined {
 }
 
 export function encodingOf(bytes: Buffer, contentType: string | string[] | undefined): string {
-  const start = bytes.toString("hex", 0, 3);
-  const marked = Object.entries(byteOrderMarks).find(([mark]) => start.startsWith(mark));
-  if (marked) return marked[1];
+  const marked = getBOMEncoding(bytes);
+  if (marked) return marked;
   const type = parseType(contentType);
   const named = encodingNamed(type?.params.get("charset"));
   if (!isUtf8(bytes))

@@ -3,17 +3,23 @@
 import { Secrets } from "../../core/secrets/secrets.js";
 import { unpackFiles } from "../../definition/archive.js";
 import type { Definition } from "../../definition/definition.js";
-import { decodeText } from "../../util/encoding.js";
+import { decodeText, utf16Refusal } from "../../util/encoding.js";
+import { parseEnvFile } from "../../util/env-file.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 
 function secretIn(path: string, bytes: Uint8Array, listed: readonly string[]): string | undefined {
-  if (/\.(?:pem|key|p8)$/.test(path))
-    return /-----BEGIN [A-Z ]*PRIVATE KEY/.test(decodeText(bytes)) ? "a private key" : undefined;
-  if (!path.endsWith(".env")) return undefined;
-  const lines = [...decodeText(bytes).matchAll(/^(?:export +)?(\w+) *= *["']?([^$\n].*?)["']?\s*$/gm)];
-  const env = Object.fromEntries(lines.map(([, name, value]) => [name, value]));
-  const name = Secrets.of(env, listed).nameIn(Object.values(env).join("\n"));
+  if (!/\.(?:pem|key|p8|env)$/.test(path)) return undefined;
+  if (utf16Refusal(path, bytes))
+    return "UTF-16 without a byte order mark (save it as UTF-8 to have it checked for secrets)";
+  const text = decodeText(bytes);
+  if (!path.endsWith(".env")) return /-----BEGIN [A-Z ]*PRIVATE KEY/.test(text) ? "a private key" : undefined;
+  const isReference = (value: string): boolean =>
+    value[0] === "$" && ["=", "= "].some((sign) => text.includes(sign + value));
+  const pairs = parseEnvFile(text).filter(([, value]) => !isReference(value));
+  const name = Secrets.of({}, listed)
+    .with(pairs)
+    .nameIn(pairs.map(([, value]) => value).join("\n"));
   return name && `the secret ${name}`;
 }
 

@@ -10,7 +10,7 @@ import {
   type NodeConnectionOptions,
   nkeyAuthenticator,
 } from "@nats-io/transport-node";
-import { decodeText } from "../../util/encoding.js";
+import { decodeText, utf16Refusal } from "../../util/encoding.js";
 import { errorCode, messageOf } from "../../util/errors.js";
 import type { NatsAddress } from "../nats-address.js";
 import type { NatsOptions } from "../nats-options.js";
@@ -20,11 +20,15 @@ import { StoreError } from "../store.js";
 const firstConnectionMs = 5000;
 
 function readText(file: string, what: string): string {
+  let bytes: Buffer;
   try {
-    return decodeText(readFileSync(file));
+    bytes = readFileSync(file);
   } catch (error) {
     throw new StoreError(`cannot read the NATS ${what} ${file} (${errorCode(error)}); check its path and permissions`);
   }
+  const refusal = utf16Refusal(`the NATS ${what} ${file}`, bytes);
+  if (refusal) throw new StoreError(refusal);
+  return decodeText(bytes);
 }
 
 /** Tries the authenticator once, since the client would report bad credentials as a closed connection. */

@@ -1,13 +1,8 @@
-const readsAtOnce = 200;
+import pMap from "p-map";
 
-/** Maps items in order, with a bounded number of reads in flight. */
-export async function mapInBatches<Item, Result>(
+/** Maps items with a bounded number of reads in flight. The results are in order. */
+export const mapInBatches = <Item, Result>(
   items: readonly Item[],
   read: (item: Item) => Promise<Result>,
-  atOnce = readsAtOnce,
-): Promise<Result[]> {
-  const results: Result[] = [];
-  for (let at = 0; at < items.length; at += atOnce)
-    results.push(...(await Promise.all(items.slice(at, at + atOnce).map(read))));
-  return results;
-}
+  concurrency = 200,
+): Promise<Result[]> => pMap(items, read, { concurrency });

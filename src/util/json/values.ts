@@ -92,7 +92,7 @@ export function pathText(root: string, path: readonly PropertyKey[]): string {
 export function stringifyValue(
   value: unknown,
   root: string,
-  { takesBigints = true, depthMax = Infinity, lengthMax = Infinity } = {},
+  { takesBigints = true, depthMax = 1000, lengthMax = Infinity } = {},
 ): string {
   const checker = new JsonChecker(root, takesBigints, depthMax, lengthMax);
   checker.check(value);

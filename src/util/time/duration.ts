@@ -1,8 +1,8 @@
-import { limits } from "../../core/limits.js";
-
 const unitMs = { ms: 1n, s: 1000n, m: 60_000n, h: 3_600_000n, d: 86_400_000n, w: 604_800_000n } as const;
 
-const longestMs = BigInt(limits.durationYears) * 365n * unitMs.d;
+/** Longer durations are cut to this, so that now plus a duration is always a valid date. */
+export const durationYears = 1000;
+const longestMs = BigInt(durationYears) * 365n * unitMs.d;
 const longestWrittenMs = (2n ** 64n - 1n) * unitMs.s;
 
 export const durationPattern = /^(?:\d+(?:\.\d+)?(?:ms|[smhdw]) ?)+$/;
