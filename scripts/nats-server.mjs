@@ -10,7 +10,7 @@ import { findProgram } from "./programs.mjs";
 const version = "v2.15.3";
 const cache = fileURLToPath(new URL("../.cache/nats", import.meta.url));
 const releases = `https://github.com/nats-io/nats-server/releases/download/${version}`;
-export const releaseName = `nats-server-${version}-${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
+const releaseName = `nats-server-${version}-${process.platform}-${process.arch === "x64" ? "amd64" : process.arch}`;
 
 function isRecent(path) {
   const [, major, minor] =
@@ -38,14 +38,14 @@ async function download(url) {
 }
 
 /** Unpacks nats-server into `folder`, if the archive has the checksum that its release lists. */
-export async function fetchRelease(folder, from = releases) {
-  const sums = (await download(`${from}/SHA256SUMS`))
+async function fetchRelease(folder) {
+  const sums = (await download(`${releases}/SHA256SUMS`))
     .toString()
     .split("\n")
     .map((line) => line.trim().split(/\s+/));
   const [expected, file] = sums.find(([, each]) => each === `${releaseName}.tar.gz`) ?? [];
   if (!file) throw new Error(`the release has no ${releaseName}.tar.gz`);
-  const archive = await download(`${from}/${file}`);
+  const archive = await download(`${releases}/${file}`);
   const actual = createHash("sha256").update(archive).digest("hex");
   if (actual !== expected) throw new Error(`${file} has the checksum ${actual}, not ${expected}`);
   writeFileSync(join(folder, file), archive);

@@ -39,22 +39,26 @@ test.each(["fan", "mapped"])("parallel functions share their commits: %s", async
   expect(each("syncs")).toBeLessThan(0.25);
 });
 
-test.runIf(hasNats)("on NATS a parallel asset takes four writes, their answers and their echoes", async () => {
-  const port = await freePort();
-  const { url } = await natsServer(`http: 127.0.0.1:${port}`);
-  const totals = async () => (await fetch(`http://127.0.0.1:${port}/varz`)).json();
-  const each = await forEachTask({ kind: "function", shape: "fan", size: 1000 }, async (work) => {
-    const [project, flags] = [new Project(), ` --store ${url}/n${work.size}`];
-    await project.freshet(`run ${writeSetUp(project.dir)}${flags}`);
-    const before = await totals();
-    await run(work, flags);
-    const after = await totals();
-    return { sent: after.in_msgs - before.in_msgs, received: after.out_msgs - before.out_msgs };
-  });
-  expect(each("sent")).toBeGreaterThan(3);
-  expect(each("sent")).toBeLessThan(5);
-  expect(each("received")).toBeLessThan(9);
-});
+test.runIf(hasNats)(
+  "on NATS a parallel asset takes four writes, their answers and their echoes",
+  { tags: "servers" },
+  async () => {
+    const port = await freePort();
+    const { url } = await natsServer(`http: 127.0.0.1:${port}`);
+    const totals = async () => (await fetch(`http://127.0.0.1:${port}/varz`)).json();
+    const each = await forEachTask({ kind: "function", shape: "fan", size: 1000 }, async (work) => {
+      const [project, flags] = [new Project(), ` --store ${url}/n${work.size}`];
+      await project.freshet(`run ${writeSetUp(project.dir)}${flags}`);
+      const before = await totals();
+      await run(work, flags);
+      const after = await totals();
+      return { sent: after.in_msgs - before.in_msgs, received: after.out_msgs - before.out_msgs };
+    });
+    expect(each("sent")).toBeGreaterThan(3);
+    expect(each("sent")).toBeLessThan(5);
+    expect(each("received")).toBeLessThan(9);
+  },
+);
 
 test.each([
   ["--version", 4, 20],

@@ -1,3 +1,4 @@
+// @module-tag slow
 import { execFileSync } from "node:child_process";
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -46,7 +47,7 @@ async function backfillsQuakesThroughKills(store) {
 test("the quakes example, backfilled by a daemon that is killed twice, gives the expected files", () =>
   backfillsQuakesThroughKills());
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   test("so it does there", () => backfillsQuakesThroughKills(deployment.newStore()));
 });

@@ -180,7 +180,7 @@ describe("in a folder", () => {
   });
 });
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   onAnyStore((project) => {
     project.env.FRESHET_STORE = deployment.newStore();

@@ -1,3 +1,4 @@
+// @module-tag tools
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";

@@ -78,7 +78,7 @@ function commands(newStore) {
 
 describe("on SQLite", () => commands(() => undefined));
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   commands(() => deployment.newStore());
 

@@ -30,7 +30,7 @@ async function passes(name, store) {
 
 describe("on SQLite", () => test.each(readdirSync(cases))("%s", (name) => passes(name)));
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   test.each(readdirSync(cases))("%s", (name) => passes(name, deployment.newStore()));
 });

@@ -1,3 +1,4 @@
+// @module-tag tools
 import { expect, test } from "vitest";
 import { awaitFile, Project, ran, sh, until } from "../support/project.js";
 import { onTerminal } from "../support/terminal.js";

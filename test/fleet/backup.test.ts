@@ -80,7 +80,7 @@ test("backup replaces only a backup, keeps it private, and can write to a pipe",
   expect(piped.stdout).toMatch(/\n1\n$/);
 });
 
-describe.runIf(hasNats)("with NATS", () => {
+describe.runIf(hasNats)("with NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
 
   test("a live store moves to NATS and back with all its history, and its open run goes on", async () => {

@@ -1,3 +1,4 @@
+// @module-tag servers
 import { expect, test } from "vitest";
 import { hasNats } from "../support/nats.js";
 import { tryFleet } from "./faults.js";

@@ -1,3 +1,4 @@
+// @module-tag servers
 import { cpSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { jetstreamManager } from "@nats-io/jetstream";

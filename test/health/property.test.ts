@@ -1,3 +1,4 @@
+// @module-tag browser
 import { test } from "vitest";
 import { hasChromium, sharedBrowser } from "../support/browser.js";
 import { checkHealth } from "./property.js";

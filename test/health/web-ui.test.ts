@@ -1,3 +1,4 @@
+// @module-tag browser
 import { describe, expect, test } from "vitest";
 import { cell, hasChromium, sees, sharedBrowser, violationsIn } from "../support/browser.js";
 import { Project, sh, until } from "../support/project.js";

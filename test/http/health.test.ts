@@ -35,14 +35,18 @@ test("a daemon's health fails while nobody schedules", async () => {
   await expect(check()).rejects.toMatchObject({ status: 503, message: "no daemon is scheduling" });
 });
 
-test.runIf(hasNats)("health fails while the store is out of reach, and comes back with it", async () => {
-  const server = await natsServer();
-  const project = new Project();
-  project.env.FRESHET_STORE = server.url;
-  const sites = [await serve(project), await serve(project, "", { command: "web" })];
-  const all = () => Promise.all(sites.map(health));
-  await server.kill();
-  expect(await all()).toMatchObject(Array(2).fill({ status: 503, detail: expect.stringContaining("out of reach") }));
-  await server.start();
-  await until(async () => (await all()).every(({ status }) => status === "ok"));
-});
+test.runIf(hasNats)(
+  "health fails while the store is out of reach, and comes back with it",
+  { tags: "servers" },
+  async () => {
+    const server = await natsServer();
+    const project = new Project();
+    project.env.FRESHET_STORE = server.url;
+    const sites = [await serve(project), await serve(project, "", { command: "web" })];
+    const all = () => Promise.all(sites.map(health));
+    await server.kill();
+    expect(await all()).toMatchObject(Array(2).fill({ status: 503, detail: expect.stringContaining("out of reach") }));
+    await server.start();
+    await until(async () => (await all()).every(({ status }) => status === "ok"));
+  },
+);

@@ -1,4 +1,5 @@
 // Each graph's data is several times the heap that its processes may have.
+// @module-tag slow
 import { expect, test } from "vitest";
 import { memberStatuses, withFullError } from "../../src/features/runs/run-detail.js";
 import { openRecords } from "../../src/storage/records/records.js";

@@ -1,4 +1,5 @@
 // The manual's blocks of shell, typed line by line. Only addresses and ids are replaced, with the test's own.
+// @module-tag servers
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { hasNats, natsServer } from "../support/nats.js";

@@ -1,4 +1,5 @@
 // Each command's examples, as --help and the reference give them, typed in order. test/long/dbt.test.ts has dbt's.
+// @module-tag servers
 import { expect, test } from "vitest";
 import { buildProgram } from "../../src/cli/program.js";
 import { startDaemon } from "../support/daemon.js";

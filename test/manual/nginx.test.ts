@@ -1,3 +1,4 @@
+// @module-tag servers
 import { test } from "vitest";
 import { findNginx } from "../../scripts/nginx.mjs";
 import { startNginx } from "../support/nginx.js";

@@ -72,6 +72,7 @@ async function startMinio(project) {
 
 test.runIf(findMinio() || process.env.CI)(
   "on S3 it takes the usual variables or a profile, and looks again",
+  { tags: "servers" },
   async () => {
     const project = new Project([
       sh("name", `echo '"a b+é?.csv"'`),

@@ -1,3 +1,4 @@
+// @module-tag tools
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, Script, sh, until } from "../support/project.js";

@@ -1,3 +1,4 @@
+// @module-tag tools
 import { expect, test } from "vitest";
 import { compareWithScratch } from "./edits.js";
 

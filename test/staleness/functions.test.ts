@@ -1,4 +1,5 @@
 // A function depends on the helpers that it can reach and on the files that it reads, and on nothing else.
+// @module-tag tools
 import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";

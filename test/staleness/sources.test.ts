@@ -247,7 +247,7 @@ async function approves(store) {
 
 test("state_key is woken by a write to State, outputs the value, and is stale once that changes", () => approves());
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   test("so it is there, in a bucket that did not exist", () => approves(deployment.newStore()));
 });

@@ -1,4 +1,5 @@
 // A result depends on the files that its program used, though nothing lists them.
+// @module-tag tools
 import { cpSync, rmSync, symlinkSync, utimesSync } from "node:fs";
 import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test } from "vitest";

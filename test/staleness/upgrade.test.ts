@@ -1,4 +1,5 @@
 // Results of format 1 say nothing of files, helpers or variables. They take those of the upgrade as their baseline.
+// @module-tag tools
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";

@@ -1,3 +1,4 @@
+// @module-tag servers
 import { Kvm } from "@nats-io/kv";
 import { nkeys } from "@nats-io/transport-node";
 import { describe, expect, test } from "vitest";

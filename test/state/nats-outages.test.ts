@@ -1,3 +1,4 @@
+// @module-tag servers
 import { describe } from "vitest";
 import { hasNats } from "../support/nats.js";
 import { outages } from "./outages.js";

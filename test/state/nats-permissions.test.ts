@@ -1,3 +1,4 @@
+// @module-tag servers
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
 import { PermissionError } from "../../src/state/index.js";

@@ -1,3 +1,4 @@
+// @module-tag servers
 import { describe } from "vitest";
 import { hasNats, sharedDeployment } from "../support/nats.js";
 import { stateConformance } from "./conformance.js";

@@ -37,7 +37,7 @@ describe("it loads nothing of the orchestrator and only the backend in use, and 
   test("on import", async () => expect(await loadedFor("")).toEqual(always));
   test("on SQLite", async () =>
     expect(await loadedFor("data")).toEqual([...always, "better-sqlite3", "store/sqlite"].sort()));
-  test.runIf(hasNats)("on NATS", async () => {
+  test.runIf(hasNats)("on NATS", { tags: "servers" }, async () => {
     expect(await loadedFor((await natsServer()).url)).toEqual(
       [...always, "@nats-io", "store/nats", "tweetnacl"].sort(),
     );

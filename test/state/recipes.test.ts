@@ -1,4 +1,5 @@
 // The manual's recipes, taken from their page and run as they stand.
+// @module-tag slow
 
 import { describe, expect, test } from "vitest";
 import { samplesOf } from "../manual/pages.js";
@@ -64,7 +65,7 @@ function recipes(newStore) {
 
 describe("on SQLite", () => recipes(() => undefined));
 
-describe.runIf(hasNats)("on NATS", () => {
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
   recipes(() => deployment.newStore());
 });

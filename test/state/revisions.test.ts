@@ -73,7 +73,7 @@ test("a function's lock inside its own work fails its task, and the locks of two
   });
 });
 
-describe.runIf(hasNats)("with NATS", () => {
+describe.runIf(hasNats)("with NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
 
   test("each store goes on above the last, though that went on after its backup", async () => {

@@ -1,4 +1,5 @@
 // On a lone server, the records that are written together go in one atomic batch. None may notice.
+// @module-tag servers
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
 import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";

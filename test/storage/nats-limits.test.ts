@@ -1,4 +1,5 @@
 // A server and an account with tight limits, as a hosted one has.
+// @module-tag servers
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Objm } from "@nats-io/obj";
 import { describe, expect, onTestFinished, test, vi } from "vitest";

@@ -1,4 +1,5 @@
 // While keys are overwritten, they move past where the stream ended, and the server's count of what is left runs short.
+// @module-tag servers
 import { describe, expect, test } from "vitest";
 import { hasNats, sharedDeployment } from "../support/nats.js";
 import { storeBehindProxies } from "../support/proxy.js";

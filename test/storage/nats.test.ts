@@ -1,3 +1,4 @@
+// @module-tag servers
 import { Kvm } from "@nats-io/kv";
 import { Objm } from "@nats-io/obj";
 import { describe, expect, onTestFinished, test } from "vitest";

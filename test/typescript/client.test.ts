@@ -101,7 +101,7 @@ test("wrong input is refused in words", () =>
     await assert.rejects(client.status("g"), /has no graph "g"/);
     await assert.rejects(open({ store: "s3://bucket" }), /give a folder/);`));
 
-test.runIf(hasNats)("a template gets no password from the store's address", async () => {
+test.runIf(hasNats)("a template gets no password from the store's address", { tags: "servers" }, async () => {
   const server = await natsServer("authorization { user: me, password: hunter2hunter2 }");
   const project = new Project([sh("a", "echo {{ env.FRESHET_STORE }} > seen")]).withPackage();
   project.env.FRESHET_STORE = `nats://me:hunter2hunter2@${server.address}`;

@@ -153,6 +153,6 @@ function state(newStore) {
 }
 
 describe("on SQLite", () => state(() => undefined));
-describe.runIf(hasNats)("on NATS", () =>
+describe.runIf(hasNats)("on NATS", { tags: "servers" }, () =>
   state(async () => `nats://u:pw@${(await natsServer("authorization { user: u, password: pw }")).address}`),
 );

@@ -1,4 +1,5 @@
 // Keys, variables, labels and skips on the page.
+// @module-tag browser
 import { describe, expect, test } from "vitest";
 import { cell, hasChromium, press, sees, sharedBrowser, violationsIn } from "../support/browser.js";
 import { Project, sh, until } from "../support/project.js";

@@ -1,3 +1,4 @@
+// @module-tag browser
 import { describe, expect, test } from "vitest";
 import { cell, hasChromium, press, sees, sharedBrowser } from "../support/browser.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";

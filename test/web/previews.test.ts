@@ -1,3 +1,4 @@
+// @module-tag browser
 import { stringify } from "smol-toml";
 import { describe, expect, test } from "vitest";
 import { hasChromium, press, sees, sharedBrowser, violationsIn } from "../support/browser.js";

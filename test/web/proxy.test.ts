@@ -1,3 +1,4 @@
+// @module-tag browser
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { findNginx } from "../../scripts/nginx.mjs";

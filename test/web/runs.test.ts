@@ -1,3 +1,4 @@
+// @module-tag browser
 import { describe, expect, test } from "vitest";
 import { hasChromium, sees, sharedBrowser } from "../support/browser.js";
 import { awaitFile, Project, sh } from "../support/project.js";

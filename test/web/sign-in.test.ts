@@ -1,3 +1,4 @@
+// @module-tag browser
 import { text } from "node:stream/consumers";
 import { describe, expect, test } from "vitest";
 import { hasChromium, press, sees, sharedBrowser } from "../support/browser.js";

@@ -1,3 +1,4 @@
+// @module-tag browser
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { describe, expect, onTestFinished, test } from "vitest";
