@@ -33,7 +33,7 @@ function createConnection(store: Store, declared: DeclaredStates): Connection {
       new Handle(name, { module, state: String(name) }, () => bindingFor(declared.own(name), true)),
     nodeState: <T>(name: string, node: string): State<T> =>
       new Handle(name, { module, state: String(name) }, () => bindingFor(declared.ofNode(name, node), true)),
-    read<T>(name: string, options?: { readonly schema?: StandardSchemaV1 | undefined }): ReadonlyState<T> {
+    read<T>(name: string, options?: { readonly schema?: StandardSchemaV1 }): ReadonlyState<T> {
       const [owner, state] = /^([\w-]+)\.([\w-]+)$/.exec(name)?.slice(1) ?? [];
       return new Handle<T>(name, { module: owner, state }, () => {
         checkOptions("read's options", options, { schema: "any" });

@@ -65,36 +65,35 @@ export class Handle<T> implements State<T> {
   }
 
   create(key: string, value: T, options?: never): Promise<number> {
-    return this.#call(key, (binding) => {
+    return this.#write(key, value, () => {
       refuseOptions(options, "create", "createTtl");
-      return this.#write(binding, key, value, { expect: absent });
+      return { expect: absent };
     });
   }
 
   update(key: string, value: T, revision: number, options?: TtlOptions): Promise<number> {
-    return this.#call(key, (binding) =>
-      this.#write(binding, key, value, { expect: checkRevision(revision), ttlMs: optionalTtl(binding, options) }),
-    );
+    return this.#write(key, value, (binding) => ({
+      expect: checkRevision(revision),
+      ttlMs: optionalTtl(binding, options),
+    }));
   }
 
   put(key: string, value: T, options?: never): Promise<number> {
-    return this.#call(key, (binding) => {
+    return this.#write(key, value, () => {
       refuseOptions(options, "put", "renewTtl");
-      return this.#write(binding, key, value, {});
+      return {};
     });
   }
 
   createTtl(key: string, value: T, ttlMs: number): Promise<number> {
-    return this.#call(key, (binding) =>
-      this.#write(binding, key, value, { expect: absent, ttlMs: ttlFor(binding, ttlMs) }),
-    );
+    return this.#write(key, value, (binding) => ({ expect: absent, ttlMs: ttlFor(binding, ttlMs) }));
   }
 
   renewTtl(key: string, value: T, ttlMs: number): Promise<number> {
-    return this.#call(key, (binding) => this.#write(binding, key, value, { ttlMs: ttlFor(binding, ttlMs) }));
+    return this.#write(key, value, (binding) => ({ ttlMs: ttlFor(binding, ttlMs) }));
   }
 
-  delete(key: string, options?: { readonly revision?: number | undefined }): Promise<void> {
+  delete(key: string, options?: { readonly revision?: number }): Promise<void> {
     return this.#call(key, async (binding) => {
       checkOwn(binding);
       checkOptions("the options", options, { revision: "any" });
@@ -150,7 +149,7 @@ export class Handle<T> implements State<T> {
     };
   }
 
-  changes(pattern?: string, options?: { readonly signal?: AbortSignal | undefined }): AsyncIterableIterator<Change<T>> {
+  changes(pattern?: string, options?: { readonly signal?: AbortSignal }): AsyncIterableIterator<Change<T>> {
     return watchIterator((handler, signal) => this.#watch(pattern, handler, signal), options?.signal);
   }
 
@@ -178,12 +177,15 @@ export class Handle<T> implements State<T> {
     });
   }
 
-  async #write(binding: Binding, key: string, value: T, options: PutOptions): Promise<number> {
-    checkOwn(binding);
-    const encoded = binding.codec.encode(value);
-    const revision = await binding.bucket.put(key, typeof encoded === "string" ? encoded : await encoded, options);
-    if (revision === "conflict") throw this.#changed(key, options.expect);
-    return revision;
+  #write(key: string, value: T, optionsFor: (binding: Binding) => PutOptions): Promise<number> {
+    return this.#call(key, async (binding) => {
+      const options = optionsFor(binding);
+      checkOwn(binding);
+      const encoded = binding.codec.encode(value);
+      const revision = await binding.bucket.put(key, typeof encoded === "string" ? encoded : await encoded, options);
+      if (revision === "conflict") throw this.#changed(key, options.expect);
+      return revision;
+    });
   }
 
   async #decoded({ codec }: Binding, stored: StoredEntry | undefined): Promise<Entry<T> | undefined> {

@@ -52,18 +52,18 @@ export class WorkerLink implements DbtLink {
   }
 
   async tryLock(warehouse: string): Promise<boolean> {
-    const [{ notes }, key, options] = [this.records, storeKeys.dbtLock(warehouse), { ttlMs: lockMs }];
-    let held = notes.create(key, {}, options);
+    const [{ markers }, key, options] = [this.records, storeKeys.dbtLock(warehouse), { ttlMs: lockMs }];
+    let held = markers.create(key, {}, options);
     if ((await held) === "conflict") return false;
     // If an outage costs a task the lock, it notices afterwards whether another task rebuilt its tables.
     const stop = every(this.clock, lockMs / 3, () => {
-      held = held.then((at) => (at === "conflict" ? at : notes.update(key, {}, at, options).catch(() => at)));
+      held = held.then((at) => (at === "conflict" ? at : markers.update(key, {}, at, options).catch(() => at)));
     });
     this.release = async () => {
       stop();
       const expect = await held;
       // If this fails, the lock expires by itself.
-      if (expect !== "conflict") await notes.delete(key, { expect }).catch(() => {});
+      if (expect !== "conflict") await markers.delete(key, { expect }).catch(() => {});
     };
     return true;
   }

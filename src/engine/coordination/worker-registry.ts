@@ -14,8 +14,7 @@ export type RegistryChange =
 
 export class WorkerRegistry {
   onChange: ((change: RegistryChange) => void) | undefined;
-  private readonly heartbeats = new Map<string, HeartbeatRecord>();
-  private readonly seenAtMs = new Map<string, number>();
+  private readonly workers = new Map<string, { readonly heartbeat: HeartbeatRecord; readonly seenAtMs: number }>();
   private readonly limits = new Map<string, number>();
   private readonly slotsByPool = new Map<string, number>();
   private watches: readonly Watch[] = [];
@@ -43,7 +42,7 @@ export class WorkerRegistry {
     let slots = this.slotsByPool.get(pool);
     if (slots !== undefined) return slots;
     slots = 0;
-    for (const heartbeat of this.heartbeats.values()) if (!heartbeat.draining) slots += slotsIn(heartbeat.slots, pool);
+    for (const { heartbeat } of this.workers.values()) if (!heartbeat.draining) slots += slotsIn(heartbeat.slots, pool);
     slots = Math.min(slots, this.limits.get(storeKeys.pool(pool)) ?? slots);
     this.slotsByPool.set(pool, slots);
     return slots;
@@ -51,13 +50,10 @@ export class WorkerRegistry {
 
   /** Returns true if the worker's heartbeat was seen within its time to live. The watch may not report an expiry. */
   seemsAlive(worker: string): boolean {
-    const heartbeat = this.heartbeats.get(worker);
-    const silentMs = Math.abs(this.platform.clock.now() - (this.seenAtMs.get(worker) ?? 0));
-    return (
-      heartbeat !== undefined &&
-      silentMs < this.platform.timings.heartbeatTtlMs &&
-      this.platform.probe(heartbeat) !== "gone"
-    );
+    const { clock, timings } = this.platform;
+    const known = this.workers.get(worker);
+    if (!known || Math.abs(clock.now() - known.seenAtMs) >= timings.heartbeatTtlMs) return false;
+    return this.platform.probe(known.heartbeat) !== "gone";
   }
 
   stop(): void {
@@ -66,13 +62,12 @@ export class WorkerRegistry {
 
   private heartbeatChanged(change: TypedChange<HeartbeatRecord>): void {
     const id = lastKeyPart(change.key);
-    const before = this.heartbeats.get(id);
+    const before = this.workers.get(id)?.heartbeat;
     if (change.op === "delete") {
-      this.seenAtMs.delete(id);
-      if (this.heartbeats.delete(id) && before) this.changed({ id, heartbeat: before, hasJoined: false });
+      this.workers.delete(id);
+      if (before) this.changed({ id, heartbeat: before, hasJoined: false });
     } else if (change.value.fleet) {
-      this.heartbeats.set(id, change.value);
-      this.seenAtMs.set(id, this.platform.clock.now());
+      this.workers.set(id, { heartbeat: change.value, seenAtMs: this.platform.clock.now() });
       if (!before) this.changed({ id, heartbeat: change.value, hasJoined: true });
       else if (before.draining !== change.value.draining) this.changed(undefined);
     }

@@ -14,7 +14,6 @@ export const markerSeconds = 600;
 
 const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerSeconds * 1e9 };
 const namesBytes = 2 ** 18;
-const advice = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
 
 /** An older server silently accepts a time to live, and keeps the key for ever. */
 function checkVersion(nats: NatsClient): void {
@@ -130,6 +129,7 @@ export class Expiry {
 
   refused(): StoreError {
     this.prepared = undefined;
+    const advice = 'run "freshet state declare MODULE.STATE --key-ttl" as a user who may update it';
     return new StoreError(`its bucket was created without expiry for keys; ${advice}`);
   }
 }

@@ -1,6 +1,8 @@
 // Sizes streams in an account that requires `max_bytes`. The account sets that much aside for each, so a stream starts
 // small and is enlarged as it fills.
+
 import { randomUUID } from "node:crypto";
+import { ignoring } from "../../util/errors.js";
 import { DeniedError } from "../store.js";
 import type { RetryBudget } from "./retry-budget.js";
 import type { ApiError, NatsStream, StreamConfig } from "./stream.js";
@@ -40,9 +42,7 @@ export async function firstMaxBytes(
   size: keyof typeof firstSizes,
   retry: RetryBudget,
 ): Promise<number> {
-  const account = await api.request<AccountInfo>("INFO", {}, retry).catch((error) => {
-    if (!(error instanceof DeniedError)) throw error;
-  });
+  const account = await api.request<AccountInfo>("INFO", {}, retry).catch(ignoring(DeniedError));
   const limits = account?.tiers?.[`R${replicas}`]?.limits ?? account?.limits;
   const quota = (storage === "memory" ? limits?.max_memory : limits?.max_storage) ?? 0;
   const { bytes, share } = firstSizes[size];

@@ -3,6 +3,7 @@
 
 import { randomBytes } from "node:crypto";
 import { LruCache } from "../../util/collections/lru-cache.js";
+import { ignoring } from "../../util/errors.js";
 import { type Blobs, DamagedError } from "../store.js";
 
 export const overflowHeader = "Freshet-Overflow";
@@ -52,11 +53,7 @@ export class Overflow {
   /** Returns the value, or undefined if the key has been written since. @throws DamagedError */
   async read(key: string, id: string): Promise<string | undefined> {
     const name = this.nameOf(key, id);
-    const bytes = await this.blobs()
-      .get(name)
-      .catch((error) => {
-        if (!(error instanceof DamagedError)) throw error;
-      });
+    const bytes = await this.blobs().get(name).catch(ignoring(DamagedError));
     if (bytes) return Buffer.from(bytes).toString();
     if ((await this.currentId(key)) !== id) return undefined;
     throw new DamagedError(`the record ${key} has lost its blob ${name}; restore the store from a backup`);

@@ -4,8 +4,8 @@
 import { randomBytes } from "node:crypto";
 import { headers } from "@nats-io/transport-node";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
-import { messageOf } from "../../util/errors.js";
-import { StoreError, UncertainWriteError } from "../store.js";
+import { ignoring, messageOf } from "../../util/errors.js";
+import { DeniedError, StoreError, UncertainWriteError } from "../store.js";
 import { valueTooLarge } from "../validate.js";
 import { Batcher } from "./batcher.js";
 import { fullError, type RetryBudget } from "./retry-budget.js";
@@ -184,7 +184,7 @@ export class Publisher {
     const { write, id, retry, baseline } = pending;
     const remembered = await this.probeId(pending);
     if (remembered !== undefined) return remembered;
-    const config = await this.stream.describe(retry).catch(ignoreDenied());
+    const config = await this.stream.describe(retry).catch(ignoring(DeniedError));
     const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - baseline.atMs;
     const isSameServer = baseline.serverId !== undefined && baseline.serverId === this.snapshot().serverId;
     if (isSameServer && lasts(config?.duplicate_window)) return undefined;

@@ -103,18 +103,17 @@ export const missReasons = {
 export const refusal = ({ description, err_code }: ApiError): StoreError =>
   new StoreError(`NATS refused it: ${description}${err_code ? ` (JetStream error ${err_code})` : ""}`);
 
-/** Returns a `catch` handler that ignores a missing permission: for any call, or only for this one. */
-export function ignoreDenied(call?: "STREAM.MSG.GET" | "STREAM.INFO"): (error: unknown) => undefined {
-  return (error) => {
-    if (!(error instanceof DeniedError) || (call && !error.subject.includes(`.${call}.`))) throw error;
+/** Returns a `catch` handler that ignores a missing permission for one API call. */
+export const ignoreDenied =
+  (call: "STREAM.MSG.GET" | "STREAM.INFO") =>
+  (error: unknown): undefined => {
+    if (!(error instanceof DeniedError && error.subject.includes(`.${call}.`))) throw error;
   };
-}
 
 export function headerOf({ hdrs }: StoredMessage, name: string): string | undefined {
   if (hdrs === undefined) return undefined;
-  const line = atob(hdrs)
-    .split("\r\n")
-    .find((each) => each.startsWith(`${name}:`));
+  const lines = atob(hdrs).split("\r\n");
+  const line = lines.find((each) => each.startsWith(`${name}:`));
   return line?.slice(name.length + 1).trim();
 }
 

@@ -69,7 +69,7 @@ function heartbeatViews(bucket: Bucket) {
     permits: view<stored.PermitsRecord>(),
     indexCopies: view<RunIndexRecord>(),
     /** Keys of which only the revision matters. */
-    notes: view<object>(),
+    markers: view<object>(),
     queues: view<stored.QueueRecord>(),
     /** Sign-ins expire by themselves, and no restore may bring one back. */
     signIns: view<stored.SignInRecord>(),

@@ -21,11 +21,11 @@ const storeEveryMs = 60_000;
 const changesReadSingly = 100;
 
 /** Makes every index rebuild itself. A store forgets old deletes, so an index that is far behind would miss one. */
-export const recordRunRemoved = ({ notes }: Records): Promise<void> =>
-  notes.put(storeKeys.runRemoved, {}, { urgent: true });
+export const recordRunRemoved = ({ markers }: Records): Promise<void> =>
+  markers.put(storeKeys.runRemoved, {}, { urgent: true });
 
-export const lastRemoval = async ({ notes }: Records): Promise<number> =>
-  (await notes.get(storeKeys.runRemoved))?.revision ?? 0;
+export const lastRemoval = async ({ markers }: Records): Promise<number> =>
+  (await markers.get(storeKeys.runRemoved))?.revision ?? 0;
 
 export interface IndexReader {
   graphs(): string[];

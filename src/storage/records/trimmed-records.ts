@@ -5,6 +5,7 @@ import type { NodeRecord, OutputLocation, StoredOutput } from "../../core/record
 import { shownKey, storeKeys } from "../../core/records/store-keys.js";
 import type { Upstream } from "../../core/runs/task.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
+import { ignoring } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { type ListOptions, LostError } from "../store.js";
 import { loadOutput, outputBytes } from "./blob-values.js";
@@ -14,9 +15,7 @@ import type { TypedEntry } from "./typed-bucket.js";
 class ReplacedError extends LostError {}
 
 /** A `catch` handler for callers that read a replaced record again. */
-export function ignoreReplaced(error: unknown): undefined {
-  if (!(error instanceof ReplacedError)) throw error;
-}
+export const ignoreReplaced = ignoring(ReplacedError);
 
 async function outputIn({ outcomes }: Records, { key, run, node, rerun }: OutputLocation): Promise<Json> {
   const record = await outcomes.read(key);

@@ -103,13 +103,10 @@ export class TypedBucket<T> {
   }
 
   watch(options: WatchOptions, handler: Handler<TypedChange<T>>): Promise<Watch> {
-    return this.bucket.watch(options, ({ key, value, revision, current }) =>
-      handler(
-        value === undefined
-          ? { op: "delete", key, revision, current }
-          : { op: "put", key, value: this.decode({ key, value, revision }).value, revision, current },
-      ),
-    );
+    return this.bucket.watch(options, ({ key, value, revision, current }) => {
+      if (value === undefined) return handler({ op: "delete", key, revision, current });
+      return handler({ op: "put", key, value: this.decode({ key, value, revision }).value, revision, current });
+    });
   }
 
   decode({ key, value, revision }: Entry): TypedEntry<T> {

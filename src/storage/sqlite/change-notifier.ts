@@ -1,8 +1,10 @@
 // SQLite cannot tell other processes of a commit, so writers touch a file that watchers listen to.
-// The write-ahead log will not do: it changes before the commit is visible.
+// The write-ahead log will not do: it changes before the commit is visible. Errors are ignored, as watchers also poll.
+
 import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from "node:fs";
 import { join } from "node:path";
 import { ownerOnly } from "../../platform/folders.js";
+import { tryOr } from "../../util/try-or.js";
 import { notifierFile } from "./files.js";
 
 /** A busy writer notifies no more often than this. */
@@ -34,10 +36,10 @@ export class ChangeNotifier {
 
   listen(check: (isPoll: boolean) => void): void {
     this.poll = setInterval(check, pollMs, true);
-    this.ignoreErrors(() => {
+    tryOr(() => {
       this.open();
       this.listener = watch(this.path, () => check(false)).on("error", () => this.listener?.close());
-    });
+    }, undefined);
   }
 
   stopListening(): void {
@@ -59,14 +61,6 @@ export class ChangeNotifier {
 
   private touch(): void {
     this.isPending = false;
-    this.ignoreErrors(() => writeSync(this.open(), "\n", 0));
-  }
-
-  private ignoreErrors(action: () => void): void {
-    try {
-      action();
-    } catch {
-      // Notifications only save time: without them, watchers find the change by polling.
-    }
+    tryOr(() => writeSync(this.open(), "\n", 0), 0);
   }
 }

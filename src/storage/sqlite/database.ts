@@ -100,10 +100,8 @@ export async function openDatabase(folder: string): Promise<SqliteDb> {
   }
 }
 
-export type Statements<Name extends string> = (name: Name) => Statement;
-
 /** Prepares each statement when it is first used, since most commands use few. */
-export function statements<Name extends string>(db: SqliteDb, sql: Readonly<Record<Name, string>>): Statements<Name> {
+export function statements<Name extends string>(db: SqliteDb, sql: Readonly<Record<Name, string>>) {
   const prepared: Partial<Record<Name, Statement>> = {};
-  return (name) => (prepared[name] ??= db.prepare(sql[name]));
+  return (name: Name): Statement => (prepared[name] ??= db.prepare(sql[name]));
 }

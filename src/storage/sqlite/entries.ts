@@ -5,7 +5,7 @@ import type { ChangePage, Snapshot, StoredChange } from "../query-watches.js";
 import { absent, type BucketSettings, type ChangedKeys, type Entry, type PutOptions } from "../store.js";
 import { parsePattern } from "../validate.js";
 import type { KnownKeys } from "../watch.js";
-import { type SqliteDb, type Statements, statements } from "./database.js";
+import { type SqliteDb, statements } from "./database.js";
 
 /** Bounds what one step of a watch holds in memory. */
 const pageChanges = 1000;
@@ -54,7 +54,7 @@ export class Entries {
   /** The changes of the open transaction, or of the last one. */
   changes: StoredChange[] = [];
   private revision = 0;
-  private readonly statement: Statements<keyof typeof sql>;
+  private readonly statement;
 
   constructor(db: SqliteDb) {
     this.statement = statements(db, sql);
