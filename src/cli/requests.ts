@@ -4,7 +4,6 @@ import { shownPartition } from "../core/partitions/partition-keys.js";
 import type { RequestOutcome, RunName } from "../core/records/records.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import type { AppContext } from "../features/context.js";
-import { graphRecord } from "../features/publishing/published.js";
 import { resolveRunName } from "../features/runs/find.js";
 import type { Receipt } from "../features/runs/operation.js";
 import { UsageError } from "../util/errors.js";
@@ -59,7 +58,7 @@ export async function noteWhatIsNext(
   const run = (await app.records.runs.get(storeKeys.run(name)))?.value;
   if (run?.state !== "active") return;
   const { definition, requested_at_ms } = run;
-  const published = (await graphRecord(app, name.graph))?.value;
+  const published = await app.records.getGraph(name.graph);
   if (isRerun && published && published.definition !== definition && published.adopted_at_ms > requested_at_ms) {
     const hashes = `${shortHash(definition)}, though ${shortHash(published.definition)} is published`;
     terminal.note(`the run keeps its definition ${hashes}; --latest moves it to that`);

@@ -1,4 +1,5 @@
 import type { Platform } from "../core/platform.js";
+import type { Definition } from "../definition/definition.js";
 import type { Records } from "../storage/records/records.js";
 
 /** The records and the platform, which every operation and query takes as its first argument. */
@@ -6,3 +7,6 @@ export interface AppContext {
   readonly records: Records;
   readonly platform: Platform;
 }
+
+/** A checked graph with the hash of its definition. */
+export type HashedGraph = Pick<Definition, "graph" | "hash">;

@@ -1,7 +1,7 @@
 // Freshness and checks, as reports and alerts have them.
 import { describe, expect, test } from "vitest";
 import { newestSuccess } from "../../src/engine/sources/newest-success.js";
-import { assetStatuses } from "../../src/features/assets/catalogue.js";
+import { assetCatalogue, assetStatus } from "../../src/features/assets/catalogue.js";
 import { listProblems } from "../../src/features/health/problems.js";
 import { mark } from "../../src/features/runs/mark.js";
 import { rerun } from "../../src/features/runs/rerun.js";
@@ -31,7 +31,10 @@ async function siteOf(graph, nodes) {
     await rerun(site.app, { graph: "g", partition }, "a");
     await site.pass(minute);
   };
-  site.orders = async () => (await assetStatuses(site.app)).find(({ asset }) => asset === "orders");
+  site.orders = async () => {
+    const [graph, node] = (await assetCatalogue(site.app)).producers.get("orders") ?? [];
+    return graph && assetStatus(site.app, graph, node, "orders");
+  };
   return site;
 }
 

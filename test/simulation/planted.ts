@@ -18,8 +18,9 @@ export const plantedBugs = [
   {
     name: "an operation that is acknowledged before it is written",
     file: "src/features/runs/operation.ts",
-    right: 'return (await records.runs.update(storeKeys.run(name), run, revision)) !== "conflict";',
-    wrong: "records.runs.update(storeKeys.run(name), run, revision).catch(() => {}); return true;",
+    right:
+      'return (await records.runs.update(storeKeys.run(name), run, revision)) === "conflict" ? undefined : { run, raised };',
+    wrong: "records.runs.update(storeKeys.run(name), run, revision).catch(() => {}); return { run, raised };",
     breaks: /invariant 1/,
   },
   {
@@ -77,7 +78,8 @@ export const plantedBugs = [
     name: "a worker that is given up before its heartbeat expires",
     file: "src/engine/scheduler/liveness.ts",
     right: "if (heartbeat || this.pauses.wasRecentlyPaused",
-    wrong: "if ((heartbeat && this.platform.clock.now() - heartbeat.renewed_at_ms < 5000) || this.pauses.wasRecentlyPaused",
+    wrong:
+      "if ((heartbeat && this.platform.clock.now() - heartbeat.renewed_at_ms < 5000) || this.pauses.wasRecentlyPaused",
     breaks: /invariant [35]/,
   },
   {

@@ -2,7 +2,7 @@ import { Option } from "commander";
 import { limits } from "../../core/limits.js";
 import type { Cancel } from "../../core/platform.js";
 import type { AppContext } from "../../features/context.js";
-import { FullStoreRetention } from "../../features/retention/full-store.js";
+import { FullStoreRetention } from "../../features/retention/retention.js";
 import { processLocation } from "../../platform/processes.js";
 import { startDaemon } from "../../runtime/daemon.js";
 import type { OnError } from "../../util/async/background.js";

@@ -1,9 +1,8 @@
 import { usesGraphDir } from "../../core/graph/graph.js";
 import { parseVars } from "../../core/graph/vars.js";
 import { type Definition, withVars } from "../../definition/definition.js";
+import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { checkPublishable, publish } from "../../features/publishing/publish.js";
-import { graphRecord } from "../../features/publishing/published.js";
-import { sourceWarnings } from "../../features/publishing/source-warnings.js";
 import { dirsOf } from "../../runtime/runtime.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { defineCommand, type ExitCode, type FlagsOf, storeUsage } from "../command.js";
@@ -54,7 +53,7 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
     async (app) => {
       for (const graph of together) await checkPublishable(app, graph, { takeAssets, force, together });
       for (const [graph, { file, definition }] of byGraph) {
-        const [before, dirs] = [(await graphRecord(app, graph))?.value, dirsOf(file)];
+        const [before, dirs] = [await app.records.getGraph(graph), dirsOf(file)];
         const changed = await publish(app, definition, dirs, { takeAssets, force, together });
         const earlier =
           changed && before

@@ -6,13 +6,11 @@ import type { GraphStatus, MissingRun, NodeStatus, RunSummary } from "../../core
 import { definitionOf } from "../../engine/sources/producers.js";
 import type { AppContext } from "../../features/context.js";
 import { findGraph } from "../../features/graphs/outline.js";
-import { graphStatuses } from "../../features/graphs/status.js";
-import { withWarning } from "../../features/graphs/warning.js";
+import { graphStatuses, withWarning } from "../../features/graphs/status.js";
 import { resolveKeys } from "../../features/partition-keys/expand.js";
-import { keyedRuns, type ListedRun, resolveRunName } from "../../features/runs/find.js";
+import { checkTimeName, keyedRuns, type ListedRun, resolveRunName } from "../../features/runs/find.js";
 import { listedSummaries, partitionSummaries } from "../../features/runs/run-lists.js";
 import { statusOf } from "../../features/runs/status.js";
-import { checkTimeName } from "../../features/runs/time-names.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { mapInBatches } from "../../util/async/batches.js";
 import { UsageError, UserError } from "../../util/errors.js";

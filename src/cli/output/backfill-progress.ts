@@ -7,7 +7,7 @@ import { workingDaemon } from "../../engine/coordination/lease-holders.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { backfillStatus } from "../../features/backfills/status.js";
 import type { AppContext } from "../../features/context.js";
-import { ownPastBlocker } from "../../features/runs/own-past.js";
+import { ownPastBlocker } from "../../features/triggers/source-status.js";
 import { UserError } from "../../util/errors.js";
 import { formatDuration } from "../../util/time/duration.js";
 import type { ExitCode } from "../command.js";

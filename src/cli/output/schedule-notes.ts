@@ -5,7 +5,6 @@ import { boundsIn, type Timeline } from "../../core/schedules/timeline.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import type { AppContext } from "../../features/context.js";
-import { graphRecord } from "../../features/publishing/published.js";
 import { activeRuns } from "../../features/runs/find.js";
 import { nextTick } from "../../features/schedules/missing-runs.js";
 import { plural, someOf } from "../../util/text.js";
@@ -16,7 +15,7 @@ import { terminal } from "./terminal.js";
 /** Prints when a published schedule fires next, or why it will not. */
 export async function noteSchedule(app: AppContext, graph: string, options: StoreOptions): Promise<void> {
   const { records, platform } = app;
-  const record = (await graphRecord(app, graph))?.value;
+  const record = await app.records.getGraph(graph);
   if (record?.schedule && record.paused) {
     const { by, at_ms } = record.paused;
     terminal.note(
@@ -42,7 +41,7 @@ export function noteIfProvisional(graph: Timeline, partitions: readonly string[]
 
 /** Warns about marking a partition that has not ended, since a mark is final and the schedule will skip the node. */
 export async function warnIfMarkedEarly(app: AppContext, graph: string, partitions: readonly string[]): Promise<void> {
-  const schedule = (await graphRecord(app, graph))?.value.schedule;
+  const schedule = (await app.records.getGraph(graph))?.schedule;
   const timeline = schedule && !schedule.current && timelineOf(schedule);
   const early = partitions.filter(
     (key) => timeline && (boundsIn(timeline, key)?.end_ms ?? 0) > app.platform.clock.now(),

@@ -22,12 +22,11 @@ import {
 import { shorten } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 import { combineEffects, type Effect, effectOf, type RunEffect } from "../previews/effect.js";
-import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
+import { type Previewed, previewOf, previewRefusal } from "../previews/preview.js";
 import { finalizeUnserved } from "../runs/finalize.js";
 import { activeRuns, noSuchRunMessage, readRun } from "../runs/find.js";
-import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
-import { type Approval, approvalOf, checkedBucketFor } from "./awaited-keys.js";
-import { gateKey, isSameKey } from "./gates.js";
+import { operate, type Receipt, recordRequest } from "../runs/operation.js";
+import { type Approval, approvalOf, checkedBucketFor, gateKey, isSameKey } from "./gates.js";
 
 export type ApprovalDecision = "approve" | "reject";
 
@@ -39,7 +38,7 @@ export interface DecisionEffect extends Effect, Approval {
 interface Gate extends Approval {
   readonly view: RunView;
   readonly node: Node;
-  readonly claim: Versioned<TaskState>;
+  readonly taskState: Versioned<TaskState>;
   readonly stateKey: StateKey;
 }
 
@@ -70,7 +69,7 @@ async function findGate(app: AppContext, name: RunName, nodeName: string): Promi
   const node = view.graph.byName.get(nodeName);
   if (!node) return unknownNode(view.graph, nodeName);
   const subject = `the node ${nodeName} of ${runLabel(name)}`;
-  if (node.params.operator !== "state_key") return `${subject} is no state_key node, so it takes no approval`;
+  if (node.params.operator !== "state_key") return `${subject} is not a state_key node, so it takes no approval`;
   const [taskState, stateKey, { state }] = [view.taskStateOf(node), gateKey(app, view, node), node.params];
   const outcome =
     taskState?.value.state === "ended" && taskState.value.rerun === view.rerunCountOf(node)
@@ -89,7 +88,7 @@ async function findGate(app: AppContext, name: RunName, nodeName: string): Promi
     return `${subject} was cancelled${by ? ` by ${by.value.by}` : ""}; rerun it to ask again`;
   }
   const approval = approvalOf(view, node);
-  if (approval && taskState && stateKey) return { ...approval, view, node, claim: taskState, stateKey };
+  if (approval && taskState && stateKey) return { ...approval, view, node, taskState, stateKey };
   return taskState?.value.state === "waiting" && taskState.value.wake
     ? `the key of ${subject} holds a secret; write it with "freshet state put"`
     : `${subject} is not waiting for its key yet; ask again once it is`;
@@ -100,11 +99,10 @@ async function othersWaiting(app: AppContext, { view, state, stateKey }: Gate): 
   const { definitions, taskStates } = app.records;
   const found: RunName[] = [];
   for (const { graph, partition, run } of await activeRuns(app)) {
-    const definition =
-      run.id === view.run.id ? undefined : await definitions.get(run.definition).catch(ignoreUnreadable);
+    const definition = run.id === view.run.id ? undefined : await definitions.tryGet(run.definition);
     for (const { name, params } of definition?.nodes ?? []) {
       if (params.operator !== "state_key" || params.state !== state) continue;
-      const taskState = (await taskStates.get(storeKeys.taskState(run.id, { node: name })))?.value;
+      const taskState = await taskStates.read(storeKeys.taskState(run.id, { node: name }));
       if (taskState?.state !== "waiting" || !isSameKey(taskState.wake, stateKey)) continue;
       found.push({ graph, partition });
       break;
@@ -151,10 +149,8 @@ async function decide(
   asked: Previewed,
 ): Promise<Gate | string> {
   const gate = await findGate(app, name, node);
-  if (typeof gate === "string" || asked.preview === undefined) return gate;
-  return previewDiffers(asked, (await effectOn(app, gate, decision)).preview)
-    ? changedSincePreview(runLabel(name))
-    : gate;
+  if (typeof gate === "string") return gate;
+  return (await previewRefusal(asked, runLabel(name), () => effectOn(app, gate, decision))) ?? gate;
 }
 
 /** Returns false if a cancel or a rejection beat the approval. Its write makes a concurrent rejection start over. */
@@ -174,7 +170,7 @@ const maskedExcerpt = ({ platform }: AppContext, { view }: Gate, text: string): 
 
 export interface ApproveOptions extends Previewed {
   /** The value to write, which becomes the node's output. The default says who approved. */
-  readonly value?: Json | undefined;
+  readonly value?: Json;
   /** Allows only State keys that a published graph names, for a caller without access to the store. */
   readonly isPublishedOnly?: boolean;
 }
@@ -193,25 +189,18 @@ export async function approve(
       ["approved", jsonOf(true)],
       ["by", jsonOf(app.platform.user)],
     ]);
-  for (;;) {
+  return operate(app, request, async () => {
     const gate = await decide(app, name, node, "approve", asked);
-    if (typeof gate === "string") return refuse(app, request, gate);
+    if (typeof gate === "string") return gate;
     const { state, key } = gate;
     const bucket = await checkedBucketFor(app, gate, value, asked.isPublishedOnly);
     const revision = await bucket.put(key, value, { expect: absent });
-    if (revision === "conflict") continue;
-    if (await confirmApproval(app, gate))
-      return recordRequest(
-        app,
-        { ...request, state, key, revision, value: maskedExcerpt(app, gate, value) },
-        { kind: "approved" },
-      );
+    if (revision === "conflict") return undefined;
+    const approval = { ...request, state, key, revision, value: maskedExcerpt(app, gate, value) };
+    if (await confirmApproval(app, gate)) return recordRequest(app, approval, { kind: "approved" });
     await bucket.delete(key, { expect: revision });
-  }
-}
-
-export interface RejectOptions extends Previewed {
-  readonly reason?: string | undefined;
+    return undefined;
+  });
 }
 
 /** Fails the node in this run, with no retry. Its State key stays without a value, so a rerun asks again. */
@@ -219,21 +208,21 @@ export async function reject(
   app: AppContext,
   name: RunName,
   node: string,
-  asked: RejectOptions = {},
+  asked: Previewed & { readonly reason?: string } = {},
 ): Promise<Receipt> {
   const { records, platform } = app;
   const request = { kind: "reject", graph: name.graph, partition: name.partition, node } as const;
-  for (;;) {
+  return operate(app, request, async () => {
     const gate = await decide(app, name, node, "reject", asked);
-    if (typeof gate === "string") return refuse(app, request, gate);
-    const { view, claim: taskState, state, key } = gate;
+    if (typeof gate === "string") return gate;
+    const { view, taskState, state, key } = gate;
     const reason = maskedExcerpt(app, gate, asked.reason?.trim() ?? "") || undefined;
     const error = `rejected by ${platform.user}${reason ? `: ${reason}` : ""}`;
     const failed = endedState(progressOf(taskState.value, view.run.epoch), failedOutcome(error, platform.clock.now()));
     const taskKey = storeKeys.taskState(view.run.id, { node });
-    if ((await records.taskStates.update(taskKey, failed, taskState.revision)) === "conflict") continue;
+    if ((await records.taskStates.update(taskKey, failed, taskState.revision)) === "conflict") return undefined;
     const receipt = await recordRequest(app, { ...request, state, key, reason }, { kind: "rejected" });
     await finalizeUnserved(app, [name]);
     return receipt;
-  }
+  });
 }

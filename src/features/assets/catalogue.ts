@@ -5,26 +5,24 @@ import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import type { AssetStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { graphNames } from "../runs/find.js";
 import { checksOf } from "./check-states.js";
 import { freshnessOf } from "./freshness.js";
-import { newestDataOf, type PartitionData } from "./newest-data.js";
+import { newestDataOf } from "./newest-data.js";
 
 export async function assetStatus(
   app: AppContext,
   graph: Graph,
   node: Node,
   asset: string,
-  downstream: readonly string[],
+  downstream: readonly string[] = [],
 ): Promise<AssetStatus> {
   const data = await newestDataOf(app, graph, node, asset);
-  const last = data.newest.reduce<PartitionData | undefined>(
-    (a, b) => (a && a.madeAtMs >= b.madeAtMs ? a : b),
-    undefined,
-  );
+  const [last] = data.newest.toSorted((a, b) => b.madeAtMs - a.madeAtMs);
   const freshness = await freshnessOf(app, graph, node, data);
   return {
     asset,
@@ -46,11 +44,13 @@ export async function assetStatus(
   };
 }
 
+export type AssetProducer = readonly [Graph, Node];
+
 export interface AssetCatalogue {
   /** The graphs whose definitions can be read. */
   readonly graphs: readonly Graph[];
   /** The graph and node that produce each asset, sorted by asset. */
-  readonly producers: ReadonlyMap<string, readonly [Graph, Node]>;
+  readonly producers: ReadonlyMap<string, AssetProducer>;
   readonly downstream: ReadonlyMap<string, readonly string[]>;
 }
 
@@ -70,8 +70,7 @@ export async function assetCatalogue(app: AppContext): Promise<AssetCatalogue> {
       for (const asset of node.assets) {
         if (owners.get(asset) !== name) continue;
         producers.set(asset, [graph, node]);
-        for (const upstream of upstreamAssets(node))
-          if (!downstream.get(upstream)?.push(asset)) downstream.set(upstream, [asset]);
+        for (const upstream of upstreamAssets(node)) pushTo(downstream, upstream, asset);
       }
     }
   }
@@ -88,17 +87,3 @@ export const relativesOf = (catalogue: AssetCatalogue, asset: string): [before: 
   [...reachable([asset], (each) => upstreamsIn(catalogue, each))],
   [...reachable([asset], (each) => catalogue.downstream.get(each) ?? [])],
 ];
-
-/** Returns the assets' statuses, sorted by name and judged by their newest data alone. */
-export async function assetStatuses(
-  app: AppContext,
-  wanted: (node: Node, graph: Graph, asset: string) => boolean = () => true,
-): Promise<AssetStatus[]> {
-  const { producers, downstream } = await assetCatalogue(app);
-  const statuses: AssetStatus[] = [];
-  for (const [asset, [graph, node]] of producers) {
-    if (wanted(node, graph, asset))
-      statuses.push(await assetStatus(app, graph, node, asset, downstream.get(asset) ?? []));
-  }
-  return statuses;
-}

@@ -20,7 +20,7 @@ import type { NewestData } from "./newest-data.js";
 
 type CheckResult = Pick<CheckStatus, "state" | "error" | "partition">;
 
-/** Checks that a check's result is no older than the asset's. Marks compare by epoch, as they end in any order. */
+/** Tests that a check's result is no older than the asset's. Marks compare by epoch, as they end in any order. */
 const isAbout = (check: NodeRecord, assetResult: NodeRecord): boolean =>
   check.run === assetResult.run &&
   (check.marked ? check.epoch >= assetResult.epoch : check.terminated_at_ms >= assetResult.terminated_at_ms);
@@ -33,15 +33,12 @@ async function checkResultIn(
 ): Promise<CheckResult> {
   const { partition } = name;
   if (assetResult?.skipped) return { state: "skipped", partition };
-  const record =
-    assetResult && succeededWithData(assetResult)
-      ? (await records.outcomes.get(storeKeys.record(name, check)))?.value
-      : undefined;
+  const record = succeededWithData(assetResult) ? await records.getResult(name, check) : undefined;
   if (assetResult && record && record.status !== "cancelled" && isAbout(record, assetResult)) {
     if (record.status === "failed") return { state: "failed", error: record.error, partition };
     return { state: record.marked ? "marked" : record.skipped ? "skipped" : "passed", partition };
   }
-  const run = (await records.runs.get(storeKeys.run(name)))?.value;
+  const run = await records.getRun(name);
   if (!run) return { state: "pending" };
   if (await skippedResult(records, name, run, check)) return { state: "skipped", partition };
   const isCancelled =
@@ -56,12 +53,12 @@ async function partitionsAt(
   graph: Graph,
   asset: string,
   time: string,
-  { newest, perKey: reaches }: NewestData,
+  { newest, perKey }: NewestData,
 ): Promise<[string, NodeRecord | undefined][]> {
   const known = new Map(newest.map(({ partition, record }) => [partition, record]));
-  const today = reaches.flatMap(({ key, isNew }) => (key === undefined || isNew ? [] : key));
+  const current = perKey.flatMap(({ key, isNew }) => (key === undefined || isNew ? [] : key));
   const had = graph.keying ? ((await keysAt(records, graph.name, time))?.keys ?? []) : [];
-  const keyed = new Set([...had, ...today].sort().map((key) => withKey(time, key)));
+  const keyed = new Set([...had, ...current].sort().map((key) => withKey(time, key)));
   return mapInBatches(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
     partition,
     known.get(partition) ?? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value,
@@ -83,9 +80,7 @@ export async function checksOf(
   const time = shown === undefined ? undefined : timeOf(shown);
   const partitions = time === undefined ? [] : await partitionsAt(records, graph, asset, time, data);
   // A partition key that has fallen behind still serves its older data, so a failure there counts too.
-  const behind = data.perKey.flatMap((reach) =>
-    reach.data && timeOf(reach.data.partition) !== time ? reach.data : [],
-  );
+  const behind = data.perKey.flatMap(({ data }) => (data && timeOf(data.partition) !== time ? data : []));
   const statuses: CheckStatus[] = [];
   for (const check of checks) {
     const judge = (partition: string, assetResult: NodeRecord | undefined): Promise<CheckResult> =>

@@ -1,11 +1,9 @@
 // Decides whether an asset is late. Reports, metrics and alerts all use this rule.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
-import { storeKeys } from "../../core/records/store-keys.js";
 import { ageFromMs, dueAtMs } from "../../core/schedules/due-times.js";
 import { mapInBatches } from "../../util/async/batches.js";
 import type { AppContext } from "../context.js";
-import { graphRecord } from "../publishing/published.js";
 import type { KeyData, NewestData } from "./newest-data.js";
 
 export interface Freshness {
@@ -27,12 +25,12 @@ export async function freshnessOf(
   if (freshWithinMs === undefined) return undefined;
   const { records, platform } = app;
   const lacksData = perKey.some(({ data }) => !data);
-  const publishedMs = (lacksData ? (await graphRecord(app, graph.name))?.value.adopted_at_ms : undefined) ?? Infinity;
+  const publishedMs = (lacksData ? (await app.records.getGraph(graph.name))?.adopted_at_ms : undefined) ?? Infinity;
   const ageFrom = async ({ data, firstTried, noneSince }: KeyData): Promise<number> => {
     if (data) return ageFromMs(graph, data.partition, data.madeAtMs);
-    const run = firstTried && (await records.runs.get(storeKeys.run({ graph: graph.name, partition: firstTried })));
+    const run = firstTried && (await records.getRun({ graph: graph.name, partition: firstTried }));
     // The list of keys is rebuilt every day, so its time counts only until the key has a run.
-    const expectedMs = run ? run.value.requested_at_ms : (listed?.atMs ?? publishedMs);
+    const expectedMs = run ? run.requested_at_ms : (listed?.atMs ?? publishedMs);
     return Math.min(
       expectedMs,
       newest.length === 0 ? publishedMs : Infinity,

@@ -3,7 +3,7 @@
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
-import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { storeKeys } from "../../core/records/store-keys.js";
 import { dataAtMs, dueAtMs } from "../../core/schedules/due-times.js";
 import { lastSuccessBefore, latestFirst } from "../../engine/sources/newest-success.js";
 import { type KeyList, keyListOf, keysAt, NoKeysError } from "../../engine/sources/partition-keys.js";
@@ -11,7 +11,9 @@ import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { LostError } from "../../storage/store.js";
 import { mapInBatches } from "../../util/async/batches.js";
+import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
+import { keyedTimes } from "../partition-keys/expand.js";
 
 export interface PartitionData {
   readonly partition: string;
@@ -23,13 +25,13 @@ export interface PartitionData {
 /** The newest data of one current partition key, or of a whole graph without keys. */
 export interface KeyData {
   readonly key: string | undefined;
-  readonly data?: PartitionData | undefined;
+  readonly data?: PartitionData;
   /** The earliest partition that was requested, if there is no data. */
-  readonly firstTried?: string | undefined;
+  readonly firstTried?: string;
   /** The time at which the search gave up, if it found no data. There may be older data. */
-  readonly noneSince?: string | undefined;
+  readonly noneSince?: string;
   /** True if the key appeared after the keys of the latest time were stored, so it has had no chance to run. */
-  readonly isNew?: boolean | undefined;
+  readonly isNew?: boolean;
 }
 
 export interface NewestData {
@@ -77,14 +79,11 @@ async function searchEarlier(
   lacking: readonly string[],
 ): Promise<KeyData[]> {
   if (lacking.length === 0) return [];
-  const times = (await records.keySets.keys(keyPatterns.keysOf(graph.name))).map(lastKeyPart);
+  const times = (await keyedTimes(records, graph.name)).filter((time) => time < lastTimeOf(graph));
   const open = new Map(lacking.map((key): [string, KeyData] => [key, { key }]));
   const found: KeyData[] = [];
   let beyond = 0;
-  for (const [at, time] of times
-    .filter((each) => each < lastTimeOf(graph))
-    .reverse()
-    .entries()) {
+  for (const [at, time] of times.reverse().entries()) {
     const { keys: stored, whole = false } = (await keysAt(records, graph.name, time)) ?? {};
     const had = new Set(stored);
     const isLast = dueAtMs(graph, time) + freshWithinMs < platform.clock.now() && ++beyond > timesBeyond;
@@ -111,9 +110,7 @@ export async function newestDataOf(app: AppContext, graph: Graph, node: Node, as
   const alone = { key: undefined, data: time.newest[0], firstTried: earliest };
   if (!graph.keying) return { ...time, perKey: [alone], listed: undefined };
   const byKey = new Map(time.newest.map((data) => [partitionKeyOf(data.partition), data]));
-  const list = await keyListOf(app.records, graph).catch((error) =>
-    error instanceof NoKeysError || error instanceof LostError ? undefined : Promise.reject(error),
-  );
+  const list = await keyListOf(app.records, graph).catch(ignoring(NoKeysError, LostError));
   // While the list of keys cannot be read no run starts, which is when lateness matters most.
   if (!list) {
     const perKey = Array.from(byKey, ([key, data]) => ({ key, data }));

@@ -45,8 +45,8 @@ async function ownersOf({ records: { owners } }: AppContext, assets: readonly st
 export async function productionOwner(app: AppContext, graph: Graph): Promise<string | undefined> {
   const owners = (await ownersOf(app, assetsOf(graph))).flatMap(({ owner }) => owner?.value.graph ?? []);
   for (const owner of new Set(owners)) {
-    const record = owner === graph.name ? undefined : await app.records.graphs.get(storeKeys.graph(owner));
-    if (record && record.value.published_by !== "dev") return owner;
+    const record = owner === graph.name ? undefined : await app.records.getGraph(owner);
+    if (record && record.published_by !== "dev") return owner;
   }
   return undefined;
 }
@@ -76,23 +76,14 @@ export async function checkClaimable(
   take: boolean,
   givenUp: ReadonlySet<string>,
 ): Promise<void> {
-  const assets = assetsOf(graph);
-  await claimable(
-    app,
-    graph,
-    assets.filter((asset) => givenUp.has(asset)),
-    true,
-  );
-  await claimable(
-    app,
-    graph,
-    assets.filter((asset) => !givenUp.has(asset)),
-    take,
-  );
+  const freed = assetsOf(graph).filter((asset) => givenUp.has(asset));
+  const others = assetsOf(graph).filter((asset) => !givenUp.has(asset));
+  await claimable(app, graph, freed, true);
+  await claimable(app, graph, others, take);
 }
 
 /** Makes a graph the owner of its assets. @throws OwnershipError */
-export async function ownAssets(app: AppContext, graph: Graph, take: boolean): Promise<void> {
+export async function ownAssets(app: AppContext, graph: Graph, take = false): Promise<void> {
   const { owners } = app.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {
     const missing = await claimable(app, graph, wanted, take);
@@ -116,7 +107,7 @@ async function refusalIn(attempt: Promise<unknown>): Promise<string | undefined>
 
 /** Makes a graph the owner of its assets, or returns why it cannot be. */
 export const ownOrRefuse = (app: AppContext, graph: Graph): Promise<string | undefined> =>
-  refusalIn(ownAssets(app, graph, false));
+  refusalIn(ownAssets(app, graph));
 
 /** Returns why a graph could not own its assets, without changing anything. */
 export const ownershipRefusal = (app: AppContext, graph: Graph): Promise<string | undefined> =>

@@ -6,6 +6,7 @@ import { limits } from "../../core/limits.js";
 import { boundsOf } from "../../core/partitions/partition.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { BackfillRecord, RunName } from "../../core/records/records.js";
+import type { RunRecord } from "../../core/records/runs.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { backfillAction, backfillSelection, wasCancelled } from "../../core/runs/backfill.js";
 import { checkSelection } from "../../core/runs/selection.js";
@@ -18,13 +19,12 @@ import { mapInBatches } from "../../util/async/batches.js";
 import { UserError } from "../../util/errors.js";
 import { queueBackfillSummary } from "../alerts/backfill-summary.js";
 import { ownAssets } from "../assets/owners.js";
-import type { JobContext } from "../job-context.js";
-import { publishedDirs } from "../publishing/directories.js";
-import { graphRecord } from "../publishing/published.js";
-import { submitInOrder } from "../runs/own-past.js";
-import { type RunRequest, submitRun } from "../runs/submit.js";
+import type { HashedGraph } from "../context.js";
+import { type JobContext, watchInJob } from "../job-context.js";
+import { findPublished } from "../publishing/published.js";
+import { submitInOrder, submitRun } from "../runs/submit.js";
 import { needsFinalizing } from "../schedules/provisional.js";
-import { Planner } from "../staleness/planner.js";
+import { publishedPlanners } from "../staleness/planner.js";
 import { cancelRunsOf } from "./cancel.js";
 
 /** How many partitions one step examines, which bounds a step over partitions that need nothing. */
@@ -33,8 +33,6 @@ const partitionsInStep = 256;
 const rereadMs = 60_000;
 /** Bounds a backfill's record, which lists its open runs and could grow too large with long partition keys. */
 const recordBytes = limits.keysBytes;
-
-type Progress = Pick<BackfillRecord, "next" | "open" | "settled">;
 
 interface Picked {
   readonly partition: string;
@@ -54,7 +52,7 @@ interface BackfillState {
   /** The graph's partition keys, read once for each definition, and the times for which they have been stored. */
   keys?: { readonly definition: string; readonly all: readonly string[]; readonly storedTimes: Set<string> };
   /** The time that the backfill has reached, with the current keys and all the keys to run for that time. */
-  covered?: { readonly time: string; readonly today: readonly string[]; readonly keys: readonly string[] };
+  covered?: { readonly time: string; readonly current: readonly string[]; readonly keys: readonly string[] };
 }
 
 /** Yields the partitions that a backfill has not reached yet. Within a time, partition keys come in sorted order. */
@@ -75,24 +73,19 @@ export class Backfiller {
 
   constructor(
     private readonly context: JobContext,
-    private readonly seats: RunLimiter,
+    private readonly limiter: RunLimiter,
     private readonly slotsOf: (pool: string) => number,
   ) {}
 
-  async start(): Promise<void> {
-    const { records, signal, background } = this.context;
-    const watch = await records.backfills.watch(
-      { pattern: keyPatterns.backfills, from: "current", signal },
-      (change) => {
-        const id = lastKeyPart(change.key);
-        if (change.op === "delete" || change.value.state !== "active") this.jobs.delete(id);
-        else if (!this.jobs.has(id)) this.adopt(id, change.value);
-      },
-    );
-    background.run(watch.done);
+  start(): Promise<void> {
+    return watchInJob(this.context, this.context.records.backfills, keyPatterns.backfills, (change) => {
+      const id = lastKeyPart(change.key);
+      if (change.op === "delete" || change.value.state !== "active") this.jobs.delete(id);
+      else if (!this.jobs.has(id)) this.adopt(id, change.value);
+    });
   }
 
-  runSettled({ graph, partition }: RunName): void {
+  runFinished({ graph, partition }: RunName): void {
     for (const job of this.jobs.values()) if (job.graph === graph) job.active.delete(partition);
     this.considerGraph(graph);
   }
@@ -110,12 +103,8 @@ export class Backfiller {
   }
 
   private adopt(id: string, { graph, from, to }: BackfillRecord): void {
-    this.context.log("info", "backfill_active", `backfilling ${graph} from ${from} to ${to}, as ${id}`, {
-      backfill: id,
-      graph,
-      from,
-      to,
-    });
+    const fields = { backfill: id, graph, from, to };
+    this.context.log("info", "backfill_active", `backfilling ${graph} from ${from} to ${to}, as ${id}`, fields);
     this.jobs.set(id, { graph, needsStep: false, isRunning: false, active: new Set(), readAtMs: 0 });
     this.consider(id);
   }
@@ -134,7 +123,7 @@ export class Backfiller {
     const { records, platform, log } = this.context;
     const stored = await records.backfills.get(storeKeys.backfill(id));
     if (stored?.value.state !== "active") return false;
-    let record: BackfillRecord = { ...stored.value, ...(await this.countSettled(job, stored.value)) };
+    let record: BackfillRecord = { ...stored.value, ...(await this.countFinished(job, stored.value)) };
     try {
       if (record.next !== undefined && record.error === undefined)
         record = { ...record, ...(await this.advance(id, job, record)) };
@@ -152,28 +141,20 @@ export class Backfiller {
     if (state === "failed") await queueBackfillSummary(this.context, id, written);
     if ((await records.backfills.update(stored.key, written, stored.revision, { sync: isOver })) === "conflict") {
       // A concurrent cancel has not seen the runs that this step started.
-      if ((await records.backfills.get(stored.key))?.value.state === "cancelled")
+      if ((await records.backfills.read(stored.key))?.state === "cancelled")
         await cancelRunsOf(this.context, id, graph);
       return true;
     }
     if (!isOver) return true;
     const counts = `${settled.complete} complete, ${settled.failed} failed, ${settled.cancelled} cancelled`;
     const message = `backfill ${id} of ${graph} ${state}: ${counts}${error ? `; it stopped short: ${error}` : ""}`;
-    log(state === "failed" ? "error" : "info", "backfill_settled", message, {
-      backfill: id,
-      graph,
-      state,
-      ...settled,
-      error,
-    });
+    const fields = { backfill: id, graph, state, ...settled, error };
+    log(state === "failed" ? "error" : "info", "backfill_settled", message, fields);
     return false;
   }
 
   /** Counts the open runs that have finished. Thousands may be waiting, so it skips those known to be active. */
-  private async countSettled(
-    job: BackfillState,
-    { graph, open, settled }: BackfillRecord,
-  ): Promise<Omit<Progress, "next">> {
+  private async countFinished(job: BackfillState, { graph, open, settled }: BackfillRecord) {
     const { records, platform } = this.context;
     if (Math.abs(platform.clock.now() - job.readAtMs) > rereadMs) {
       job.active.clear();
@@ -184,17 +165,15 @@ export class Backfiller {
     const read = async (partition: string): Promise<void> => {
       // Added before the read, so that a notification during the read is not lost.
       job.active.add(partition);
-      const run = (await records.runs.get(storeKeys.run({ graph, partition })))?.value;
+      const run = await records.getRun({ graph, partition });
       const state = run?.ended_as ?? run?.state ?? "cancelled";
       if (state === "active") return;
       job.active.delete(partition);
       ended.add(partition);
       if (state !== "expired") counts[state]++;
     };
-    await mapInBatches(
-      open.filter((partition) => !job.active.has(partition)),
-      read,
-    );
+    const unknown = open.filter((partition) => !job.active.has(partition));
+    await mapInBatches(unknown, read);
     return { open: open.filter((partition) => !ended.has(partition)), settled: counts };
   }
 
@@ -203,25 +182,21 @@ export class Backfiller {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
     const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
     const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, limits.backfillRuns);
-    return most - open.length + Math.min(this.seats.waitingRuns(graph.name, id), waitingRunsMax(graph));
+    return most - open.length + Math.min(this.limiter.waitingRuns(graph.name, id), waitingRunsMax(graph));
   }
 
   /** Returns the published definition, so that a fix applies to the remaining runs. @throws UserError */
-  private async definitionFor(record: BackfillRecord): Promise<RunRequest["definition"]> {
-    const hash = (await graphRecord(this.context, record.graph))?.value.definition;
-    if (hash === undefined) throw new UserError(`${record.graph} was unpublished`);
-    const graph = await this.context.records.definitions.get(hash);
+  private async definitionFor(record: BackfillRecord): Promise<HashedGraph> {
+    const definition = await findPublished(this.context, record.graph);
+    if (!definition) throw new UserError(`${record.graph} was unpublished`);
+    const { graph } = definition;
     if (!boundsOf(record.next ?? "", graph.partitioning))
       throw new UserError(`${graph.name} has another kind of partition now`);
     checkSelection(graph, backfillSelection(record));
-    return { hash, graph };
+    return definition;
   }
 
-  private async advance(
-    id: string,
-    job: BackfillState,
-    record: BackfillRecord,
-  ): Promise<Pick<Progress, "next" | "open">> {
+  private async advance(id: string, job: BackfillState, record: BackfillRecord) {
     const { context } = this;
     const definition = await this.definitionFor(record);
     const { graph } = definition;
@@ -229,7 +204,7 @@ export class Backfiller {
     const room = this.room(id, record, graph);
     if (room <= 0) return { next, open: record.open };
     // No other graph can take an asset while one of the backfill's runs is active.
-    if (record.open.length === 0) await ownAssets(context, graph, false);
+    if (record.open.length === 0) await ownAssets(context, graph);
 
     if (job.keys?.definition !== definition.hash)
       job.keys = {
@@ -244,8 +219,8 @@ export class Backfiller {
     let bytes = Buffer.byteLength(JSON.stringify(record));
     const keysAt = async (time: string): Promise<readonly string[]> => {
       if (record.keys) return all;
-      if (job.covered?.time !== time || job.covered.today !== all)
-        job.covered = { time, today: all, keys: await keysCovering(context.records, graph.name, time, all) };
+      if (job.covered?.time !== time || job.covered.current !== all)
+        job.covered = { time, current: all, keys: await keysCovering(context.records, graph.name, time, all) };
       return job.covered.keys;
     };
     for await (const partition of partitionsLeft(graph, record, keysAt)) {
@@ -254,10 +229,10 @@ export class Backfiller {
         after = partition;
         break;
       }
-      const run = (await context.records.runs.get(storeKeys.run({ graph: graph.name, partition })))?.value;
+      const name = { graph: graph.name, partition };
+      const run = await context.records.getRun(name);
       const isStarted = run?.backfill?.id === id;
-      const isProvisional =
-        run !== undefined && (await needsFinalizing(context, { graph: graph.name, partition }, run));
+      const isProvisional = run !== undefined && (await needsFinalizing(context, name, run));
       if (!isStarted && (partition < (graph.start ?? "") || !(isProvisional || backfillAction(record, run)))) continue;
       picked.push({ partition, isStarted, isProvisional, retries: run !== undefined && wasCancelled(run) });
       bytes += Buffer.byteLength(JSON.stringify(partition));
@@ -270,20 +245,16 @@ export class Backfiller {
     const requester = { kind: "backfill", request: id, by: record.by } as const;
     const request = { ...backfillSelection(record), definition, backfill: { id, max_active } };
     const updates = record.stale || picked.some(({ isProvisional }) => isProvisional);
-    const dirs = updates ? await publishedDirs(context, graph, definition.hash) : undefined;
+    const newPlanner = updates ? await publishedPlanners(context, definition) : undefined;
     const submit = async ({ partition, isStarted, retries, isProvisional }: Picked): Promise<string[]> => {
       let isOurs = isStarted;
-      const planner = dirs && new Planner(context, graph, dirs).upTo(record.to);
+      const wants = (existing: RunRecord): boolean => {
+        isOurs = existing.backfill?.id === id;
+        return !isOurs && (isProvisional || backfillAction(record, existing) !== undefined);
+      };
+      const planner = newPlanner?.().upTo(record.to);
       const [retryFailed, stale] = [request.retryFailed || retries, request.stale || isProvisional];
-      const run = await submitRun(
-        context,
-        { ...request, retryFailed, stale, partition, planner },
-        requester,
-        (existing) => {
-          isOurs = existing.backfill?.id === id;
-          return !isOurs && (isProvisional || backfillAction(record, existing) !== undefined);
-        },
-      );
+      const run = await submitRun(context, { ...request, retryFailed, stale, partition, planner }, requester, wants);
       return run || isOurs ? [partition] : [];
     };
     return { next: after, open: [...record.open, ...(await submitInOrder(graph, picked, submit))] };

@@ -3,19 +3,13 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { NotFoundError, UserError } from "../../util/errors.js";
 import { clauses, quote } from "../../util/text.js";
 import type { AppContext } from "../context.js";
-import {
-  type CancelPreviews,
-  changedSincePreview,
-  type Previewed,
-  previewDiffers,
-  previewOf,
-} from "../previews/preview.js";
+import { type CancelPreviews, type Previewed, previewOf, previewRefusal } from "../previews/preview.js";
 import { cancel } from "../runs/cancel.js";
 import { activeRuns } from "../runs/find.js";
-import { recordRequest, refuse } from "../runs/operation.js";
+import { recordRequest, refusalError } from "../runs/operation.js";
 import { withReserve } from "../with-reserve.js";
 import { backfillRequestOf } from "./request.js";
-import { backfillStatus } from "./status.js";
+import { backfillStatus, runsBegun } from "./status.js";
 
 /** Returns the active runs that a backfill started or changed. */
 async function runsOf(app: AppContext, id: string, graph: string): Promise<RunName[]> {
@@ -49,8 +43,7 @@ export interface BackfillCancelEffect extends CancelPreviews {
 async function cancelEffectOn(app: AppContext, id: string, record: BackfillRecord): Promise<BackfillCancelEffect> {
   if (record.state !== "active") throw new UserError(`the backfill ${id} is already ${record.state}`);
   const stopped = (await runsOf(app, id, record.graph)).map(({ partition }) => partition).sort();
-  const { total, active, complete, failed, cancelled } = backfillStatus(id, record);
-  const unstarted = total - active - complete - failed - cancelled;
+  const unstarted = backfillStatus(id, record).total - runsBegun(record);
   return { stopped, unstarted, preview: previewOf(id, stopped, unstarted), preview_at_any_point: previewOf(id) };
 }
 
@@ -71,12 +64,8 @@ export async function cancelBackfill(original: AppContext, id: string, asked: Pr
     if (left.length > 0) return left;
     if (state !== "active") throw new UserError(`the backfill ${id} is already ${state}`);
     const request = backfillRequestOf("cancel_backfill", stored.value, id);
-    const now = asked.preview === undefined ? undefined : await cancelEffectOn(app, id, stored.value);
-    if (now && previewDiffers(asked, now.preview, now.preview_at_any_point)) {
-      const reason = changedSincePreview(`the backfill ${id}`);
-      await refuse(app, request, reason);
-      throw new UserError(reason);
-    }
+    const refusal = await previewRefusal(asked, `the backfill ${id}`, () => cancelEffectOn(app, id, stored.value));
+    if (refusal) throw await refusalError(app, request, refusal);
     const record = {
       ...stored.value,
       state: "cancelled",

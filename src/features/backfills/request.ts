@@ -1,6 +1,6 @@
 // Plans and requests backfills. A backfill is one record, however long its range, and a daemon starts its runs.
 
-import { readsOwnPast } from "../../core/graph/graph.js";
+import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
 import { checkVars, groupByVars, refuseSecretsIn, type VarsGroup, varsFor } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
 import { afterTime, withKey } from "../../core/partitions/partition-keys.js";
@@ -19,17 +19,16 @@ import { isProvisionalRun } from "../../core/runs/provisional.js";
 import { checkSelection, movesRun } from "../../core/runs/selection.js";
 import { endedRange, latestIn, listPartitions, type PartitionRange, rangeIn } from "../../core/schedules/timeline.js";
 import { currentKeys } from "../../engine/sources/partition-keys.js";
-import { UserError } from "../../util/errors.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { keysByTime, noKeysMessage, pickedKeys } from "../partition-keys/expand.js";
-import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
-import { publishedDirs } from "../publishing/directories.js";
+import { changedSincePreview, type Previewed, previewOf } from "../previews/preview.js";
 import { publishedDefinition } from "../publishing/published.js";
-import { recordRequest, refuse } from "../runs/operation.js";
+import { recordRequest, refusalError } from "../runs/operation.js";
 import { planSubmission } from "../runs/submit.js";
 import { needsFinalizing } from "../schedules/provisional.js";
-import { Planner } from "../staleness/planner.js";
+import { publishedPlanners } from "../staleness/planner.js";
+import { allBackfills, runsBegun } from "./status.js";
 
 export type BackfillRequest = BackfillOptions &
   PartitionRange &
@@ -55,32 +54,33 @@ export interface BackfillPlan {
   readonly preview: string;
 }
 
-async function* runsIn(
-  { records }: AppContext,
-  graph: string,
-  { from, to }: PartitionRange,
-): AsyncGenerator<[string, RunRecord][]> {
-  for await (const page of records.runs.scan(keyPatterns.runs(graph), storeKeys.run({ graph, partition: from }))) {
-    const runs = page.map(({ key, value }): [string, RunRecord] => [lastKeyPart(key), value]);
+/** Yields a graph's runs from the start of a range. The last page may reach past its end. */
+async function* runsIn({ records }: AppContext, graph: Graph, { from, to }: PartitionRange) {
+  const start = storeKeys.run({ graph: graph.name, partition: from });
+  for await (const page of records.runs.scan(keyPatterns.runs(graph.name), start)) {
+    const runs = page.map(({ key, value }) => [lastKeyPart(key), value] as const);
     yield runs;
-    if ((runs.at(-1)?.[0] ?? to) >= to) return;
+    const last = runs.at(-1)?.[0];
+    if (last === undefined || last >= (graph.keying ? afterTime(to) : to)) return;
   }
 }
 
 /** Works out what a backfill would do, without changing anything. @throws UserError */
 export async function planBackfill(app: AppContext, asked: BackfillRequest): Promise<BackfillPlan> {
   const now = app.platform.clock.now();
-  const { graph, hash } = await publishedDefinition(app, asked.graph);
-  checkSelection(graph, backfillSelection(asked));
+  const definition = await publishedDefinition(app, asked.graph);
+  const { graph, hash } = definition;
+  const selection = backfillSelection(asked);
+  checkSelection(graph, selection);
   const whole = rangeIn(graph, asked, now);
   const [range, latest] = [endedRange(graph, whole, now), latestIn(graph, now)];
   const newest_first = asked.newest_first && !readsOwnPast(graph);
   refuseSecretsIn(checkVars(graph, asked.vars), graph.secrets, app.platform.env);
   const times = listPartitions(graph, range, limits.partitionsInBackfill);
   const picked = asked.keys && (await pickedKeys(app, graph, asked.keys));
-  const today = picked ? [] : await currentKeys(app.records, graph);
+  const current = picked ? [] : await currentKeys(app.records, graph);
   const most = { runs: limits.partitionsInBackfill, wayOut: "take it in parts" };
-  const covered = graph.keying && (await keysByTime(app, graph, times, { picked, today }, most));
+  const covered = graph.keying && (await keysByTime(app, graph, times, { picked, current }, most));
   const keyed = (some: string[]): string[] =>
     covered ? some.flatMap((time) => covered.get(time)?.map((key) => withKey(time, key)) ?? []) : some;
   const partitions = keyed(times);
@@ -88,30 +88,25 @@ export async function planBackfill(app: AppContext, asked: BackfillRequest): Pro
   const existing = new Map<string, BackfillAction | "failed" | "fine">();
   const runs = new Map<string, Pick<RunRecord, "id" | "epoch" | "state" | "vars">>();
   const fresh = varsFor(graph, undefined, asked.vars).vars;
-  for await (const page of runsIn(app, graph.name, {
-    ...range,
-    to: graph.keying ? afterTime(range.to) : range.to,
-  })) {
+  for await (const page of runsIn(app, graph, range)) {
     for (const [partition, run] of page) {
-      const isEarly = isProvisionalRun(run) && (await needsFinalizing(app, { graph: graph.name, partition }, run));
-      const action = backfillAction(asked, run) ?? (isEarly ? "update" : undefined);
+      const isProvisional =
+        isProvisionalRun(run) && (await needsFinalizing(app, { graph: graph.name, partition }, run));
+      const action = backfillAction(asked, run) ?? (isProvisional ? "update" : undefined);
       existing.set(partition, action ?? (hasFailed(run) ? "failed" : "fine"));
       const { id, epoch, state } = run;
       const vars = run.given_vars && state !== "expired" ? varsFor(graph, run, asked.vars).vars : fresh;
       runs.set(partition, { id, epoch, state, vars });
     }
   }
-  const dirs = asked.stale ? await publishedDirs(app, graph, hash) : undefined;
+  const newPlanner = asked.stale ? await publishedPlanners(app, definition) : undefined;
   // A partition without a run needs a plan only if a later partition may read it.
   const planned = readsOwnPast(graph) ? partitions : partitions.filter((key) => existing.get(key) === "update");
-  for await (const [key, plan] of dirs
-    ? new Planner(app, graph, dirs).planEach(planned, backfillSelection(asked))
-    : []) {
+  for await (const [key, plan] of newPlanner?.().planEach(planned, selection) ?? []) {
     if (existing.get(key) !== "update") continue;
     // An active run's plan also lists the nodes that it is going to run anyway.
     const isIdle = async (): Promise<boolean> => {
-      const planner = dirs && new Planner(app, graph, dirs).upTo(range.to);
-      const update = { ...backfillSelection(asked), definition: { graph, hash }, partition: key, planner };
+      const update = { ...selection, definition, partition: key, planner: newPlanner?.().upTo(range.to) };
       return !(await planSubmission(app, update, () => true));
     };
     if (plan.size === 0 || (runs.get(key)?.state === "active" && !readsOwnPast(graph) && (await isIdle())))
@@ -126,20 +121,14 @@ export async function planBackfill(app: AppContext, asked: BackfillRequest): Pro
   const left = partitions.length - work.length;
   const request = { ...asked, ...range, newest_first, keys: picked };
   const alike = await backfillsLike(app, request);
-  const touched = work.map(({ partition, action }) => [
-    partition,
-    action,
-    runs.get(partition)?.id,
-    runs.get(partition)?.epoch,
-  ]);
+  const touched = work.map(({ partition, action }) => {
+    const run = runs.get(partition);
+    return [partition, action, run?.id, run?.epoch];
+  });
+  const shown = work.length > 0 ? work.map(({ partition }) => partition) : partitions;
   return {
     request,
-    vars: groupByVars(
-      (work.length > 0 ? work.map(({ partition }) => partition) : partitions).map((partition) => [
-        partition,
-        runs.get(partition)?.vars ?? fresh,
-      ]),
-    ),
+    vars: groupByVars(shown.map((partition) => [partition, runs.get(partition)?.vars ?? fresh])),
     underWay: [...alike].find(([, record]) => mayJoin(record))?.[0],
     // The hash includes earlier identical backfills, so a deliberate repeat gets a new preview and a new id.
     preview: previewOf(identityOf(request), hash, touched, [...alike.keys()]),
@@ -159,18 +148,15 @@ function identityOf(asked: BackfillRequest): string {
 }
 
 /** Returns the backfills whose request is the same as this one, by id. */
-async function backfillsLike({ records }: AppContext, request: BackfillRequest): Promise<Map<string, BackfillRecord>> {
-  const [entries, identity] = [await records.backfills.list({ pattern: keyPatterns.backfills }), identityOf(request)];
-  return new Map(
-    entries.flatMap(({ key, value }) => (identityOf(value) === identity ? [[lastKeyPart(key), value]] : [])),
-  );
+async function backfillsLike(app: AppContext, request: BackfillRequest): Promise<Map<string, BackfillRecord>> {
+  const identity = identityOf(request);
+  return new Map((await allBackfills(app)).filter(([, record]) => identityOf(record) === identity));
 }
 
 /** Checks whether a request may join a backfill. One that has begun rerunning has already passed some runs by. */
 function mayJoin(record: BackfillRecord): boolean {
-  const { state, error, open, settled } = record;
-  const hasBegun = open.length + settled.complete + settled.failed + settled.cancelled > 0;
-  return state === "active" && error === undefined && !(hasBegun && movesRun(backfillSelection(record)));
+  const hasPassedRuns = runsBegun(record) > 0 && movesRun(backfillSelection(record));
+  return record.state === "active" && record.error === undefined && !hasPassedRuns;
 }
 
 export const backfillRequestOf = <Kind extends string>(kind: Kind, asked: BackfillRequest, backfill?: string) => ({
@@ -188,7 +174,7 @@ const idFrom = (text: string): string => text.slice(0, 8);
 /** Creates a backfill and returns its id. The id comes from the preview, so two requests for one plan create one. */
 export async function startBackfill(app: AppContext, { request, work, preview }: BackfillPlan): Promise<string> {
   const { records, platform } = app;
-  await ownAssets(app, (await publishedDefinition(app, request.graph)).graph, false);
+  await ownAssets(app, (await publishedDefinition(app, request.graph)).graph);
   const record: BackfillRecord = {
     ...request,
     by: platform.user,
@@ -217,13 +203,11 @@ export async function requestBackfill(
   plan: BackfillPlan,
   asked: Previewed = {},
 ): Promise<{ readonly id?: string; readonly wasUnderWay?: true }> {
-  if (asked.preview !== undefined && previewDiffers(asked, plan.preview)) {
+  if (asked.preview !== undefined && asked.preview !== plan.preview) {
     const id = idFrom(asked.preview);
     const created = (await backfillsLike(app, plan.request)).get(id);
     if (created && created.state !== "cancelled") return { id, wasUnderWay: true };
-    const reason = changedSincePreview(plan.request.graph);
-    await refuse(app, backfillRequestOf("backfill", plan.request), reason);
-    throw new UserError(reason);
+    throw await refusalError(app, backfillRequestOf("backfill", plan.request), changedSincePreview(plan.request.graph));
   }
   if (plan.underWay) return { id: plan.underWay, wasUnderWay: true };
   return plan.work.length > 0 ? { id: await startBackfill(app, plan) } : {};

@@ -1,19 +1,18 @@
 // Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
 
 import { type Node, nodeProducing } from "../../core/graph/graph.js";
-import { followsLatest } from "../../core/partitions/windows.js";
 import type { RunName } from "../../core/records/records.js";
-import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { runLabel } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { reachable } from "../../util/collections/reachable.js";
-import { TaskError } from "../../util/errors.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import type { CurrentDefinition, CurrentDefinitionOf } from "../staleness/current-definition.js";
 import { Planner } from "../staleness/planner.js";
-import type { Explanation, Finding, RootCause } from "./explanation.js";
+import { partitionsRead } from "../triggers/source-status.js";
+import { type Explanation, type Finding, type RootCause, withRemark } from "./explanation.js";
 
 /** Bounds the search, since a running total depends on every partition before it. */
 const runsMax = 500;
@@ -23,7 +22,7 @@ interface PathStep {
   readonly name: RunName;
   readonly current: CurrentDefinition;
   readonly node: Node;
-  readonly from: PathStep | undefined;
+  readonly from?: PathStep;
 }
 
 type Root = RootCause & { readonly isOfCode: boolean | undefined };
@@ -50,15 +49,12 @@ async function* sourcesOf(
   seen: Set<string>,
 ): AsyncGenerator<PathStep> {
   const { graph } = from.current;
-  const { partition } = from.name;
+
   const reader = new SourceReader(app, graph);
   for (const source of new Set([...reachable([from.node], ({ inputs }) => inputs)].flatMap(({ sources }) => sources))) {
-    const status = await reader
-      .status(source, { partition, bounds: boundsIn(graph, partition) })
-      .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
     const producer = await reader.producerOf(source);
-    if (!producer || (source.isLatest && !followsLatest(graph)) || !status || "problem" in status) continue;
-    for (const each of status.partitions) {
+    if (!producer) continue;
+    for (const each of await partitionsRead(reader, source, from.name.partition)) {
       const key = `${source.asset} ${each}`;
       if (seen.has(key) || seen.add(key).size > runsMax) continue;
       const name = { graph: producer.name, partition: each };
@@ -78,13 +74,8 @@ function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): E
     mend: path.map(({ current }) => current.fix),
     accept: isOfCode ? step.current.accept : undefined,
   } as const;
-  const [, ...through] = [
-    ...path
-      .slice(1)
-      .reverse()
-      .map(({ node }) => node.name),
-    ...root.through,
-  ];
+  const upstreamRuns = path.slice(1).reverse();
+  const [, ...through] = [...upstreamRuns.map(({ node }) => node.name), ...root.through];
   if (!step.from && root.through.length === 0) return { ...stale, reason: `is stale: ${root.reason}`, causes: [] };
   const isStale = root.state === "stale";
   return {
@@ -100,17 +91,10 @@ export async function whyStale(
   current: CurrentDefinition,
   currentOf: CurrentDefinitionOf,
 ): Promise<Explanation> {
-  const fresh = (conclusion: string): Explanation => ({
-    ...found,
-    reason: `${found.reason}, and is ${conclusion}`,
-    causes: [],
-    mend: [],
-  });
+  const fresh = (conclusion: string): Explanation => withRemark(found, `is ${conclusion}`);
   const node = current.graph.byName.get(found.node);
   if (!node) return fresh("no longer in the graph");
-  const steps: PathStep[] = [
-    { name: { graph: found.graph, partition: found.partition }, current, node, from: undefined },
-  ];
+  const steps: PathStep[] = [{ name: { graph: found.graph, partition: found.partition }, current, node }];
   const seen = new Set<string>();
   for (const step of steps) {
     const root = await rootInRun(app, step);
@@ -118,7 +102,7 @@ export async function whyStale(
     for await (const next of sourcesOf(app, step, currentOf, seen)) steps.push(next);
   }
   if (seen.size > runsMax) return fresh(`up to date, as far as the nearest ${runsMax} runs behind its sources tell`);
-  const record = (await app.records.outcomes.get(storeKeys.record(found, node)))?.value;
+  const record = await app.records.getResult(found, node);
   const endMs = boundsIn(current.graph, found.partition)?.end_ms ?? 0;
   const isProvisional =
     record?.fingerprint?.provisional && !keepsOutcome(node, record) && app.platform.clock.now() < endMs;

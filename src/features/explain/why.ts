@@ -15,14 +15,21 @@ import { formatDuration } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { lastLogLines } from "../logs/logs.js";
 import { withProvenance } from "../publishing/protect-production.js";
-import { graphRecord } from "../publishing/published.js";
 import { readRun } from "../runs/find.js";
-import { resumeArgs } from "../runs/resume.js";
 import { runStatus } from "../runs/status.js";
 import { describeWorkerWait } from "../runs/waits.js";
 import type { CurrentDefinitionOf } from "../staleness/current-definition.js";
-import type { CommandArgs, Explanation, Finding, RootCause } from "./explanation.js";
-import { sourceBlocker, whyNoRun } from "./why-missing.js";
+import { sourceBlocker } from "../triggers/source-status.js";
+import {
+  type CommandArgs,
+  type Explanation,
+  type Finding,
+  missingNode,
+  type RootCause,
+  resumeArgs,
+  withRemark,
+} from "./explanation.js";
+import { whyNoRun } from "./why-missing.js";
 import { whyStale } from "./why-stale.js";
 
 const logLines = 10;
@@ -92,7 +99,7 @@ async function fixesFor(
 ): Promise<CommandArgs[]> {
   const { graph, partition } = view.ref;
   const { state, definition } = view.run;
-  const published = (await graphRecord(app, graph))?.value.definition;
+  const published = (await app.records.getGraph(graph))?.definition;
   const isDaemons = await wasPublished(app.records, graph, definition);
   const isBroken = (node: Node): boolean =>
     ["failed", "cancelled"].includes(view.stateOf(node)) || (state === "cancelled" && view.stateOf(node) === "ready");
@@ -152,18 +159,8 @@ async function explain(
   }
   const { graph, partition } = name;
   const current = await currentOf?.(name);
-  if (!view.graph.byName.has(nodeName) && current?.graph.byName.has(nodeName)) {
-    return {
-      graph,
-      partition,
-      node: nodeName,
-      state: "missing",
-      reason: "is new, and has not run",
-      log: [],
-      causes: [],
-      mend: [current.fix],
-    };
-  }
+  if (!view.graph.byName.has(nodeName) && current?.graph.byName.has(nodeName))
+    return missingNode(name, nodeName, "is new, and has not run", current.fix);
   const asked = nodeNamed(view.graph, nodeName);
   const { nodes, served = false } = await runStatus(app, view);
   const statusOf = (node: Node): NodeStatus => nodes[node.index] as NodeStatus;
@@ -175,12 +172,7 @@ async function explain(
   };
   const found = await describe(asked);
   if (found.state === "succeeded" && asked.once)
-    return {
-      ...found,
-      reason: `${found.reason}, and runs again only when named, since it has "once"`,
-      causes: [],
-      mend: [],
-    };
+    return withRemark(found, 'runs again only when named, since it has "once"');
   if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && current && currentOf)
     return whyStale(app, found, current, currentOf);
 

@@ -10,9 +10,9 @@ import { withoutFinishedHandlers } from "../../core/staleness/finished-handlers.
 import type { NodeState, RunState } from "../../core/statuses.js";
 import type { AppContext } from "../context.js";
 import { newestRuns, readRun } from "../runs/find.js";
-import { runningNodes } from "../runs/running-nodes.js";
+import { runningNodes } from "../runs/status.js";
 import { currentStored } from "../staleness/current-definition.js";
-import { withCachedMetadata } from "../staleness/metadata-cache.js";
+import { withCachedMetadata } from "../staleness/file-changes.js";
 import { type Plan, Planner } from "../staleness/planner.js";
 
 type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expired";

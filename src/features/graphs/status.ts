@@ -1,9 +1,9 @@
 // Computes a graph's line in `status`, and its metrics. The cost does not grow with the graph's history.
 
 import type { LabelFilter } from "../../core/graph/graph.js";
-import { timeOf } from "../../core/partitions/partition-keys.js";
+import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord, ScheduleRecord } from "../../core/records/records.js";
-import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import { pastTicks, timelineOf } from "../../core/schedules/published-schedule.js";
 import { boundsIn, firstOf, ticksAfter } from "../../core/schedules/timeline.js";
 import { digest } from "../../core/staleness/fingerprint.js";
@@ -12,17 +12,17 @@ import type { IndexReader } from "../../storage/records/run-index.js";
 import { type RunSpan, sumOfSpans } from "../../storage/records/run-spans.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
-import { graphRecord } from "../publishing/published.js";
-import { nextTick } from "../schedules/missing-runs.js";
+import { warnChecksOf } from "../health/run-problems.js";
+import { keyedRuns } from "../runs/find.js";
+import { listedSummaries } from "../runs/run-lists.js";
+import { lastTickApplied, nextTick } from "../schedules/missing-runs.js";
 import { withLabels } from "./outline.js";
-import { withWarning } from "./warning.js";
 
 /** Returns a time after which no tick starts a partition before `time`, or Infinity if that is not known. */
 function lastTickBefore(schedule: ScheduleRecord, time: string | undefined): number {
   const timeline = timelineOf(schedule);
   const startMs = time === undefined ? undefined : boundsIn(timeline, time)?.start_ms;
-  const last = startMs === undefined ? undefined : firstOf(ticksAfter(timeline, startMs));
-  return last?.atMs ?? Infinity;
+  return startMs === undefined ? Infinity : (firstOf(ticksAfter(timeline, startMs))?.atMs ?? Infinity);
 }
 
 /** Counts the partitions whose tick has passed, that have no run, and that no daemon would still start. */
@@ -30,9 +30,10 @@ async function countMissed(
   { records, platform }: AppContext,
   index: IndexReader,
   graph: string,
-  { record, schedule }: { readonly record: GraphRecord; readonly schedule: ScheduleRecord },
+  record: GraphRecord,
+  schedule: ScheduleRecord,
 ): Promise<number> {
-  const firedAtMs = (await records.cursors.get(storeKeys.cursor(graph)))?.value.fired_at_ms;
+  const firedAtMs = await lastTickApplied(records, graph);
   const [nowMs, hash] = [platform.clock.now(), digest(JSON.stringify([schedule, record.paused])).slice(0, 12)];
   const missedIn = async (span: RunSpan, end: string | undefined): Promise<number> => {
     const upToMs = lastTickBefore(schedule, end);
@@ -58,11 +59,11 @@ async function countMissed(
 }
 
 async function statusFrom(app: AppContext, index: IndexReader, graph: string): Promise<GraphStatus> {
-  const record = (await graphRecord(app, graph))?.value;
+  const record = await app.records.getGraph(graph);
   const status = { graph, definition: record?.definition, ...sumOfSpans(await index.spansOf(graph)) };
   if (!record?.schedule) return status;
   const next = record.paused ? undefined : nextTick(record, app.platform.clock.now());
-  const missed = await countMissed(app, index, graph, { record, schedule: record.schedule });
+  const missed = await countMissed(app, index, graph, record, record.schedule);
   return { ...status, missed, next_firing: next && formatTime(next.atMs), paused: record.paused && true };
 }
 
@@ -90,13 +91,8 @@ export const graphStatuses = (app: AppContext, filter: LabelFilter = {}): Promis
 export const failedRunCount = (app: AppContext, graph: string): Promise<number> =>
   withIndex(app, async (index) => sumOfSpans(await index.spansOf(graph)).failed);
 
-export interface GraphOverview {
-  readonly status: GraphStatus;
-  /** The partitions of the graph's last runs, in order. */
-  readonly recent: readonly string[];
-}
-
-export async function graphOverview(app: AppContext, graph: string, recentRuns: number): Promise<GraphOverview> {
+/** Returns a graph's status, and the partitions of its last runs in order. */
+export async function graphOverview(app: AppContext, graph: string, recentRuns: number) {
   const overview = await withIndex(app, async (index) => {
     let recent: string[] = [];
     for (const span of (await index.spansOf(graph)).toReversed()) {
@@ -106,4 +102,19 @@ export async function graphOverview(app: AppContext, graph: string, recentRuns: 
     return { status: await statusFrom(app, index, graph), recent: recent.sort().slice(-recentRuns).map(lastKeyPart) };
   });
   return { ...overview, status: await withWarning(app, overview.status) };
+}
+
+/** Adds a failed `warn` check of the latest time to a graph's status, since such a run still counts as complete. */
+export async function withWarning(app: AppContext, status: GraphStatus): Promise<GraphStatus> {
+  const { records } = app;
+  const name = status.latest && { graph: status.graph, partition: status.latest.partition };
+  const run = name && (await records.getRun(name));
+  const graph = run?.state === "complete" && (await records.definitions.tryGet(run.definition));
+  if (!name || !run || !graph || warnChecksOf(graph).length === 0) return status;
+  const isKeyed = partitionKeyOf(name.partition) !== undefined;
+  const runs = isKeyed ? await keyedRuns(app, name.graph, { time: timeOf(name.partition) }) : [{ ...name, run }];
+  return {
+    ...status,
+    warned_partition: (await listedSummaries(app, runs)).find(({ warned }) => warned)?.partition,
+  };
 }

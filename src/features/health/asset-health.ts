@@ -11,25 +11,23 @@ import {
 } from "../../core/statuses.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { reachable } from "../../util/collections/reachable.js";
-import { type AssetCatalogue, assetCatalogue, assetStatus, upstreamsIn } from "../assets/catalogue.js";
+import {
+  type AssetCatalogue,
+  type AssetProducer,
+  assetCatalogue,
+  assetStatus,
+  upstreamsIn,
+} from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";
 import { type Blockers, findBlockers } from "./blockers.js";
-import {
-  countIfCut,
-  problemsAmong,
-  type RecentProblem,
-  type RecentProblems,
-  type RecentRuns,
-  recentRuns,
-} from "./recent-runs.js";
-import { type RecentStaleness, stalenessAmong } from "./recent-staleness.js";
-import { StaleSources } from "./stale-sources.js";
+import { countIfCut, problemsAmong, type RecentProblem, recentRuns } from "./recent-runs.js";
+import { type RecentStaleness, StaleSources, stalenessAmong } from "./recent-staleness.js";
 
 type Facts = Omit<AssetHealth, "state">;
 
 function stateOf(facts: Facts): AssetState {
   const failed = facts.checks.filter(({ state }) => state === "failed");
-  const holds: Record<AssetState, unknown> = {
+  const applies: Record<AssetState, unknown> = {
     failed: facts.failed_partitions ?? failed.find(({ severity }) => severity === "error"),
     blocked: facts.blocked_by,
     late: facts.freshness === "late",
@@ -41,19 +39,19 @@ function stateOf(facts: Facts): AssetState {
     made: facts.made_at,
     missing: true,
   };
-  return assetStates.find((state) => holds[state]) ?? "missing";
+  return assetStates.find((state) => applies[state]) ?? "missing";
 }
 
-/** Adds recent runs to a check's status. Their failures and cancels outweigh the newest data, and errors warnings. */
+/** Adds recent runs to a check's status. A failure or cancel outweighs the newest data, and an error a warning. */
 function withFailures(
   newest: CheckStatus,
   problems: readonly RecentProblem[],
-  holdsUp: readonly string[],
+  blocked: readonly string[],
 ): CheckHealth {
   const failures = problems.filter(({ state }) => state === "failed" || state === "warned");
   const worst = failures.find(({ state }) => state === "failed") ?? failures[0];
   const hasFailed = newest.state === "failed";
-  const known = { ...newest, newest_state: newest.state, holds_up: holdsUp.length > 0 ? holdsUp : undefined };
+  const known = { ...newest, newest_state: newest.state, holds_up: blocked.length > 0 ? blocked : undefined };
   if (!worst) {
     if (hasFailed) return { ...known, failed_partitions: newest.keys ?? 1 };
     const partition = problems.find(({ state }) => state === "unchecked")?.listed.partition;
@@ -74,13 +72,10 @@ function withFailures(
 
 /** Judges assets for one report. It caches each graph's runs, so create a new one for the next report. */
 export class HealthReport {
-  readonly runsOf = memoize((graph: string): Promise<RecentRuns> => recentRuns(this.app, graph));
-  readonly problemsOf = memoize(
-    async (graph: Graph): Promise<RecentProblems> => problemsAmong(this.app, graph, await this.runsOf(graph.name)),
-  );
-  private readonly ownStalenessOf = memoize(
-    async ({ name, nodes }: Graph): Promise<RecentStaleness> =>
-      stalenessAmong(this.app, name, nodes.length, await this.runsOf(name)),
+  readonly runsOf = memoize((graph: string) => recentRuns(this.app, graph));
+  readonly problemsOf = memoize(async (graph: Graph) => problemsAmong(this.app, graph, await this.runsOf(graph.name)));
+  private readonly ownStalenessOf = memoize(async (graph: Graph) =>
+    stalenessAmong(this.app, graph, await this.runsOf(graph.name)),
   );
   readonly stalenessOf = memoize((graph: Graph): Promise<RecentStaleness> => this.sources.addTo(graph));
   private readonly sources: StaleSources;
@@ -106,11 +101,11 @@ export class HealthReport {
     const { producers } = this.catalogue;
     const above = reachable(assets, (asset) => upstreamsIn(this.catalogue, asset));
     const causes = new Set([...above].flatMap((asset) => producers.get(asset)?.[0] ?? []));
-    const holds = await findBlockers(this.app, this.catalogue.graphs, causes, this.problemsOf);
+    const blockers = await findBlockers(this.app, this.catalogue.graphs, causes, this.problemsOf);
     const judged: AssetHealth[] = [];
     for (const asset of assets) {
       const producer = producers.get(asset);
-      const facts = producer && (await this.factsOf(asset, ...producer, holds, judgesStaleness));
+      const facts = producer && (await this.factsOf(asset, producer, blockers, judgesStaleness));
       if (facts) judged.push({ ...facts, state: stateOf(facts) });
     }
     return judged;
@@ -118,18 +113,17 @@ export class HealthReport {
 
   private async factsOf(
     asset: string,
-    graph: Graph,
-    node: Node,
-    holds: Blockers,
+    [graph, node]: AssetProducer,
+    blockers: Blockers,
     judgesStaleness: boolean,
   ): Promise<Facts> {
-    const status = await assetStatus(this.app, graph, node, asset, this.catalogue.downstream.get(asset) ?? []);
+    const status = await assetStatus(this.app, graph, node, asset, this.catalogue.downstream.get(asset));
     const problems = await this.problemsOf(graph);
     const staleness = judgesStaleness ? await this.stalenessOf(graph) : undefined;
     const stale = [...(staleness?.byPartition ?? [])].filter(([, { results }]) => results.has(node.name));
     const own = problems.byNode.get(node.name) ?? [];
     const failed = own.filter(({ state }) => state === "failed").map(({ listed }) => listed.partition);
-    const blocked_by = holds.blockers.get(asset);
+    const blocked_by = blockers.byAsset.get(asset);
     // In a graph with time partitions, a run with a custom name says nothing about the asset.
     const newestIn = (...states: RecentProblem["state"][]): string | undefined =>
       own.find(
@@ -149,7 +143,7 @@ export class HealthReport {
       stale_partition: stale[0]?.[0],
       stale_partitions: stale.length || undefined,
       checks: status.checks.map((check) =>
-        withFailures(check, problems.byNode.get(check.check) ?? [], holds.blockedBy(graph.name, check.check)),
+        withFailures(check, problems.byNode.get(check.check) ?? [], blockers.blockedBy(graph.name, check.check)),
       ),
       runs_examined: countIfCut(problems),
       runs_examined_for_staleness: staleness && countIfCut(staleness),

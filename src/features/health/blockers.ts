@@ -4,15 +4,16 @@ import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsUsing } from "../../core/partitions/windows.js";
-import { storeKeys } from "../../core/records/store-keys.js";
 import type { Blocker } from "../../core/statuses.js";
+import { keysAt } from "../../engine/sources/partition-keys.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
 import type { AppContext } from "../context.js";
 import type { RecentProblem, RecentProblems } from "./recent-runs.js";
 
 export interface Blockers {
   /** For each blocked asset, one failure that blocks it, preferably of the latest time. */
-  readonly blockers: ReadonlyMap<string, Blocker>;
+  readonly byAsset: ReadonlyMap<string, Blocker>;
   /** Returns the sorted assets that a node's failures block. */
   blockedBy(graph: string, node: string): string[];
 }
@@ -34,8 +35,7 @@ function readersIn(graphs: readonly Graph[]): Map<string, SourceUse[]> {
   for (const graph of graphs)
     for (const node of graph.nodes)
       for (const source of node.sources.filter(({ isLatest }) => !isLatest)) {
-        const reader = { graph, node, source, producer: producers.get(source.asset) ?? graph };
-        if (!readers.get(source.asset)?.push(reader)) readers.set(source.asset, [reader]);
+        pushTo(readers, source.asset, { graph, node, source, producer: producers.get(source.asset) ?? graph });
       }
   return readers;
 }
@@ -49,17 +49,17 @@ async function blocksReader(
   const { run, partition } = failure.listed;
   if (!run.bounds) return failure.isNewest;
   if (graph.partitioning.kind === "none") return true;
-  const { kind: madeKind, timezone: madeZone } = producer.partitioning;
-  const made = madeKind === "none" ? "none" : partitionAt(run.bounds.start_ms, madeKind, madeZone);
-  const times = partitionsUsing(source, graph, producer, made);
+  const { kind, timezone } = producer.partitioning;
+  const failedTime = kind === "none" ? "none" : partitionAt(run.bounds.start_ms, kind, timezone);
+  const times = partitionsUsing(source, graph, producer, failedTime);
   if (!times || times.length > timesExamined) return true;
   if (failure.isNewest || graph.trigger) return times.length > 0;
   const key = graph.keying && partitionKeyOf(partition);
   for (const time of times) {
     const found =
       graph.keying && key === undefined
-        ? await records.keySets.get(storeKeys.keysAt(graph.name, time))
-        : await records.runs.get(storeKeys.run({ graph: graph.name, partition: withKey(time, key) }));
+        ? await keysAt(records, graph.name, time)
+        : await records.getRun({ graph: graph.name, partition: withKey(time, key) });
     if (found) return true;
   }
   return false;
@@ -92,9 +92,9 @@ export async function findBlockers(
   const blocked = new Map<string, Set<string>>();
 
   /** Adds the assets of other graphs that wait for those in `unusable`, each with the failure that blocks it first. */
-  async function spread(unready: Unusable): Promise<string[]> {
+  async function spread(unusable: Unusable): Promise<string[]> {
     const [reached, seen] = [[] as string[], new Set<Node>()];
-    for (const [asset, failures] of unready) {
+    for (const [asset, failures] of unusable) {
       for (const reader of readers.get(asset) ?? []) {
         if (seen.has(reader.node)) continue;
         for (const failure of failures) {
@@ -102,7 +102,7 @@ export async function findBlockers(
           const after = reachable([reader.node], ({ dependents }) => dependents.filter((each) => !seen.has(each)));
           for (const node of after) seen.add(node);
           const named = [failure, ...failures.filter((other) => other !== failure)];
-          for (const each of assetsIn(after)) if (!unready.has(each) && reached.push(each)) unready.set(each, named);
+          for (const each of assetsIn(after)) if (!unusable.has(each) && reached.push(each)) unusable.set(each, named);
           break;
         }
       }
@@ -118,12 +118,12 @@ export async function findBlockers(
       const [first] = failures;
       if (!node || !first) continue;
       const own = blockedAfter(node, failures, problems);
-      const unusable = node.check?.severity === "error" ? [node.check.asset] : node.assets;
-      const unready: Unusable = new Map([...unusable.map((asset) => [asset, failures] as const), ...own]);
-      const assets = new Set([...own.keys(), ...(await spread(unready))]);
+      const affected = node.check?.severity === "error" ? [node.check.asset] : node.assets;
+      const unusable: Unusable = new Map([...affected.map((asset) => [asset, failures] as const), ...own]);
+      const assets = new Set([...own.keys(), ...(await spread(unusable))]);
       blocked.set(`${graph.name} ${name}`, assets);
       for (const asset of assets) {
-        const { listed, isNewest } = unready.get(asset)?.[0] ?? first;
+        const { listed, isNewest } = unusable.get(asset)?.[0] ?? first;
         const before = blockers.get(asset);
         if (!before || (isNewest && !before.isNewest))
           blockers.set(asset, { graph: graph.name, partition: listed.partition, node: name, isNewest });
@@ -131,7 +131,7 @@ export async function findBlockers(
     }
   }
   return {
-    blockers: new Map(Array.from(blockers, ([asset, { isNewest: _, ...blocker }]) => [asset, blocker])),
+    byAsset: new Map(Array.from(blockers, ([asset, { isNewest: _, ...blocker }]) => [asset, blocker])),
     blockedBy: (graph, node) => [...(blocked.get(`${graph} ${node}`) ?? [])].sort(),
   };
 }

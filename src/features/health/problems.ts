@@ -6,17 +6,15 @@ import { type RunName, slotsIn } from "../../core/records/records.js";
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { summarizeError } from "../../core/runs/error-summary.js";
 import { isServed, workingDaemon } from "../../engine/coordination/lease-holders.js";
-import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { plural } from "../../util/text.js";
-import { formatTime } from "../../util/time/duration.js";
-import { approvalOf } from "../approvals/awaited-keys.js";
+import { formatOptionalTime, formatTime } from "../../util/time/duration.js";
+import { approvalOf } from "../approvals/gates.js";
 import { assetStatus } from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";
 import { failedRunCount } from "../graphs/status.js";
 import { servingSlots } from "../pools/pools.js";
-import { graphRecord } from "../publishing/published.js";
 import { activeRuns, graphNames, type ListedRun, readRun } from "../runs/find.js";
-import { runningNodes } from "../runs/running-nodes.js";
+import { runningNodes } from "../runs/status.js";
 import { missingRuns } from "../schedules/missing-runs.js";
 import { HealthReport } from "./asset-health.js";
 import { countIfCut, type RecentProblems, type RecentRuns, runsExamined } from "./recent-runs.js";
@@ -37,13 +35,13 @@ export const problemKinds = [
 
 export interface HealthProblem extends Partial<RunName> {
   readonly kind: (typeof problemKinds)[number];
-  readonly node?: string | undefined;
-  readonly asset?: string | undefined;
+  readonly node?: string;
+  readonly asset?: string;
   readonly message: string;
   /** How many partitions have this problem, if there are several. `partition` is the latest of them. */
-  readonly partitions?: number | undefined;
+  readonly partitions?: number;
   /** When the problem began. @format date-time */
-  readonly since?: string | undefined;
+  readonly since?: string;
 }
 
 /** A graph that has more runs than were examined, with the numbers that were. */
@@ -51,11 +49,6 @@ export interface PartlyExamined {
   readonly graph: string;
   readonly runs: number | undefined;
   readonly runs_for_staleness: number | undefined;
-}
-
-export interface ProblemReport {
-  readonly concerns: readonly HealthProblem[];
-  readonly partlyExamined: readonly PartlyExamined[];
 }
 
 /** How many problems of one kind are listed for each graph. The rest are only counted. */
@@ -97,12 +90,9 @@ async function failures(
   const problems = await Promise.all(listedRuns.map((listed) => failedRunProblem(app, listed)));
   const rest = (await failedRunCount(app, graph)) + failing.size - listedRuns.length;
   if (rest <= 0) return problems;
-  const noun =
-    listedRuns.length > 0 && partitionKeyOf(runs[0]?.partition ?? "") !== undefined ? "other run" : "earlier run";
-  return [
-    ...problems,
-    { kind: "failed", graph, message: `${plural(rest, noun)} failed${listedRuns.length > 0 ? " too" : ""}` },
-  ];
+  const isKeyed = partitionKeyOf(runs[0]?.partition ?? "") !== undefined;
+  const count = plural(rest, problems.length > 0 && isKeyed ? "other run" : "earlier run");
+  return [...problems, { kind: "failed", graph, message: `${count} failed${problems.length > 0 ? " too" : ""}` }];
 }
 
 const countWith = (others: readonly unknown[]): number | undefined =>
@@ -110,26 +100,23 @@ const countWith = (others: readonly unknown[]): number | undefined =>
 
 /** Returns one problem for each check that warned, or for each that was cancelled. */
 function checkProblems(graph: Graph, { byNode }: RecentProblems, problem: "warned" | "unchecked"): HealthProblem[] {
-  return graph.nodes.flatMap(({ name, check }): HealthProblem[] => {
+  return graph.nodes.flatMap(({ name, check }) => {
     const [first, ...others] = byNode.get(name)?.filter(({ state }) => state === problem) ?? [];
     if (!check || !first) return [];
     const message =
       problem === "warned"
         ? messageOf(first, "")
         : `the check was cancelled, so ${check.asset} is unchecked until you rerun it`;
-    const since = first.atMs === undefined ? undefined : formatTime(first.atMs);
-    return [
-      {
-        kind: problem === "warned" ? "check" : "cancelled",
-        graph: graph.name,
-        partition: first.listed.partition,
-        partitions: countWith(others),
-        node: name,
-        asset: check.asset,
-        message,
-        since,
-      },
-    ];
+    return {
+      kind: problem === "warned" ? "check" : "cancelled",
+      graph: graph.name,
+      partition: first.listed.partition,
+      partitions: countWith(others),
+      node: name,
+      asset: check.asset,
+      message,
+      since: formatOptionalTime(first.atMs),
+    };
   });
 }
 
@@ -149,9 +136,9 @@ function staleProblems(graph: string, { runs, byPartition }: RecentStaleness): H
 }
 
 async function missedRuns(app: AppContext, graph: string, { runs, isCut }: RecentRuns): Promise<HealthProblem[]> {
-  const record = (await graphRecord(app, graph))?.value;
-  const made = new Set(runs.map(({ partition }) => timeOf(partition)));
-  const range = { made, from: isCut ? timeOf(runs.at(-1)?.partition ?? "") : "", limit: runsExamined };
+  const record = await app.records.getGraph(graph);
+  const existing = new Set(runs.map(({ partition }) => timeOf(partition)));
+  const range = { existing, from: isCut ? timeOf(runs.at(-1)?.partition ?? "") : "", limit: runsExamined };
   const missed = (record ? await missingRuns(app, graph, record, range) : []).filter(({ state }) => state === "missed");
   const [latest] = missed;
   if (!latest) return [];
@@ -177,15 +164,16 @@ async function activeRunProblems(app: AppContext): Promise<HealthProblem[]> {
       addProblem("stuck", "no process is making this run");
       continue;
     }
-    const { nodes = [] } = (await app.records.definitions.get(run.definition).catch(ignoreUnreadable)) ?? {};
+    const nodes = (await app.records.definitions.tryGet(run.definition))?.nodes ?? [];
     const isUnserved = (pool: string): boolean => serving.every((slots) => slotsIn(slots, pool) === 0);
     const suspects = nodes.filter(({ pool, params }) => params.operator === "state_key" || isUnserved(pool));
     const view = suspects.length > 0 ? await readRun(app, name) : undefined;
-    const running = view && (await runningNodes(app, view));
-    for (const node of suspects.flatMap((suspect) => view?.graph.byName.get(suspect.name) ?? [])) {
-      const approval = view && approvalOf(view, node);
+    if (!view) continue;
+    const running = await runningNodes(app, view);
+    for (const node of suspects.flatMap((suspect) => view.graph.byName.get(suspect.name) ?? [])) {
+      const approval = approvalOf(view, node);
       if (approval) addProblem("approval", `waits for ${approval.key} in ${approval.state}`, node.name);
-      else if (view?.stateOf(node) === "ready" && !running?.has(node) && isUnserved(node.pool))
+      else if (view.stateOf(node) === "ready" && !running.has(node) && isUnserved(node.pool))
         addProblem("stuck", `no worker serves the pool ${node.pool}`, node.name);
     }
   }
@@ -201,7 +189,7 @@ async function activeRunProblems(app: AppContext): Promise<HealthProblem[]> {
 async function lateAssets({ app, catalogue }: HealthReport): Promise<HealthProblem[]> {
   const problems: HealthProblem[] = [];
   for (const [asset, [graph, node]] of catalogue.producers) {
-    const status = node.freshWithinMs === undefined ? undefined : await assetStatus(app, graph, node, asset, []);
+    const status = node.freshWithinMs === undefined ? undefined : await assetStatus(app, graph, node, asset);
     if (status?.freshness !== "late") continue;
     const message = `${status.made_at ? "has had no new data" : "has not been made"}${forKey(status.worst_key)} within ${status.fresh_within}`;
     problems.push({ kind: "late", graph: graph.name, asset, message, since: status.fresh_until });
@@ -216,7 +204,9 @@ async function daemonProblems({ records, platform }: AppContext): Promise<Health
   return published.length > 0 ? [{ kind: "no_daemon", message }] : [];
 }
 
-export async function listProblems(app: AppContext): Promise<ProblemReport> {
+export async function listProblems(
+  app: AppContext,
+): Promise<{ concerns: HealthProblem[]; partlyExamined: PartlyExamined[] }> {
   const health = await HealthReport.of(app);
   const graphs = new Map(health.catalogue.graphs.map((graph) => [graph.name, graph]));
   const problems = [...(await daemonProblems(app)), ...(await activeRunProblems(app)), ...(await lateAssets(health))];
@@ -225,11 +215,8 @@ export async function listProblems(app: AppContext): Promise<ProblemReport> {
     const [graph, recent] = [graphs.get(name), await health.runsOf(name)];
     const [nodeProblems, stale] = graph ? [await health.problemsOf(graph), await health.stalenessOf(graph)] : [];
     problems.push(...(await failures(app, name, recent, nodeProblems)), ...(await missedRuns(app, name, recent)));
-    if (graph && nodeProblems)
-      problems.push(
-        ...checkProblems(graph, nodeProblems, "warned"),
-        ...checkProblems(graph, nodeProblems, "unchecked"),
-      );
+    for (const kind of ["warned", "unchecked"] as const)
+      if (graph && nodeProblems) problems.push(...checkProblems(graph, nodeProblems, kind));
     if (stale) problems.push(...staleProblems(name, stale));
     const [runs, runs_for_staleness] = [nodeProblems ? countIfCut(nodeProblems) : 0, stale ? countIfCut(stale) : 0];
     if ((runs ?? runs_for_staleness) !== undefined) partlyExamined.push({ graph: name, runs, runs_for_staleness });

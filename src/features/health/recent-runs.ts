@@ -4,6 +4,7 @@ import type { Graph } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { mapInBatches } from "../../util/async/batches.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
 import { type ListedRun, newestRuns } from "../runs/find.js";
 import { costOf, type NodeProblem, problemsIn } from "./run-problems.js";
@@ -18,9 +19,7 @@ export interface RecentRuns {
   readonly isCut: boolean;
 }
 
-/**
- * Returns a graph's recent runs. With partition keys, it adds room for two whole times, so no key's failure is missed.
- */
+/** Returns a graph's recent runs. With partition keys it reads two whole times more, to miss no key's failure. */
 export async function recentRuns(app: AppContext, graph: string): Promise<RecentRuns> {
   const [timed] = await newestRuns(app, graph, 1, afterAllTimes);
   const [newest] = timed ? [timed] : await newestRuns(app, graph, 1);
@@ -69,15 +68,9 @@ export async function problemsAmong(
   const examined = withinBudget(recent, recordsExamined, (run) => costOf(graph, run));
   const newest = timeOf(examined.runs[0]?.partition ?? "");
   const byNode = new Map<string, RecentProblem[]>();
-  const found = await mapInBatches(
-    examined.runs,
-    async (listed) => [listed, await problemsIn(records, listed)] as const,
-  );
-  for (const [listed, problems] of found) {
-    for (const [node, problem] of problems) {
-      const located = { ...problem, listed, isNewest: timeOf(listed.partition) === newest };
-      if (!byNode.get(node)?.push(located)) byNode.set(node, [located]);
-    }
-  }
+  const found = await mapInBatches(examined.runs, (listed) => problemsIn(records, listed));
+  for (const [at, listed] of examined.runs.entries())
+    for (const [node, problem] of found[at] ?? [])
+      pushTo(byNode, node, { ...problem, listed, isNewest: timeOf(listed.partition) === newest });
   return { ...examined, byNode };
 }

@@ -14,6 +14,7 @@ import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { mapInBatches } from "../../util/async/batches.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { shorten } from "../../util/text.js";
 import type { ListedRun } from "../runs/find.js";
@@ -21,10 +22,10 @@ import type { ListedRun } from "../runs/find.js";
 export interface NodeProblem {
   /** `unchecked` marks a check that was cancelled after its asset was materialized. */
   readonly state: "failed" | "warned" | "unchecked" | "blocked" | "cancelled" | "skipped";
-  readonly error?: string | undefined;
-  readonly atMs?: number | undefined;
+  readonly error?: string;
+  readonly atMs?: number;
   /** The state of a failure's rerun, if one was requested. */
-  readonly rerun?: "open" | "cancelled" | undefined;
+  readonly rerun?: "open" | "cancelled";
 }
 
 /** A run's problems, by node name. */
@@ -38,11 +39,8 @@ const problemsCached = 100_000;
 const cacheByStore = new WeakMap<Records["store"], LruCache<string, RunProblems>>();
 const warnChecks = new WeakMap<Graph, readonly Node[]>();
 
-export function warnChecksOf(graph: Graph): readonly Node[] {
-  const checks = warnChecks.get(graph) ?? graph.nodes.filter(({ check }) => check?.severity === "warn");
-  warnChecks.set(graph, checks);
-  return checks;
-}
+export const warnChecksOf = (graph: Graph): readonly Node[] =>
+  getOrCreate(warnChecks, graph, () => graph.nodes.filter(({ check }) => check?.severity === "warn"));
 
 /** Checks for a complete run without skips, whose only possible problems are warnings. */
 const isPlain = ({ run }: ListedRun): boolean => run.state === "complete" && !run.has_skips;
@@ -98,7 +96,7 @@ async function readAll(records: Records, listed: ListedRun, graph: Graph): Promi
   const { run, ...name } = listed;
   const counts = await loadCounts(records.blobs, run);
   // Task states are not read, since a mapped node may have very many.
-  const view = new RunView(name, { value: run, revision: 0 }, counts, graph, undefined, undefined);
+  const view = new RunView(name, { value: run, revision: 0 }, counts, graph);
   for (const [node, entry] of await recordsIn(records, listed, graph.nodes)) view.setRecord(node, entry);
   const problems = new Map<string, NodeProblem>();
   for (const node of graph.nodes) {
@@ -124,12 +122,11 @@ async function readAll(records: Records, listed: ListedRun, graph: Graph): Promi
 async function cachedProblems(records: Records, listed: ListedRun, isOfWarnings: boolean): Promise<RunProblems> {
   const { run } = listed;
   if (run.state === "expired") return none;
-  const cache = cacheByStore.get(records.store) ?? new LruCache<string, RunProblems>(problemsCached);
-  cacheByStore.set(records.store, cache);
+  const cache = getOrCreate(cacheByStore, records.store, () => new LruCache(problemsCached));
   const id = [runLabel(listed), run.id, run.epoch, run.state, run.settled_at_ms, isOfWarnings].join();
   const known = cache.get(id);
   if (known) return known;
-  const graph = await records.definitions.get(run.definition).catch(ignoreUnreadable);
+  const graph = await records.definitions.tryGet(run.definition);
   const nodes = graph && (isOfWarnings ? warnChecksOf(graph) : graph.nodes);
   if (!graph || !nodes?.length) return none;
   const problems = await (isOfWarnings ? readWarnings : readAll)(records, listed, graph).catch(ignoreUnreadable);

@@ -10,10 +10,11 @@ import {
   timeOf,
   withKey,
 } from "../../core/partitions/partition-keys.js";
-import { keyPatterns } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import { safeKey } from "../../core/runs/ids.js";
 import { currentKeys, keysCoveringEach, NoKeysError, recordKeys } from "../../engine/sources/partition-keys.js";
-import { UsageError } from "../../util/errors.js";
+import type { Records } from "../../storage/records/records.js";
+import { ignoring, UsageError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 
@@ -40,17 +41,17 @@ export function findTypedKey(typed: string, known: ReadonlySet<string>): string 
 }
 
 /** Returns the graph's current partition keys, or undefined while its list of keys is not available. */
-const currentKeysIfAny = ({ records }: AppContext, graph: Graph): Promise<readonly string[] | undefined> =>
-  currentKeys(records, graph).catch((error) => (error instanceof NoKeysError ? undefined : Promise.reject(error)));
+export const currentKeysIfAny = ({ records }: AppContext, graph: Graph): Promise<readonly string[] | undefined> =>
+  currentKeys(records, graph).catch(ignoring(NoKeysError));
 
 /** Returns the current keys. If one of `wanted` is not among them, adds all the keys that any time has had. */
 async function keysKnownFor(
   app: AppContext,
   graph: Graph,
-  today: readonly string[],
+  current: readonly string[],
   wanted: readonly string[],
 ): Promise<Set<string>> {
-  const known = new Set(today);
+  const known = new Set(current);
   if (wanted.every((key) => known.has(key))) return known;
   for await (const page of app.records.keySets.scan(keyPatterns.keysOf(graph.name)))
     for (const { value } of page) for (const key of value.keys) known.add(key);
@@ -74,13 +75,15 @@ export async function resolveKeys(app: AppContext, graph: Graph, typed: readonly
 async function checkedKeys(app: AppContext, graph: Graph, typed: readonly string[]): Promise<Map<string, string[]>> {
   if (typed.length === 0) return new Map();
   requireKeys(graph);
-  const today = await currentKeysIfAny(app, graph);
-  const known = await keysKnownFor(app, graph, today ?? [], typed);
+  const current = await currentKeysIfAny(app, graph);
+  const known = await keysKnownFor(app, graph, current ?? [], typed);
   const found = new Map(typed.map((each) => [each, resolveTyped(each, known)]));
   // Without a list of keys, any well-formed key is accepted.
-  const unknown = [...found.values()].flat().find((key) => (today ? !known.has(key) : !partitionKeyPattern.test(key)));
+  const unknown = [...found.values()]
+    .flat()
+    .find((key) => (current ? !known.has(key) : !partitionKeyPattern.test(key)));
   if (unknown === undefined) return found;
-  const hint = today && (didYouMean(unknown, today) ?? `it has ${someOf(today.map(listedKey), 8) || "none"}`);
+  const hint = current && (didYouMean(unknown, current) ?? `it has ${someOf(current.map(listedKey), 8) || "none"}`);
   throw new UsageError(clauses(`${graph.name} has no key ${quote(unknown)}`, hint ?? partitionKeyHint));
 }
 
@@ -96,14 +99,14 @@ export async function keysByTime(
   { records }: AppContext,
   graph: Graph,
   times: readonly string[],
-  { picked, today }: { readonly picked?: readonly string[] | undefined; readonly today: readonly string[] },
+  { picked, current }: { readonly picked?: readonly string[]; readonly current: readonly string[] },
   most: { readonly runs: number; readonly wayOut: string },
 ): Promise<Map<string, readonly string[]>> {
-  let runs = times.length * (picked ?? today).length;
-  const found = new Map(times.map((time) => [time, picked ?? today]));
-  for await (const [time, keys] of picked ? [] : keysCoveringEach(records, graph.name, times, today)) {
+  let runs = times.length * (picked ?? current).length;
+  const found = new Map(times.map((time) => [time, picked ?? current]));
+  for await (const [time, keys] of picked ? [] : keysCoveringEach(records, graph.name, times, current)) {
     if (runs > most.runs) break;
-    runs += keys.length - today.length;
+    runs += keys.length - current.length;
     found.set(time, keys);
   }
   if (runs > most.runs) throw new UsageError(`that is ${runs} runs, past the limit of ${most.runs}; ${most.wayOut}`);
@@ -123,26 +126,18 @@ export async function expandKeys(
   { stale = false }: { readonly stale?: boolean | undefined } = { stale: true },
 ): Promise<KeyedPartitions> {
   const { records } = app;
-  const named = await checkedKeys(
-    app,
-    graph,
-    typed.flatMap((partition) => partitionKeyOf(partition) ?? []),
-  );
+  const inPartitions = typed.flatMap((partition) => partitionKeyOf(partition) ?? []);
+  const named = await checkedKeys(app, graph, inPartitions);
   const picked = typedKeys && (await pickedKeys(app, graph, typedKeys));
   if (!graph.keying) return { partitions: [...typed], warning: undefined, storeKeys: async () => {} };
   const times = typed.filter((partition) => partitionKeyOf(partition) === undefined);
-  const today = times.length > 0 && !picked ? await currentKeys(records, graph) : [];
+  const current = times.length > 0 && !picked ? await currentKeys(records, graph) : [];
   const most = { runs: limits.partitionsInRange, wayOut: "take it in parts, or as a backfill" };
-  const covered = await keysByTime(
-    app,
-    graph,
-    times.filter((time) => stale || time !== "none"),
-    { picked, today },
-    most,
-  );
+  const withOldKeys = times.filter((time) => stale || time !== "none");
+  const covered = await keysByTime(app, graph, withOldKeys, { picked, current }, most);
   const asked = typed.map((partition) => {
     const key = partitionKeyOf(partition);
-    const keys = key === undefined ? (covered.get(partition) ?? picked ?? today) : (named.get(key) ?? []);
+    const keys = key === undefined ? (covered.get(partition) ?? picked ?? current) : (named.get(key) ?? []);
     return { time: timeOf(partition), keys, whole: key === undefined && !picked };
   });
   async function storeKeys(): Promise<void> {
@@ -152,3 +147,7 @@ export async function expandKeys(
   const warning = partitions.size === 0 ? noKeysMessage(graph) : undefined;
   return { partitions: [...partitions], warning, storeKeys };
 }
+
+/** Returns the times for which a graph has stored partition keys, in order. */
+export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<string[]> =>
+  (await keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart);

@@ -4,8 +4,7 @@ import type { RunView } from "../../core/runs/run-view.js";
 import type { QueuedTask } from "../../core/statuses.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
 import type { AppContext } from "../context.js";
-import { QueuePositions } from "../runs/queue-position.js";
-import { describeWait, type WaitContext } from "../runs/waits.js";
+import { describeWait, QueuePositions, type WaitContext } from "../runs/waits.js";
 import { poolLimits, queuedTasks, servingSlots, type TaskInRun } from "./pools.js";
 
 /** A task as `queues POOL` prints it in JSON. */

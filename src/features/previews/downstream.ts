@@ -3,22 +3,21 @@
 
 import type { Node } from "../../core/graph/graph.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
-import type { RunName, RunRecord } from "../../core/records/records.js";
+import type { RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import { backfillAction } from "../../core/runs/backfill.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
 import { StoreError } from "../../storage/store.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
-import type { AppContext } from "../context.js";
-import { publishedDirs } from "../publishing/directories.js";
+import type { AppContext, HashedGraph } from "../context.js";
 import { readRun } from "../runs/find.js";
 import { newRun } from "../runs/operation.js";
-import { Planner } from "../staleness/planner.js";
-import { changedSource, isWithinCatchup, readySources } from "../triggers/changed-sources.js";
-import { type Foreseen, isFuture, needsSources, Predictor, predictAssets } from "./predictor.js";
-import { AssetReaders, type FollowedGraph } from "./readers.js";
-import { viewAfter } from "./view-after.js";
+import { type Planner, publishedPlanners } from "../staleness/planner.js";
+import { changedSource, isWithinCatchup, mayRefresh, mayTrigger } from "../triggers/refresh.js";
+import { readySources } from "../triggers/source-status.js";
+import { type AssetPrediction, isFuture, needsSources, Predictor, predictAssets, viewAfter } from "./predictor.js";
+import { AssetReaders } from "./readers.js";
 
 type Reaction = "goes_on" | "triggered" | "refreshed";
 
@@ -36,14 +35,14 @@ const examinedMax = 2000;
 
 interface RunReaction {
   readonly how: Reaction;
-  readonly prediction: Foreseen;
+  readonly prediction: AssetPrediction;
 }
 
 class DownstreamSearch {
   readonly predictor: Predictor;
   /** The prediction without the change. */
   private readonly unchanged: Predictor;
-  private readonly planners = new Map<string, Planner | undefined>();
+  private readonly planners = new Map<string, Promise<Planner | undefined>>();
 
   constructor(
     private readonly app: AppContext,
@@ -55,11 +54,14 @@ class DownstreamSearch {
 
   /** Predicts what a run does, given all the changes that are assumed so far. */
   async reactionOf(name: RunName): Promise<RunReaction | undefined> {
-    const run = (await this.app.records.runs.get(storeKeys.run(name)))?.value;
+    const run = await this.app.records.getRun(name);
     const followed = this.readers.followed.get(name.graph);
-    const isFollowed = followed && isWithinCatchup(followed.graph, name.partition, this.app.platform.clock.now());
-    const step = isFollowed ? await this.followingSources(followed, name, run) : undefined;
-    return step ?? (run?.state === "active" ? this.unblocked(name) : undefined);
+    let reaction: RunReaction | undefined;
+    if (followed && isWithinCatchup(followed.graph, name.partition, this.app.platform.clock.now())) {
+      if (mayTrigger(followed.graph, run)) reaction = await this.triggered(followed, name);
+      else if (mayRefresh(followed.graph, run)) reaction = await this.refreshed(followed, name);
+    }
+    return reaction ?? (run?.state === "active" ? this.unblocked(name) : undefined);
   }
 
   private async unblocked(name: RunName): Promise<RunReaction | undefined> {
@@ -72,18 +74,7 @@ class DownstreamSearch {
       : undefined;
   }
 
-  private async followingSources(
-    followed: FollowedGraph,
-    name: RunName,
-    run: RunRecord | undefined,
-  ): Promise<RunReaction | undefined> {
-    const { graph } = followed;
-    if (graph.trigger && (!run || backfillAction({}, run) === "finish")) return this.triggered(followed, name);
-    const mayRefresh = graph.refresh && run && run.state !== "expired" && run.state !== "cancelled";
-    return mayRefresh ? this.refreshed(followed, name) : undefined;
-  }
-
-  private async triggered(followed: FollowedGraph, name: RunName): Promise<RunReaction | undefined> {
+  private async triggered(followed: HashedGraph, name: RunName): Promise<RunReaction | undefined> {
     const [{ app }, { graph }, { partition }] = [this, followed, name];
     if (graph.keying && !(await this.readers.keysOf(graph, timeOf(partition))).has(partitionKeyOf(partition) ?? ""))
       return undefined;
@@ -92,17 +83,17 @@ class DownstreamSearch {
     const view = partial
       ? await viewAfter(app, partial, { graph, fields: { state: "active", only: undefined }, raise: [] })
       : new RunView(name, { value: newRun(app, followed, partition), revision: 0 }, new Map(), graph);
-    return this.step("triggered", view);
+    return this.predict("triggered", view);
   }
 
-  private async refreshed(followed: FollowedGraph, name: RunName): Promise<RunReaction | undefined> {
+  private async refreshed(followed: HashedGraph, name: RunName): Promise<RunReaction | undefined> {
     const [{ app }, { graph }] = [this, followed];
     const reader = this.predictor.reader(graph);
     const [ready, view] = [await readySources(reader, name.partition), await readRun(app, name)];
     if (!view) return undefined;
-    const changedName = await changedSource(app, reader, name, view.run, ready);
+    const changed = await changedSource(app, reader, name, view.run, ready);
     const changes = (source: string): boolean =>
-      source === changedName || Boolean(ready.get(source)?.records.some(isFuture));
+      source === changed || Boolean(ready.get(source)?.records.some(isFuture));
     const readers = graph.nodes.filter(
       ({ sources }) => sources.every((each) => ready.has(each.name)) && sources.some((each) => changes(each.name)),
     );
@@ -111,36 +102,31 @@ class DownstreamSearch {
       const own = view.graph.byName.get(node.name);
       return own !== undefined && own.sources.length > 0 && !needsSources(view, own);
     };
-    if (changedName === undefined && !readers.some(hasRead)) return undefined;
+    if (changed === undefined && !readers.some(hasRead)) return undefined;
     const stale = await (await this.plannerOf(followed))?.plan(name.partition, { only: view.run.only });
     const stays = keepsOutcomeIn(view);
     const reruns = readers.flatMap((node) => (stays(node) ? [] : [...rerunScope(node, true, stays)]));
     const raise = [...new Set([...reruns, ...(stale?.keys() ?? [])].map((node) => node.name))];
     if (raise.length === 0) return undefined;
-    return this.step("refreshed", await viewAfter(app, view, { graph, fields: { state: "active" }, raise }));
+    return this.predict("refreshed", await viewAfter(app, view, { graph, fields: { state: "active" }, raise }));
   }
 
-  private async step(how: Reaction, view: RunView): Promise<RunReaction> {
+  private async predict(how: Reaction, view: RunView): Promise<RunReaction> {
     const { forecast } = await this.predictor.forecast(view);
     return { how, prediction: predictAssets(view, forecast, () => true) };
   }
 
-  private async plannerOf({ graph, hash }: FollowedGraph): Promise<Planner | undefined> {
-    if (!this.planners.has(hash)) {
-      const dirs = await publishedDirs(this.app, graph, hash);
-      this.planners.set(hash, dirs && new Planner(this.app, graph, dirs));
-    }
-    return this.planners.get(hash);
+  private plannerOf(definition: HashedGraph): Promise<Planner | undefined> {
+    return getOrCreate(this.planners, definition.hash, async () => (await publishedPlanners(this.app, definition))?.());
   }
 }
 
-/** Ignores a run that cannot be read or planned. A daemon skips it too, and it must not block a change upstream. */
 const unlessInvalid = (error: unknown): Promise<undefined> | undefined =>
   error instanceof UserError && !(error instanceof StoreError) ? undefined : Promise.reject(error);
 
 /** Returns the runs that the changes would start or unblock, assuming that every task succeeds with a new result. */
-export async function downstreamOf(app: AppContext, changed: readonly Foreseen[]): Promise<Downstream> {
-  if (changed.every(({ changedAssets: news }) => news.length === 0)) return { runs: [], total: 0, is_whole: true };
+export async function downstreamOf(app: AppContext, changed: readonly AssetPrediction[]): Promise<Downstream> {
+  if (changed.every(({ changedAssets }) => changedAssets.length === 0)) return { runs: [], total: 0, is_whole: true };
   const readers = await AssetReaders.of(app);
   const search = new DownstreamSearch(app, readers);
   for (const each of changed) search.predictor.assume(each);
@@ -149,23 +135,22 @@ export async function downstreamOf(app: AppContext, changed: readonly Foreseen[]
   let examined = 0;
   for (let round = changed; round.length > 0 && examined <= examinedMax; ) {
     const reached = new Map<string, RunName>();
-    for (const { changedAssets: news, partition } of round)
-      for (const asset of news)
+    for (const { changedAssets, partition } of round)
+      for (const asset of changedAssets)
         for await (const name of readers.reading(asset, partition)) reached.set(storeKeys.run(name), name);
-    const next: Foreseen[] = [];
+    const next: AssetPrediction[] = [];
     for (const [key, name] of [...reached].sort(([a], [b]) => (a < b ? -1 : 1))) {
       if (own.has(key)) continue;
       if (++examined > examinedMax) break;
-      const step = await search.reactionOf(name).catch(unlessInvalid);
-      if (!step) continue;
+      // A daemon skips a run that cannot be read or planned, and such a run must not block a change upstream.
+      const reaction = await search.reactionOf(name).catch(unlessInvalid);
+      if (!reaction) continue;
       // A run is examined again for each source that changes, and passes on only the assets that it has not yet.
       const passedOn = new Set(found.get(key)?.prediction.changedAssets);
-      found.set(key, step);
-      search.predictor.assume(step.prediction);
-      next.push({
-        ...step.prediction,
-        changedAssets: step.prediction.changedAssets.filter((asset) => !passedOn.has(asset)),
-      });
+      const { prediction } = reaction;
+      found.set(key, reaction);
+      search.predictor.assume(prediction);
+      next.push({ ...prediction, changedAssets: prediction.changedAssets.filter((asset) => !passedOn.has(asset)) });
     }
     round = next;
   }

@@ -10,9 +10,15 @@ import { reachable } from "../../util/collections/reachable.js";
 import { isSameKey } from "../approvals/gates.js";
 import type { AppContext } from "../context.js";
 import { type Downstream, downstreamOf } from "./downstream.js";
-import { type Foreseen, type NotReady, Predictor, predictAssets } from "./predictor.js";
+import {
+  type AssetPrediction,
+  type NotReady,
+  Predictor,
+  predictAssets,
+  type RunChange,
+  viewAfter,
+} from "./predictor.js";
 import { previewOf } from "./preview.js";
-import { type RunChange, viewAfter } from "./view-after.js";
 
 const lists = ["marked", "remade", "unblocked", "added", "removed", "conditional"] as const;
 
@@ -23,7 +29,7 @@ interface WaitingNode {
   /** False if the node only needs a State key to get its value. */
   readonly blocked: boolean;
   /** Why the first source that the node waits for is not ready. */
-  readonly source_problem?: string | undefined;
+  readonly source_problem?: string;
 }
 
 /** The effect of an operation. `remade` and `unblocked` list all the tasks that it leads to, if each succeeds. */
@@ -54,7 +60,7 @@ export interface Effect {
 
 /** The part of an effect that lies in one run. */
 export interface RunEffect extends Omit<Effect, "downstream"> {
-  readonly prediction: Foreseen;
+  readonly prediction: AssetPrediction;
 }
 
 /** Lists the nodes from `from` on that still cannot run. Failure handlers are left out: nobody wants them to run. */
@@ -63,10 +69,11 @@ function stillWaiting(forecast: RunPrediction, notReady: NotReady, from: readonl
   const isBlocked = (node: Node): boolean =>
     awaitingSources.has(node) ||
     (node.rule !== "one_failed" && ["blocked", "waiting"].includes(forecast.stateOf(node)));
-  const blocks = (node: Node, upstream: Node): boolean =>
-    !(node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded", "skipped"]).includes(
-      forecast.stateOf(upstream),
-    );
+  const blocks = (node: Node, upstream: Node): boolean => {
+    const passing =
+      node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded", "skipped"];
+    return !passing.includes(forecast.stateOf(upstream));
+  };
   const behind = (nodes: readonly Node[]): Set<Node> =>
     reachable(nodes, ({ dependents }) => dependents.filter(isBlocked));
   const behindSources = behind([...awaitingSources]);
@@ -168,20 +175,16 @@ export async function combineEffects(
   beside: readonly RunEffect[] = [],
 ): Promise<Effect> {
   const inAny = (list: (typeof lists)[number]) => [list, [...new Set(effects.flatMap((effect) => effect[list]))]];
-  const downstream = await downstreamOf(
-    app,
-    [...effects, ...beside].map(({ prediction: foreseen }) => foreseen),
-  );
+  const predictions = [...effects, ...beside].map(({ prediction }) => prediction);
+  const downstream = await downstreamOf(app, predictions);
+  const previews = effects.map(({ preview }) => preview);
   return {
     ...(Object.fromEntries(lists.map(inAny)) as Record<(typeof lists)[number], string[]>),
     waiting: [...new Map(effects.flatMap(({ waiting }) => waiting.map((each) => [each.node, each] as const))).values()],
     vars: effects.length === 1 ? effects[0]?.vars : undefined,
     downstream,
     served: effects.every(({ served }) => served),
-    preview: previewOf(
-      effects.map(({ preview }) => preview),
-      downstream,
-    ),
+    preview: previewOf(previews, downstream),
   };
 }
 

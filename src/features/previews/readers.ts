@@ -5,14 +5,14 @@ import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
 import type { RunName } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
-import type { Definition } from "../../definition/definition.js";
-import { currentKeys, keysCovering, NoKeysError } from "../../engine/sources/partition-keys.js";
+import { keysCovering } from "../../engine/sources/partition-keys.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import type { AppContext } from "../context.js";
+import { getOrCreate, pushTo } from "../../util/collections/get-or-create.js";
+import type { AppContext, HashedGraph } from "../context.js";
+import { currentKeysIfAny } from "../partition-keys/expand.js";
 import { activeRuns } from "../runs/find.js";
-
-export type FollowedGraph = Pick<Definition, "graph" | "hash">;
+import { isFollowed, triggeringSources } from "../triggers/refresh.js";
 
 /** A definition that has sources. */
 interface Consumer {
@@ -24,7 +24,7 @@ interface Consumer {
 
 export class AssetReaders {
   /** The published graphs whose sources a daemon follows, by name. */
-  readonly followed = new Map<string, FollowedGraph>();
+  readonly followed = new Map<string, HashedGraph>();
   private readonly consumers = new Map<string, Consumer>();
   private readonly keys = new Map<string, Promise<ReadonlySet<string>>>();
 
@@ -32,30 +32,30 @@ export class AssetReaders {
 
   static async of(app: AppContext): Promise<AssetReaders> {
     const readers = new AssetReaders(app);
-    for (const { value } of await app.records.graphs.list({ pattern: keyPatterns.graphs })) {
-      const consumer = value.sources === "followed" && !value.paused && (await readers.consumer(value.definition));
+    for (const { value } of await app.records.listGraphs()) {
+      const consumer = isFollowed(value) && (await readers.consumer(value.definition));
       if (!consumer) continue;
       const graph = consumer.reader.consumer;
       consumer.isFollowed = true;
       readers.followed.set(graph.name, { graph, hash: value.definition });
     }
     for (const { partition, run } of await activeRuns(app)) {
-      const active = (await readers.consumer(run.definition))?.active;
-      if (!active?.get(timeOf(partition))?.push(partition)) active?.set(timeOf(partition), [partition]);
+      const consumer = await readers.consumer(run.definition);
+      if (consumer) pushTo(consumer.active, timeOf(partition), partition);
     }
     return readers;
   }
 
   /** Yields the runs that would read one partition of an asset, whether or not they exist yet. */
-  async *reading(asset: string, made: string): AsyncGenerator<RunName> {
+  async *reading(asset: string, produced: string): AsyncGenerator<RunName> {
     for (const { reader, isFollowed, active } of this.consumers.values()) {
       const graph = reader.consumer;
       for (const source of graph.sources.filter((each) => each.asset === asset)) {
-        const times = await this.timesUsing(reader, source, made);
+        const times = await this.timesUsing(reader, source, produced);
         for (const time of times ?? active.keys())
           for (const partition of active.get(time) ?? []) yield { graph: graph.name, partition };
         for (const time of isFollowed ? (times ?? (await this.allTimes(reader))) : [])
-          for (const partition of await this.keyed(graph, time, partitionKeyOf(made)))
+          for (const partition of await this.keyed(graph, time, partitionKeyOf(produced)))
             yield { graph: graph.name, partition };
       }
     }
@@ -63,30 +63,26 @@ export class AssetReaders {
 
   /** Returns a graph's current partition keys, and those stored for the time. */
   keysOf(graph: Graph, time: string): Promise<ReadonlySet<string>> {
-    const { records } = this.app;
-    const read = async (): Promise<ReadonlySet<string>> => {
-      const today = await currentKeys(records, graph).catch((error) =>
-        error instanceof NoKeysError ? [] : Promise.reject(error),
-      );
-      return new Set(await keysCovering(records, graph.name, time, today));
-    };
-    const found = this.keys.get(`${graph.name} ${time}`) ?? read();
-    this.keys.set(`${graph.name} ${time}`, found);
-    return found;
+    return getOrCreate(this.keys, `${graph.name} ${time}`, async () => {
+      const current = (await currentKeysIfAny(this.app, graph)) ?? [];
+      return new Set(await keysCovering(this.app.records, graph.name, time, current));
+    });
   }
 
   private async consumer(hash: string): Promise<Consumer | undefined> {
-    const graph = await this.app.records.definitions.get(hash).catch(ignoreUnreadable);
+    const graph = await this.app.records.definitions.tryGet(hash);
     if (graph?.sources.length && !this.consumers.has(hash))
       this.consumers.set(hash, { reader: new SourceReader(this.app, graph), isFollowed: false, active: new Map() });
     return this.consumers.get(hash);
   }
 
   /** Returns the consumer's times that read a partition, or undefined if all of them do. */
-  private async timesUsing(reader: SourceReader, source: AssetSource, made: string): Promise<string[] | undefined> {
+  private async timesUsing(reader: SourceReader, source: AssetSource, produced: string): Promise<string[] | undefined> {
     const producer = await reader.producerOf(source).catch(ignoreUnreadable);
     if (!producer) return [];
-    return source.isLatest && !followsLatest(reader.consumer) ? undefined : reader.timesUsing(source, producer, made);
+    return source.isLatest && !followsLatest(reader.consumer)
+      ? undefined
+      : reader.timesUsing(source, producer, produced);
   }
 
   /** Returns the times that have runs, and those that a trigger's sources have reached. */
@@ -95,10 +91,10 @@ export class AssetReaders {
     const timesOf = async ({ name }: Graph): Promise<Set<string>> =>
       new Set((await this.app.records.runs.keys(keyPatterns.runs(name))).map((key) => timeOf(lastKeyPart(key))));
     const times = graph.refresh ? await timesOf(graph) : new Set<string>();
-    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
+    for (const source of triggeringSources(graph)) {
       const producer = await reader.producerOf(source).catch(ignoreUnreadable);
-      for (const made of producer ? await timesOf(producer) : [])
-        for (const time of (producer && partitionsUsing(source, graph, producer, made)) ?? []) times.add(time);
+      for (const produced of producer ? await timesOf(producer) : [])
+        for (const time of (producer && partitionsUsing(source, graph, producer, produced)) ?? []) times.add(time);
     }
     return times;
   }

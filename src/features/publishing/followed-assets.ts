@@ -2,10 +2,11 @@
 
 import { assetsOf, type Graph, nodeProducing } from "../../core/graph/graph.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import { definitionOf } from "../../engine/sources/producers.js";
+import { definitionOf, producerOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
-import { quote, someOf } from "../../util/text.js";
+import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import { checkClaimable } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { newestRuns } from "../runs/find.js";
@@ -19,15 +20,15 @@ export function followedAssets({ sources, keying }: Graph): string[] {
 /** Returns the published graphs that have sources or partition keys. */
 export async function publishedFollowers({ records }: AppContext): Promise<Graph[]> {
   const graphs: Graph[] = [];
-  for (const { value } of await records.graphs.list({ pattern: keyPatterns.graphs })) {
-    const graph = value.sources && (await records.definitions.get(value.definition).catch(ignoreUnreadable));
+  for (const { value } of await records.listGraphs()) {
+    const graph = value.sources && (await records.definitions.tryGet(value.definition));
     if (graph) graphs.push(graph);
   }
   return graphs;
 }
 
 const ownerOf = async ({ records }: AppContext, asset: string): Promise<string | undefined> =>
-  (await records.owners.get(storeKeys.owner(asset)))?.value.graph;
+  (await records.owners.read(storeKeys.owner(asset)))?.graph;
 
 /** Checks whether an asset is produced by a published graph, or by one that is run from a file. */
 export async function hasProducer(app: AppContext, asset: string): Promise<boolean> {
@@ -36,14 +37,10 @@ export async function hasProducer(app: AppContext, asset: string): Promise<boole
   if (owner === undefined) return false;
   const graph = await definitionOf(records, owner).catch(ignoreUnreadable);
   if (graph && !nodeProducing(graph, asset)) return false;
-  if (await records.graphs.get(storeKeys.graph(owner))) return true;
+  if (await records.getGraph(owner)) return true;
   // A run without a file was started by a daemon, so its graph has since been unpublished.
   const [last] = await newestRuns(app, owner, 1);
   return last !== undefined && (last.run.file !== undefined || last.run.state === "expired");
-}
-
-export async function ownedAssets({ records }: AppContext): Promise<string[]> {
-  return (await records.owners.list({ pattern: keyPatterns.owners, limit: 10_000 })).map(({ key }) => lastKeyPart(key));
 }
 
 /**
@@ -69,7 +66,7 @@ export async function checkDropped(
       const newProducer = together.find((each) => each.name !== graph.name && nodeProducing(each, asset));
       // If the new producer were refused afterwards, the asset would be left without one.
       if (newProducer) await checkClaimable(app, newProducer, takeAssets, dropped);
-      else orphans.set(asset, [...(orphans.get(asset) ?? []), follower.name]);
+      else pushTo(orphans, asset, follower.name);
     }
   }
   if (orphans.size === 0) return;
@@ -80,4 +77,35 @@ export async function checkDropped(
     `${graph.name} would no longer make the ${what} ${assets}, which ${graphs} ${names.length === 1 ? "follows" : "follow"}; ` +
       `publish it together with a changed ${graphs}, or with the graph that now makes ${them}, or with --force`,
   );
+}
+
+async function missingProducers(app: AppContext, graph: Graph): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const asset of followedAssets(graph)) {
+    if (await hasProducer(app, asset)) continue;
+    const owned = await app.records.owners.list({ pattern: keyPatterns.owners, limit: 10_000 });
+    const others = owned.map(({ key }) => lastKeyPart(key)).filter((each) => each !== asset);
+    const problem = `no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`;
+    warnings.push(clauses(problem, didYouMean(asset, others)));
+  }
+  return warnings;
+}
+
+async function mismatch({ records }: AppContext, graph: Graph): Promise<string | undefined> {
+  const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
+  const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
+  const producers = await Promise.all(
+    others.map(({ asset }) => producerOf(records, graph, asset).catch(ignoreUnreadable)),
+  );
+  const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
+  if (timed && !isTimed(graph))
+    return `${timed.asset} has time partitions and ${graph.name} has none, so it cannot read it; give ${graph.name} a "partition"`;
+  if (graph.trigger && isTimed(graph) && !timed && producers.every(Boolean))
+    return `no source of ${graph.name} has time partitions, so its trigger will never start a run; give it a "schedule" instead`;
+  return undefined;
+}
+
+/** Returns warnings about the sources that a published graph would wait for in vain. */
+export async function sourceWarnings(app: AppContext, graph: Graph): Promise<string[]> {
+  return (await missingProducers(app, graph)).concat((await mismatch(app, graph)) ?? []);
 }

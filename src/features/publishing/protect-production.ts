@@ -14,8 +14,9 @@ import type { AppContext } from "../context.js";
 import type { Explanation } from "../explain/explanation.js";
 import { currentPublished } from "../staleness/current-definition.js";
 import { Planner } from "../staleness/planner.js";
-import { publishedDirs } from "./directories.js";
-import { graphRecord } from "./published.js";
+import { publishedDirs } from "./published.js";
+
+const leader = ({ records, platform }: AppContext) => leaseHolder(records, platform, storeKeys.daemonLease);
 
 /** Compares two definitions' code, ignoring published variables. An unreadable definition differs from any other. */
 async function isSameCode({ records }: AppContext, published: string, hash: string): Promise<boolean> {
@@ -59,8 +60,8 @@ async function differenceFromPublished(
   dirs: Directories,
 ): Promise<string | undefined> {
   const { graph, hash } = definition;
-  const record = (await graphRecord(app, graph.name))?.value;
-  const daemon = record && (await leaseHolder(app.records, app.platform, storeKeys.daemonLease));
+  const record = await app.records.getGraph(graph.name);
+  const daemon = record && (await leader(app));
   if (!record || !daemon || (daemon.role === "dev" && record.published_by === "dev")) return undefined;
   const serves = `a daemon serves ${graph.name}`;
   if (!(await isSameCode(app, record.definition, hash)))
@@ -72,14 +73,14 @@ async function differenceFromPublished(
 
 async function takeover(app: AppContext, { graph }: Definition): Promise<string | undefined> {
   const owner = await productionOwner(app, graph);
-  const daemon = owner && (await leaseHolder(app.records, app.platform, storeKeys.daemonLease));
+  const daemon = owner && (await leader(app));
   return daemon && `a daemon serves ${owner}, whose assets ${graph.name} would take`;
 }
 
 export interface Consent {
-  readonly force?: boolean | undefined;
+  readonly force?: boolean;
   /** Asks the user whether to continue. */
-  readonly confirm?: ((problem: string) => Promise<boolean>) | undefined;
+  readonly confirm?: (problem: string) => Promise<boolean>;
 }
 
 /** @throws UserError unless the code is the published code, no daemon serves the graph, or the user consents. */

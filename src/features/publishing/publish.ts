@@ -1,3 +1,4 @@
+// Publishes and unpublishes graphs, with the checks that may refuse a definition.
 import type { Graph } from "../../core/graph/graph.js";
 import type { Directories, GraphRecord, ScheduleRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -5,10 +6,8 @@ import { cronAmbiguity, cronFields } from "../../core/schedules/cron-ambiguity.j
 import { scheduleRecordOf } from "../../core/schedules/published-schedule.js";
 import type { Definition } from "../../definition/definition.js";
 import { lastDefinition } from "../../engine/sources/producers.js";
-import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { recordVariables } from "../../storage/records/env-variables.js";
 import { noSync } from "../../storage/records/records.js";
-import { ProjectFiles } from "../../storage/records/traced-files.js";
 import { UserError } from "../../util/errors.js";
 import { ownAssets, productionOwner, releaseDropped } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
@@ -18,15 +17,15 @@ import { ExpectedFiles } from "../staleness/expected-files.js";
 import { variablesOf } from "../staleness/task-environment.js";
 import { checkAcyclic } from "./cycles.js";
 import { checkDropped } from "./followed-assets.js";
-import { graphRecord, notPublishedMessage } from "./published.js";
+import { notPublishedMessage } from "./published.js";
 import { checkShipsNoSecrets } from "./shipped-secrets.js";
 
 export interface PublishOptions {
   readonly takeAssets: boolean;
   readonly force: boolean;
-  readonly by?: "publish" | "dev" | undefined;
+  readonly by?: "publish" | "dev";
   /** The graphs that are published in the same command. */
-  readonly together?: readonly Graph[] | undefined;
+  readonly together?: readonly Graph[];
 }
 
 const describePartitioning = ({ partitioning, keying }: Graph): string =>
@@ -36,12 +35,12 @@ const describePartitioning = ({ partitioning, keying }: Graph): string =>
 async function checkPartitioning(app: AppContext, graph: Graph, published: Graph | undefined): Promise<void> {
   const last = await lastDefinition(app.records, graph.name);
   if (last === undefined) return;
-  const before = published ?? (await app.records.definitions.get(last).catch(ignoreUnreadable));
-  if (!before || describePartitioning(before) === describePartitioning(graph)) return;
-  throw new UserError(
-    `${graph.name} has runs for ${describePartitioning(before)}, and this definition has ${describePartitioning(graph)}; ` +
-      "give the graph a new name, or publish with --force",
-  );
+  const before = published ?? (await app.records.definitions.tryGet(last));
+  const [had, has] = [before && describePartitioning(before), describePartitioning(graph)];
+  if (had && had !== has)
+    throw new UserError(
+      `${graph.name} has runs for ${had}, and this definition has ${has}; give the graph a new name, or publish with --force`,
+    );
 }
 
 /** Refuses an ambiguous cron expression, unless it is already published and so keeps its meaning. */
@@ -77,12 +76,9 @@ const needsMax = 1000;
 
 /** Lists the files that nodes need in `graph.work`. A fleet has none, since its workers do not rely on that folder. */
 async function needsOf(app: AppContext, graph: Graph, { work }: Directories): Promise<Directories["needs"]> {
-  const { records, platform } = app;
-  if (records.store.queue) return undefined;
+  if (app.records.store.queue) return undefined;
   // A file in `graph.dir` is either shipped or checked separately.
-  const dirs = { dir: "/dev/null", work };
-  const files = new ProjectFiles(platform.disk, records.definitions, graph, dirs);
-  const expected = new ExpectedFiles(app, graph, dirs, files);
+  const expected = new ExpectedFiles(app, graph, { dir: "/dev/null", work });
   const needs: [string, string][] = [];
   for (const node of graph.nodes) {
     const path = await expected.neededInWork(node);
@@ -91,11 +87,9 @@ async function needsOf(app: AppContext, graph: Graph, { work }: Directories): Pr
   return needs.length > 0 ? needs : undefined;
 }
 
-/**
- * Runs the checks of `publish` alone, so that several graphs can be checked before any is published. @throws UserError
- */
+/** Runs only the checks, so that several graphs can be checked before any is published. @throws UserError */
 export async function checkPublishable(app: AppContext, graph: Graph, options: PublishOptions): Promise<void> {
-  const current = (await graphRecord(app, graph.name))?.value;
+  const current = await app.records.getGraph(graph.name);
   if (options.by === "dev" && !options.force) checkDevMayReplace(graph, current);
   checkSchedule(graph, current?.schedule);
   if (options.force) return;
@@ -104,7 +98,7 @@ export async function checkPublishable(app: AppContext, graph: Graph, options: P
     throw new ProductionError(
       `${graph.name} would take assets from ${owner}, which "dev" did not publish; give "dev" a store of its own with --store, or add --force`,
     );
-  const published = current && (await app.records.definitions.get(current.definition).catch(ignoreUnreadable));
+  const published = current && (await app.records.definitions.tryGet(current.definition));
   await checkPartitioning(app, graph, published);
   await checkDropped(app, graph, options.together ?? [], options.takeAssets);
 }
@@ -125,7 +119,7 @@ export async function publish(
   for (;;) {
     const current = await records.graphs.get(key);
     // An unreadable definition is no error here, since publishing is how a lost or too new one gets replaced.
-    const published = current && (await records.definitions.get(current.value.definition).catch(ignoreUnreadable));
+    const published = current && (await records.definitions.tryGet(current.value.definition));
     await checkPublishable(app, graph, options);
     await checkAcyclic(app, graph);
     await ownAssets(app, graph, options.takeAssets);
@@ -159,7 +153,7 @@ export async function publish(
 /** Unpublishes a graph, which stops its schedule. Its history and assets stay, and its active runs continue. */
 export async function unpublish(app: AppContext, graph: string): Promise<Receipt> {
   const request = { kind: "unpublish", graph } as const;
-  if (!(await graphRecord(app, graph))) return refuse(app, request, await notPublishedMessage(app, graph));
+  if (!(await app.records.getGraph(graph))) return refuse(app, request, await notPublishedMessage(app, graph));
   await app.records.graphs.delete(storeKeys.graph(graph));
   return recordRequest(app, request, { kind: "applied" });
 }

@@ -3,9 +3,9 @@
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
-import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
+import { mapInBatches } from "../../util/async/batches.js";
 import type { AppContext } from "../context.js";
 
 /** Marks a run as expired. Returns false if the run turns out to be in use. */
@@ -16,34 +16,12 @@ export async function expire(
 ): Promise<boolean> {
   const isOpen = (await records.open.list({ pattern: keyPatterns.open(name), limit: 1 })).length > 0;
   if (isOpen || (await leaseHolder(records, platform, storeKeys.runLease(name)))) return false;
-  const {
-    definition,
-    requested_at_ms,
-    settled_at_ms,
-    state,
-    id,
-    epoch,
-    cancels,
-    bounds,
-    only,
-    fired_at_ms,
-    earlier = [],
-  } = run.value;
+  const { definition, id, state, earlier = [] } = run.value;
   // This is a separate record, since `start` may replace the run's own before everything is deleted.
   await records.expiring.put(storeKeys.expiring(id), { ...name, definitions: [...earlier, definition] }, noSync);
-  const remains = {
-    definition,
-    requested_at_ms,
-    state: "expired",
-    ended_as: state,
-    settled_at_ms,
-    id,
-    epoch,
-    cancels,
-    bounds,
-    only,
-    fired_at_ms,
-  } as const;
+  const { requested_at_ms, settled_at_ms, epoch, cancels, bounds, only, fired_at_ms } = run.value;
+  const kept = { settled_at_ms, id, epoch, cancels, bounds, only, fired_at_ms };
+  const remains = { definition, requested_at_ms, state: "expired", ended_as: state, ...kept } as const;
   return (await records.runs.update(storeKeys.run(name), remains, run.revision)) !== "conflict";
 }
 
@@ -53,10 +31,10 @@ const recordPatterns = (run: RunName): string[] => [
 ];
 
 /** Returns the store keys that may hold the run's results. If a definition is lost, returns all of its partition's. */
-export async function recordKeys({ records }: AppContext, run: ExpiringRecord): Promise<Set<string>> {
+export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
   for (const hash of run.definitions) {
-    const graph = await records.definitions.get(hash).catch(ignoreUnreadable);
+    const graph = await records.definitions.tryGet(hash);
     if (!graph)
       for (const pattern of recordPatterns(run)) for (const key of await records.raw.keys(pattern)) found.add(key);
     for (const node of graph?.nodes ?? []) {
@@ -76,9 +54,7 @@ async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, sync: false });
   };
-  const own = [...(await recordKeys(app, run))];
-  for (let at = 0; at < own.length; at += recordsAtOnce)
-    await Promise.all(own.slice(at, at + recordsAtOnce).map(removeOwn));
+  await mapInBatches([...(await resultKeysOf(app, run))], removeOwn, recordsAtOnce);
   await raw.delete(storeKeys.alertedRun(runId), noSync);
 
   for (const pattern of [keyPatterns.taskStates(runId), keyPatterns.history(runId), keyPatterns.epochs(runId)]) {
@@ -90,7 +66,7 @@ async function purge(app: AppContext, entries: readonly TypedEntry<ExpiringRecor
   const { records } = app;
   const purging = entries.map(async (expiring) => {
     const runId = lastKeyPart(expiring.key);
-    const run = (await records.runs.get(storeKeys.run(expiring.value)))?.value;
+    const run = await records.getRun(expiring.value);
     // The `expiring` entry stays, since its writer may be about to mark the run.
     if (run?.id === runId && run.state !== "expired") return [];
     await removeRecords(app, runId, expiring.value);

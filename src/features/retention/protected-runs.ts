@@ -4,14 +4,13 @@ import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord } from "../../core/records/records.js";
-import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn, latestIn, partitionsIn } from "../../core/schedules/timeline.js";
 import { newestSuccess } from "../../engine/sources/newest-success.js";
 import { NoKeysError } from "../../engine/sources/partition-keys.js";
 import { producerOf } from "../../engine/sources/producers.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
-import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { TaskError } from "../../util/errors.js";
 import type { JobContext } from "../job-context.js";
 import { activeRuns, newestRuns } from "../runs/find.js";
@@ -74,11 +73,11 @@ export async function protectedRuns(context: JobContext): Promise<Set<string>> {
     }
   };
   for (const { partition, run } of await activeRuns(context)) {
-    const graph = await records.definitions.get(run.definition).catch(ignoreUnreadable);
+    const graph = await records.definitions.tryGet(run.definition);
     if (graph) await protect(graph, [partition]);
   }
-  for (const { value } of await records.graphs.list({ pattern: keyPatterns.graphs })) {
-    const graph = value.sources && (await records.definitions.get(value.definition).catch(ignoreUnreadable));
+  for (const { value } of await records.listGraphs()) {
+    const graph = value.sources && (await records.definitions.tryGet(value.definition));
     if (!graph) continue;
     await protect(graph, await nextPartitions(context, graph, value));
     const from = graph.keying && "from" in graph.keying ? graph.keying.from : undefined;

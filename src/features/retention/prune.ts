@@ -2,6 +2,7 @@
 // meanwhile. Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
 
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
+import type { EpochRecord } from "../../core/records/runs.js";
 import {
   blobNames,
   keyPatterns,
@@ -15,9 +16,11 @@ import { isMemberDone, progressOf } from "../../core/runs/task-state.js";
 import { getValue, loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
+import type { TypedEntry } from "../../storage/records/typed-bucket.js";
 import { mapInBatches } from "../../util/async/batches.js";
+import { getOrCreate, pushTo } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
-import { recordKeys } from "./expire.js";
+import { resultKeysOf } from "./expire.js";
 
 /** The part of an outcome that is kept in memory. */
 interface OutcomeSummary {
@@ -47,7 +50,7 @@ function replacedBefore(outcomes: readonly OutcomeSummary[], beforeMs: number): 
 class RunPruner {
   private readonly outcomes = new Map<string, Map<number, OutcomeSummary>>();
   /** The task states of nodes, without their outputs. */
-  private readonly claims = new Map<string, TaskState>();
+  private readonly nodeStates = new Map<string, TaskState>();
   /** The members whose outcome still counts or may yet count, as `NODE/MEMBER`. */
   private readonly members = new Set<string>();
   /** When the earliest running task began. */
@@ -63,14 +66,13 @@ class RunPruner {
   /** Prunes the run and returns how many results were removed. `values` are the names of the run's blobs. */
   async prune(values: readonly string[]): Promise<number> {
     const { raw } = this.context.records;
-    const current = await recordKeys(this.context, { ...this.name, definitions: this.definitions });
-    await this.readClaims();
+    const definitions = [...(this.run.earlier ?? []), this.run.definition];
+    const current = await resultKeysOf(this.context, { ...this.name, definitions });
+    await this.readTaskStates();
     await this.readOutcomes(current);
     const replaced = [...this.outcomes.values()].flatMap((byRerun) => {
-      const old = replacedBefore(
-        [...byRerun.values()].sort((a, b) => a.rerun - b.rerun),
-        this.beforeMs,
-      );
+      const oldestFirst = [...byRerun.values()].sort((a, b) => a.rerun - b.rerun);
+      const old = replacedBefore(oldestFirst, this.beforeMs);
       for (const { rerun } of old) byRerun.delete(rerun);
       return old.flatMap(({ key }) => key ?? []);
     });
@@ -81,12 +83,8 @@ class RunPruner {
     return replaced.length;
   }
 
-  private get definitions(): string[] {
-    return [...(this.run.earlier ?? []), this.run.definition];
-  }
-
   /** Reads the task states and empties those of leftover members. A node's state sorts before its members'. */
-  private async readClaims(): Promise<void> {
+  private async readTaskStates(): Promise<void> {
     const { taskStates } = this.context.records;
     for await (const page of taskStates.scan(keyPatterns.taskStates(this.run.id))) {
       const emptying: Promise<unknown>[] = [];
@@ -95,10 +93,10 @@ class RunPruner {
         if (task.kind !== "claim") continue;
         if (taskState.state === "running") this.busySinceMs = Math.min(this.busySinceMs, taskState.started_at_ms ?? 0);
         if (task.member === undefined) {
-          this.claims.set(task.node, taskState.state === "ended" ? { ...taskState, output: undefined } : taskState);
+          this.nodeStates.set(task.node, taskState.state === "ended" ? { ...taskState, output: undefined } : taskState);
           if (taskState.state === "mapping")
             this.busySinceMs = Math.min(this.busySinceMs, taskState.started_at_ms ?? 0);
-        } else if (this.isLeftOver(taskState, this.claims.get(task.node))) {
+        } else if (this.isLeftOver(taskState, this.nodeStates.get(task.node))) {
           // The state is emptied instead of deleted, since a scheduler that follows the run sees only writes.
           const idle = { ...progressOf(taskState, taskState.epoch), inputs: undefined, state: "idle" } as const;
           emptying.push(taskStates.update(key, idle, revision, noSync));
@@ -128,9 +126,9 @@ class RunPruner {
         isReused: record.reused === true,
         isCancelled: record.status === "cancelled",
       };
-      this.outcomes.set(node, (this.outcomes.get(node) ?? new Map()).set(rerun, outcome));
+      getOrCreate(this.outcomes, node, () => new Map()).set(rerun, outcome);
     };
-    await mapInBatches([...current], async (key) => remember((await outcomes.get(key))?.value), atOnce);
+    await mapInBatches([...current], async (key) => remember(await outcomes.read(key)), atOnce);
     for await (const page of outcomes.scan(keyPatterns.history(this.run.id))) {
       for (const { key, value } of page) remember(value, key);
     }
@@ -150,19 +148,14 @@ class RunPruner {
     let oldEpoch = 0;
     for (const byRerun of this.outcomes.values())
       for (const { epoch, atMs } of byRerun.values()) if (atMs < this.beforeMs) oldEpoch = Math.max(oldEpoch, epoch);
-    for await (const page of epochs.scan(keyPatterns.epochs(this.run.id))) {
-      await mapInBatches(
-        page,
-        async ({ key, value }) => {
-          const epoch = Number(lastKeyPart(key));
-          if (epoch === 0 || epoch >= oldEpoch) return;
-          const raised = (await loadCounts(blobs, value).catch(ignoreUnreadable)) ?? [];
-          if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun)))
-            await epochs.delete(key, noSync);
-        },
-        atOnce,
-      );
-    }
+    const removeIfUnused = async ({ key, value }: TypedEntry<EpochRecord>): Promise<void> => {
+      const epoch = Number(lastKeyPart(key));
+      if (epoch === 0 || epoch >= oldEpoch) return;
+      const raised = (await loadCounts(blobs, value).catch(ignoreUnreadable)) ?? [];
+      if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun))) await epochs.delete(key, noSync);
+    };
+    for await (const page of epochs.scan(keyPatterns.epochs(this.run.id)))
+      await mapInBatches(page, removeIfUnused, atOnce);
   }
 
   private async removeLogs(): Promise<void> {
@@ -179,16 +172,16 @@ class RunPruner {
       const task = `${node}/${member}`;
       // A result that was reused or kept has only the log of the task that first produced it.
       const isCarried =
-        member === undefined ? [...(this.outcomes.get(node)?.values() ?? [])].some(isReused) : this.members.has(task);
+        member === undefined
+          ? [...(this.outcomes.get(node)?.values() ?? [])].some(({ isReused }) => isReused)
+          : this.members.has(task);
       return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
     });
     const prefixes = new Set(old.map((log) => `${blobNames.logsOfTask(this.run.id, log)}${log.rerun}/`));
     if (prefixes.size > 0) await blobs.removeUnder([...prefixes]);
   }
 
-  /**
-   * Returns the time before which an unused blob is safe to remove. A newer one may still be waiting for its record.
-   */
+  /** Returns the time before which an unused blob is safe to remove. A newer one may yet get its record. */
   private async safeBeforeMs(): Promise<number> {
     const entries = await this.context.records.open.list({ pattern: keyPatterns.open(this.name) });
     const changedAtMs = this.run.settled_at_ms ?? Math.max(0, ...entries.map(({ value }) => value.at_ms));
@@ -212,9 +205,9 @@ class RunPruner {
       for await (const page of raw.scan(pattern)) for (const { value } of page) use(value);
     };
     // Records are read in the order in which a blob's name passes between them, so that none is missed.
-    use((await raw.get(storeKeys.run(this.name)))?.value);
+    use(await raw.read(storeKeys.run(this.name)));
     await useAll(keyPatterns.taskStates(id));
-    await mapInBatches([...current], async (key) => use((await raw.get(key))?.value), atOnce);
+    await mapInBatches([...current], async (key) => use(await raw.read(key)), atOnce);
     await useAll(keyPatterns.history(id));
     await useAll(keyPatterns.epochs(id));
     for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(ignoreUnreadable));
@@ -222,22 +215,17 @@ class RunPruner {
   }
 }
 
-const isReused = (outcome: OutcomeSummary): boolean => outcome.isReused;
-
 /** Prunes runs, and returns how many results were removed. */
 export async function pruneRuns(context: JobContext, names: readonly RunName[], beforeMs: number): Promise<number> {
   if (names.length === 0) return 0;
-  const { runs, blobs } = context.records;
+  const { records, signal } = context;
   // The blobs are listed once, since on NATS any listing reads the name of every blob.
   const values = new Map<string, string[]>();
-  for (const name of await blobs.names("runs/")) {
-    const [, id = ""] = name.split("/");
-    if (!values.get(id)?.push(name)) values.set(id, [name]);
-  }
+  for (const name of await records.blobs.names("runs/")) pushTo(values, name.split("/")[1] ?? "", name);
   let results = 0;
   for (const name of names) {
-    const run = (await runs.get(storeKeys.run(name)))?.value;
-    if (context.signal.aborted) break;
+    const run = await records.getRun(name);
+    if (signal.aborted) break;
     if (run && run.state !== "expired")
       results += await new RunPruner(context, name, run, beforeMs).prune(values.get(run.id) ?? []);
   }

@@ -1,14 +1,17 @@
 // The daemon's job that keeps a store from growing for ever. It removes only stored data and freshet's own copies.
 
-import { type Cancel, sleep } from "../../core/platform.js";
+import { type ProcessLocation, sleep } from "../../core/platform.js";
 import type { RetentionRecord, RunName } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
-import { UserError } from "../../util/errors.js";
+import { Background, type OnError } from "../../util/async/background.js";
+import type { Logger } from "../../util/logger.js";
 import { plural } from "../../util/text.js";
 import { formatDuration } from "../../util/time/duration.js";
 import { dayMs } from "../../util/time/zones.js";
-import type { JobContext } from "../job-context.js";
+import type { AppContext } from "../context.js";
+import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { withReserve } from "../with-reserve.js";
 import { expire, purgeExpired, removeOldRequests } from "./expire.js";
 import { protectedRuns } from "./protected-runs.js";
@@ -32,7 +35,7 @@ const firstGapMs = 10_000;
 const trustedGapMs = 3 * dayMs;
 
 export class Retention {
-  private cancelTimer: Cancel | undefined;
+  private readonly timers: JobTimers<"pass">;
 
   private readonly context: JobContext;
 
@@ -41,7 +44,7 @@ export class Retention {
     private readonly options: RetentionOptions,
   ) {
     this.context = withReserve(context);
-    context.signal.addEventListener("abort", () => this.cancelTimer?.());
+    this.timers = new JobTimers(context);
   }
 
   start(): void {
@@ -52,21 +55,18 @@ export class Retention {
     const { context, options } = this;
     const { records, platform, signal, log } = context;
     const now = platform.clock.now();
-    const {
-      passed_at_ms = now,
-      held_until_ms,
-      unused = {},
-    } = (await records.retention.get(storeKeys.retention))?.value ?? {};
+    const last = await records.retention.read(storeKeys.retention);
+    const { passed_at_ms = now, held_until_ms, unused = {} } = last ?? {};
     if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
     const beforeMs = now - (options.retentionMs ?? Infinity);
     // Logs come first, since trimming them needs the least space and frees the most.
     await records.blobs.trimLogs(now - options.logRetentionMs);
     await purgeExpired(context);
-    const { used, runs, remade: reruns } = await this.sweepRuns(beforeMs);
+    const { used, runs, reruns } = await this.sweepRuns(beforeMs);
     const results = await pruneRuns(context, reruns, beforeMs);
     // An interrupted sweep has not seen every definition that is in use.
     if (signal.aborted) return;
-    for (const { value } of await records.graphs.list({ pattern: keyPatterns.graphs })) used.add(value.definition);
+    for (const { value } of await records.listGraphs()) used.add(value.definition);
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
     const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
     await records.retention.put(storeKeys.retention, { passed_at_ms: now, unused: left }, noSync);
@@ -77,18 +77,11 @@ export class Retention {
     log(runs + results + definitions > 0 ? "info" : "debug", "retention", message, { runs, results, definitions });
   }
 
-  async tryPass(): Promise<void> {
-    try {
-      await this.pass();
-    } catch (error) {
-      if (!(error instanceof UserError)) throw error;
-      this.context.log("error", "retention_failed", `retention will try again, after: ${error.message}`);
-    }
+  tryPass(): Promise<void> {
+    return this.pass().catch(logFailure(this.context, "retention_failed", "retention will try again, after"));
   }
 
-  /**
-   * Holds passes for a day after a long gap. A wrong clock makes all history look old, and a day allows for fixing it.
-   */
+  /** Holds passes for a day after a long gap. A wrong clock makes all history look old, and may be fixed by then. */
   private async isHeld(
     gapMs: number,
     heldUntilMs: number | undefined,
@@ -99,11 +92,8 @@ export class Retention {
     if (gapMs <= trustedGapMs) return false;
     if (heldUntilMs !== undefined && heldUntilMs - now <= dayMs) return now < heldUntilMs;
     await records.retention.put(storeKeys.retention, { passed_at_ms: now - gapMs, held_until_ms: now + dayMs, unused });
-    log(
-      "warn",
-      "retention_held",
-      `the last pass of retention was ${formatDuration(gapMs)} ago; in case the clock is wrong, the next waits for a day`,
-    );
+    const gap = `the last pass of retention was ${formatDuration(gapMs)} ago`;
+    log("warn", "retention_held", `${gap}; in case the clock is wrong, the next waits for a day`);
     return true;
   }
 
@@ -113,18 +103,13 @@ export class Retention {
   }
 
   private passAfter(ms: number): void {
-    const { platform, background, signal } = this.context;
-    const passAndWait = async (): Promise<void> => {
-      await this.tryPass();
-      if (!signal.aborted) this.passAfter(this.gapMs);
-    };
-    this.cancelTimer = platform.clock.after(ms, () => background.run(passAndWait()));
+    this.timers.set("pass", ms, () =>
+      this.context.background.run(this.tryPass().then(() => this.passAfter(this.gapMs))),
+    );
   }
 
-  /**
-   * Expires the runs that finished before a time. Returns the definitions in use, and the runs that may need pruning.
-   */
-  private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number; remade: RunName[] }> {
+  /** Expires the runs that finished before a time. Returns the definitions in use, and the runs to prune. */
+  private async sweepRuns(beforeMs: number): Promise<{ used: Set<string>; runs: number; reruns: RunName[] }> {
     const { context } = this;
     const used = new Set<string>();
     // The definition of a graph's last run says how to read its partitions, even once that run has expired.
@@ -152,6 +137,57 @@ export class Retention {
       if (context.signal.aborted) break;
     }
     for (const definition of lastOf.values()) used.add(definition);
-    return { used, runs, remade: reruns };
+    return { used, runs, reruns };
+  }
+}
+
+export interface FullStoreOptions extends AppContext, Omit<RetentionOptions, "keepCopies"> {
+  readonly where: ProcessLocation;
+  readonly log: Logger;
+  readonly onError: OnError;
+}
+
+const fullStoreGapMs = 60_000;
+
+/**
+ * Runs retention when the store is full. A daemon can then write no heartbeat and take no lease, so it may not be the
+ * leader, but retention needs neither.
+ */
+export class FullStoreRetention {
+  private readonly stopping = new AbortController();
+  private readonly background: Background;
+  private readonly retention: Retention;
+  private nextAtMs = -Infinity;
+
+  constructor(private readonly options: FullStoreOptions) {
+    const { records, platform, log, onError } = options;
+    this.background = new Background(onError);
+    const context = { records, platform, log, signal: this.stopping.signal, background: this.background };
+    this.retention = new Retention(context, { ...options, keepCopies() {} });
+  }
+
+  /** Starts a pass unless one ran recently. Call it whenever a write finds the store full. */
+  readonly storeIsFull = (): void => {
+    const { clock } = this.options.platform;
+    if (clock.now() < this.nextAtMs || this.stopping.signal.aborted) return;
+    this.nextAtMs = Infinity;
+    this.background.run(
+      this.pass().finally(() => {
+        this.nextAtMs = clock.now() + Math.min(this.retention.gapMs, fullStoreGapMs);
+      }),
+    );
+  };
+
+  stop(): Promise<void> {
+    this.stopping.abort();
+    return this.background.idle();
+  }
+
+  private async pass(): Promise<void> {
+    const { records, platform, where } = this.options;
+    const leader = await leaseHolder(records, platform, storeKeys.daemonLease);
+    // Another daemon that is the leader may be configured to keep more.
+    if (!leader || (leader.host === where.host && leader.process.pid === where.process.pid))
+      await this.retention.tryPass();
   }
 }

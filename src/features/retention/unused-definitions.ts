@@ -18,11 +18,9 @@ async function hashesOf({ records }: JobContext, nameOf: (hash: string) => strin
 
 async function removeParts(context: JobContext, beforeMs: number): Promise<void> {
   const { blobs, definitions } = context.records;
-  const stored = [
-    ...(await hashesOf(context, blobNames.bundle)).map(blobNames.bundle),
-    ...(await hashesOf(context, blobNames.files)).map(blobNames.files),
-  ];
-  const unused = new Set(stored);
+  const unused = new Set<string>();
+  for (const nameOf of [blobNames.bundle, blobNames.files])
+    for (const name of await blobs.names(nameOf(""))) unused.add(name);
   for (const hash of unused.size > 0 ? await hashesOf(context, blobNames.definition) : []) {
     const parts = await definitions.blobsOf(hash).catch(ignoreUnreadable);
     // A damaged definition may name any of them.

@@ -9,9 +9,9 @@ import { type Consent, checkProductionSafe } from "../publishing/protect-product
 import { ensureBaseline } from "../staleness/baseline.js";
 
 export interface AdmitOptions extends Consent {
-  readonly key?: readonly string[] | undefined;
-  readonly stale?: boolean | undefined;
-  readonly takeAssets?: boolean | undefined;
+  readonly key?: readonly string[];
+  readonly stale?: boolean;
+  readonly takeAssets?: boolean;
 }
 
 /** Stores the definition and returns the partitions to run. Every check precedes the first write. @throws UserError */

@@ -3,17 +3,11 @@ import type { RunName, RunRecord, Versioned } from "../../core/records/records.j
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { AppContext } from "../context.js";
-import {
-  type CancelPreviews,
-  changedSincePreview,
-  type Previewed,
-  previewDiffers,
-  previewOf,
-} from "../previews/preview.js";
+import { type CancelPreviews, type Previewed, previewOf, previewRefusal } from "../previews/preview.js";
 import { withReserve } from "../with-reserve.js";
 import { finalizeUnserved } from "./finalize.js";
 import { noSuchRunMessage, readRun } from "./find.js";
-import { type Receipt, recordRequest, refuse, writeRun } from "./operation.js";
+import { operate, type Receipt, recordRequest, writeRun } from "./operation.js";
 
 export interface CancelEffect extends CancelPreviews {
   /** The nodes that are running. */
@@ -58,18 +52,17 @@ export async function cancelEffect(app: AppContext, name: RunName): Promise<Canc
 export async function cancel(original: AppContext, name: RunName, options: Previewed = {}): Promise<Receipt> {
   const app = withReserve(original);
   const request = { kind: "cancel", graph: name.graph, partition: name.partition } as const;
-  for (;;) {
+  return operate(app, request, async () => {
     const stored = await activeRun(app, name);
-    if (typeof stored === "string") return refuse(app, request, stored);
-    const now = options.preview === undefined ? undefined : await effectOn(app, name, stored.value);
-    if (now && previewDiffers(options, now.preview, now.preview_at_any_point))
-      return refuse(app, request, changedSincePreview(runLabel(name)));
+    if (typeof stored === "string") return stored;
+    const refusal = await previewRefusal(options, runLabel(name), () => effectOn(app, name, stored.value));
+    if (refusal) return refusal;
     const { cancels, epoch } = stored.value;
     const settled_at_ms = app.platform.clock.now();
     const run = { ...stored.value, state: "cancelled", settled_at_ms, cancels: cancels + 1, epoch: epoch + 1 } as const;
-    if (await writeRun(app, name, run, stored.revision))
-      return recordRequest(app, request, { kind: "cancelled" }, { run, raised: new Map() });
-  }
+    const written = await writeRun(app, name, run, stored.revision);
+    return written && recordRequest(app, request, { kind: "cancelled" }, written);
+  });
 }
 
 /** Cancels a run, and records the cancelled nodes too if no process serves it. */

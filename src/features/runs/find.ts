@@ -1,6 +1,6 @@
 // Finds runs by the names that a person typed, and explains why there is none.
 
-import { namePattern } from "../../core/graph/graph.js";
+import { type Graph, namePattern } from "../../core/graph/graph.js";
 import { normalizePartition } from "../../core/partitions/partition.js";
 import {
   afterAllTimes,
@@ -9,8 +9,10 @@ import {
   timeOf,
   withKey,
 } from "../../core/partitions/partition-keys.js";
+import { isMistakenTime, mistakenTimeError } from "../../core/partitions/time-names.js";
 import type { RunName } from "../../core/records/records.js";
-import { keyPatterns, lastKeyPart, parseStoreKey, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import type { RunRecord } from "../../core/records/runs.js";
+import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { latestIn } from "../../core/schedules/timeline.js";
 import { isGraphFile } from "../../definition/definition.js";
@@ -22,22 +24,17 @@ import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, printedWord, quote, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
-import { findTypedKey } from "../partition-keys/expand.js";
-import { graphRecord } from "../publishing/published.js";
+import { findTypedKey, keyedTimes } from "../partition-keys/expand.js";
 import { nextTick } from "../schedules/missing-runs.js";
 
 /** Returns the sorted names of the graphs that are published or have a run. It reads one run of each. */
 export async function graphNames({ records }: AppContext): Promise<string[]> {
-  const names = new Set<string>();
-  for (const { key } of await records.graphs.list({ pattern: keyPatterns.graphs })) {
-    const parsed = parseStoreKey(key);
-    if (parsed.kind === "graph") names.add(parsed.graph);
-  }
-  return [...new Set([...names, ...(await graphsWithRuns(records.runs))])].sort();
+  const published = (await records.listGraphs()).map(({ key }) => lastKeyPart(key));
+  return [...new Set([...published, ...(await graphsWithRuns(records.runs))])].sort();
 }
 
 export interface ListedRun extends RunName {
-  readonly run: RunView["run"];
+  readonly run: RunRecord;
 }
 
 /** Returns a graph's runs in descending order of partition, starting at `upTo`. */
@@ -48,23 +45,16 @@ export async function newestRuns(
   upTo = "~",
 ): Promise<ListedRun[]> {
   if (!namePattern.test(graph)) return [];
-  const entries = await records.runs.list({
-    pattern: keyPatterns.runs(graph),
-    from: storeKeys.run({ graph, partition: upTo }),
-    reverse: true,
-    limit,
-  });
-  return entries.flatMap(({ key, value }) => {
-    const parsed = parseStoreKey(key);
-    return parsed.kind === "run" ? { graph, partition: parsed.partition, run: value } : [];
-  });
+  const from = storeKeys.run({ graph, partition: upTo });
+  const entries = await records.runs.list({ pattern: keyPatterns.runs(graph), from, reverse: true, limit });
+  return entries.map(({ key, value }) => ({ graph, partition: lastKeyPart(key), run: value }));
 }
 
 /** Returns the active runs of one graph or of all graphs, without reading finished runs. */
 export async function activeRuns({ records }: AppContext, ofGraph?: string): Promise<ListedRun[]> {
   const found: ListedRun[] = [];
   for (const name of await openRuns(records, ofGraph)) {
-    const run = (await records.runs.get(storeKeys.run(name)))?.value;
+    const run = await records.getRun(name);
     if (run?.state === "active") found.push({ ...name, run });
   }
   return found;
@@ -74,7 +64,7 @@ export async function activeRuns({ records }: AppContext, ofGraph?: string): Pro
 export async function noRunsMessage(app: AppContext, graph: string): Promise<string> {
   const names = await graphNames(app);
   if (names.includes(graph)) {
-    const record = (await graphRecord(app, graph))?.value;
+    const record = await app.records.getGraph(graph);
     const next = record && !record.paused && nextTick(record, app.platform.clock.now());
     return clauses(`${graph} has no run yet`, next && `its schedule fires at ${formatTime(next.atMs)}`);
   }
@@ -85,7 +75,7 @@ export async function noRunsMessage(app: AppContext, graph: string): Promise<str
 
 /** Returns the message for a run that does not exist. */
 export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<string> {
-  if (namePattern.test(name.graph) && (await app.records.runs.get(storeKeys.run(name)))?.value.state === "expired") {
+  if (namePattern.test(name.graph) && (await app.records.getRun(name))?.state === "expired") {
     return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
   }
   const [key] =
@@ -103,7 +93,7 @@ export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<
 export async function resolveRunName(app: AppContext, graph: string, typed: string): Promise<RunName> {
   const name = await resolveLatest(app, graph, typed);
   const [time, key] = [timeOf(name.partition), partitionKeyOf(name.partition)];
-  if (key === undefined || (await app.records.runs.get(storeKeys.run(name)))) return name;
+  if (key === undefined || (await app.records.getRun(name))) return name;
   const had = new Set((await keysAt(app.records, graph, time))?.keys);
   return { graph, partition: withKey(time, findTypedKey(key, had) ?? key) };
 }
@@ -116,16 +106,11 @@ async function resolveLatest(app: AppContext, graph: string, typed: string): Pro
   const key = partitionKeyOf(partition);
   const [newest] = timeOf(partition) === "latest" ? await newestRuns(app, graph, 1) : [];
   if (!newest) return { graph, partition };
-  const published = (await graphRecord(app, graph))?.value.definition;
+  const published = (await app.records.getGraph(graph))?.definition;
   const timeline = await records.definitions.get(published ?? newest.run.definition);
   const time = latestIn(timeline, platform.clock.now());
   const ended = { graph, partition: withKey(time, key) };
-  if (
-    await (timeline.keying
-      ? records.keySets.get(storeKeys.keysAt(graph, time))
-      : records.runs.get(storeKeys.run(ended)))
-  )
-    return ended;
+  if (await (timeline.keying ? keysAt(records, graph, time) : records.getRun(ended))) return ended;
   const dated = (await newestRuns(app, graph, 100, afterAllTimes)).find(({ run }) => run.bounds);
   return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
 }
@@ -154,14 +139,25 @@ export async function keyedRuns(
   const { records } = app;
   if (!namePattern.test(graph)) return [];
   const read = async (partition: string): Promise<ListedRun[]> => {
-    const run = (await records.runs.get(storeKeys.run({ graph, partition })))?.value;
+    const run = await records.getRun({ graph, partition });
     return run ? [{ graph, partition, run }] : [];
   };
   const at = async (time: string, some: readonly string[]): Promise<ListedRun[]> =>
     (await Promise.all(some.map((key) => read(withKey(time, key))))).flat();
   if ("time" in which) return at(which.time, (await keysAt(records, graph, which.time))?.keys ?? []);
   const found: ListedRun[] = [];
-  for (const stored of (await records.keySets.keys(keyPatterns.keysOf(graph))).reverse())
-    if (found.push(...(await at(lastKeyPart(stored), which.keys.toSorted().reverse()))) >= which.limit) break;
+  for (const time of (await keyedTimes(records, graph)).reverse())
+    if (found.push(...(await at(time, which.keys.toSorted().reverse()))) >= which.limit) break;
   return found.slice(0, which.limit);
+}
+
+/**
+ * Refuses a name that looks like a time but is not one of the graph's. A name that has runs passes, since an earlier
+ * release created runs under names such as `yesterday`.
+ * @throws UsageError
+ */
+export async function checkTimeName({ records }: AppContext, graph: Graph, partition: string): Promise<void> {
+  if (!isMistakenTime(partition, graph.partitioning)) return;
+  if (await records.getRun({ graph: graph.name, partition })) return;
+  if (!(await keysAt(records, graph.name, timeOf(partition)))) throw mistakenTimeError(partition, graph.partitioning);
 }

@@ -1,7 +1,7 @@
 // Reads every outcome of a run, including those that reruns replaced.
 
 import { type Node, unknownNode } from "../../core/graph/graph.js";
-import type { EpochRecord, NodeRecord, Status } from "../../core/records/records.js";
+import type { EpochRecord, NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { nodeRecordOf } from "../../core/runs/task-state.js";
@@ -15,26 +15,28 @@ import type { AppContext } from "../context.js";
 import { durationOf } from "./status.js";
 
 /** One row of the JSON that `history` prints. */
-export interface HistoryEntry {
-  readonly node: string;
-  readonly rerun: number;
-  readonly task_id: string;
-  readonly status: Status;
-  readonly terminated_at: string;
-  readonly duration_ms: number | undefined;
-  readonly attempts: number;
-  readonly definition: string;
-  readonly error: string | undefined;
-  readonly marked: true | undefined;
-  readonly reused: true | undefined;
-  readonly skipped: true | undefined;
-  readonly skip_reason: string | undefined;
-  readonly asked_by: string | undefined;
-  readonly asked_for: EpochRecord["kind"] | undefined;
-  readonly request: string | undefined;
+export type HistoryEntry = ReturnType<typeof entryOf>;
+
+const entryOf = (record: NodeRecord, request: EpochRecord | undefined) => ({
+  node: record.node,
+  rerun: record.rerun,
+  task_id: record.run_id,
+  status: record.status,
+  terminated_at: formatTime(record.terminated_at_ms),
+  duration_ms: durationOf(record),
+  attempts: record.attempts,
+  definition: record.definition,
+  error: record.error,
+  marked: record.marked,
+  reused: record.reused,
+  skipped: record.skipped,
+  skip_reason: record.skip_reason,
+  asked_by: request?.by,
+  asked_for: request?.kind,
+  request: request?.request,
   /** Each time that `accept` declared the result right under new code, earliest first. */
-  readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
-}
+  accepted: record.accepted?.map(({ by, at_ms, definition }) => ({ by, at: formatTime(at_ms), definition })),
+});
 
 const taskKey = (node: string, rerun: number): string => `${node} ${rerun}`;
 
@@ -60,7 +62,7 @@ async function outcomesOfDropped({ records }: AppContext, view: RunView): Promis
   // Dropping a node raises its rerun count, so the counts name every dropped node.
   const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
   const outcomes = dropped.map(async (node) => {
-    const taskState = (await records.taskStates.get(storeKeys.taskState(view.run.id, { node })))?.value;
+    const taskState = await records.taskStates.read(storeKeys.taskState(view.run.id, { node }));
     return taskState?.state === "ended" ? [nodeRecordOf(view.ref, { name: node, check: undefined }, taskState)] : [];
   });
   return (await Promise.all(outcomes)).flat();
@@ -84,47 +86,21 @@ export async function historyOf(app: AppContext, view: RunView, nodeName?: strin
   const requestOf = await requestFinder(app, view.run.id);
   return [...outcomes.values()]
     .sort((a, b) => a.terminated_at_ms - b.terminated_at_ms || a.rerun - b.rerun)
-    .map((record) => ({
-      node: record.node,
-      rerun: record.rerun,
-      task_id: record.run_id,
-      status: record.status,
-      terminated_at: formatTime(record.terminated_at_ms),
-      duration_ms: durationOf(record),
-      attempts: record.attempts,
-      definition: record.definition,
-      error: record.error,
-      marked: record.marked,
-      reused: record.reused,
-      skipped: record.skipped,
-      skip_reason: record.skip_reason,
-      asked_by: requestOf(record)?.by,
-      asked_for: requestOf(record)?.kind,
-      request: requestOf(record)?.request,
-      accepted: record.accepted?.map(({ by, at_ms, definition }) => ({ by, at: formatTime(at_ms), definition })),
-    }));
+    .map((record) => entryOf(record, requestOf(record)));
 }
 
-export interface NodeOutput {
-  readonly output: Json;
-  /** True if a rerun has been requested and has not replaced this output yet. */
-  readonly isSuperseded: boolean;
-}
-
-/** Returns the whole output of a node's latest result, or of the given rerun. */
+/** Returns the output of a node's latest result or of a rerun. It `isSuperseded` while a requested rerun is pending. */
 export async function outputOf(
   { records }: AppContext,
   view: RunView,
   node: Node,
   rerun?: number,
-): Promise<NodeOutput> {
+): Promise<{ readonly output: Json; readonly isSuperseded: boolean }> {
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;
   if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
-  const record = isEarlier
-    ? (await records.outcomes.get(storeKeys.history(view.run.id, node.name, rerun)))?.value
-    : latest;
+  const record = isEarlier ? await records.outcomes.read(storeKeys.history(view.run.id, node.name, rerun)) : latest;
   if (!record) {
     const remark = (rerun ?? 0) < latest.rerun ? ", or retention has removed it" : "";
     throw new NotFoundError(`${where} has no rerun ${rerun}${remark}; its latest is ${latest.rerun}`);

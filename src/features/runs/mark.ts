@@ -3,7 +3,7 @@
 
 import { type Graph, type Node, namePattern, nodeNamed, readsOwnPast, unknownNode } from "../../core/graph/graph.js";
 import type { Directories, Mark, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
-import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { runLabel } from "../../core/records/store-keys.js";
 import { ulid } from "../../core/runs/ids.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -18,7 +18,6 @@ import {
 import { Secrets } from "../../core/secrets/secrets.js";
 import { fingerprintOf, plainVersion, versionOf } from "../../core/staleness/fingerprint.js";
 import { notReadyVersion } from "../../core/staleness/staleness.js";
-import type { Definition } from "../../definition/definition.js";
 import { lastDefinition } from "../../engine/sources/producers.js";
 import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
@@ -27,13 +26,12 @@ import { NotFoundError, UserError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { clauses, plural } from "../../util/text.js";
 import { ownershipRefusal, ownOrRefuse } from "../assets/owners.js";
-import type { AppContext } from "../context.js";
+import type { AppContext, HashedGraph } from "../context.js";
 import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
 import { combineEffects, type Effect, effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
-import { changedSincePreview, type Previewed, previewDiffers } from "../previews/preview.js";
-import type { RunChange } from "../previews/view-after.js";
-import { dirsOfRun, publishedDirs } from "../publishing/directories.js";
-import { graphRecord } from "../publishing/published.js";
+import type { RunChange } from "../previews/predictor.js";
+import { type Previewed, previewRefusal } from "../previews/preview.js";
+import { dirsOfRun, publishedDirs } from "../publishing/published.js";
 import { Planner } from "../staleness/planner.js";
 import { withFinalizer } from "./finalize.js";
 import { findRun, noRunsMessage, noSuchRunMessage, readRun } from "./find.js";
@@ -45,23 +43,17 @@ import {
   type Requester,
   recordEpoch,
   refuse,
-  type WrittenRun,
   writeRun,
 } from "./operation.js";
-import { liveWorkers } from "./status.js";
+import { runningNodes } from "./status.js";
 
-type Published = Pick<Definition, "graph" | "hash">;
-
-export interface MarkOptions extends Previewed {
+export interface RunMarkOptions extends Previewed {
   /** The node to mark. By default, every node that has not succeeded is marked. */
   readonly node: string | undefined;
   readonly output: Json;
   /** The definition to use if the partition has no run. */
-  readonly published: Published | undefined;
+  readonly published: HashedGraph | undefined;
 }
-
-/** A refusal, or how many nodes were marked. */
-export type MarkResult = string | number;
 
 /** Returns the nodes that have not succeeded, without the failure handlers that a healthy run skips. */
 function unfinishedNodes(graph: Graph, view: RunView | undefined): Node[] {
@@ -92,20 +84,7 @@ function alsoRaised(view: RunView, node: Node): Node[] {
   );
 }
 
-async function runningRefusal(app: AppContext, view: RunView, nodes: readonly Node[]): Promise<string | undefined> {
-  const alive = await liveWorkers(app, view);
-  const running = nodes.find((node) =>
-    [...(view.running.get(node) ?? [])].some((member) => {
-      const taskState = view.taskStateOf(node, member)?.value;
-      return taskState?.state === "running" && alive.has(taskState.worker);
-    }),
-  );
-  return running && `${running.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
-}
-
-/**
- * Builds marks with fingerprints of the current code and inputs. If the directories are unknown, they list no files.
- */
+/** Builds marks with fingerprints of the current code and inputs. Without `dirs`, those list no files. */
 async function marksFor(
   app: AppContext,
   { graph, dirs, run, view }: { graph: Graph; dirs: Directories | undefined; run: RunRef; view?: RunView },
@@ -135,8 +114,6 @@ async function marksFor(
   return marks;
 }
 
-type MarkWrite = Promise<{ readonly applied: WrittenRun | undefined; readonly nodes: number } | MarkResult>;
-
 /** Returns the nodes to mark and the resulting change, or a refusal. */
 async function decide(
   app: AppContext,
@@ -145,8 +122,9 @@ async function decide(
 ): Promise<(RunChange & { readonly nodes: readonly Node[] }) | string> {
   const nodes = chosenNodes(view.graph, view, node);
   if (typeof nodes === "string") return nodes;
-  const refusal = nodes.length > 0 && (await runningRefusal(app, view, nodes));
-  if (refusal) return refusal;
+  const running = await runningNodes(app, view);
+  const busy = nodes.find((each) => running.has(each));
+  if (busy) return `${busy.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
   const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
   return {
     nodes,
@@ -158,7 +136,7 @@ async function decide(
 }
 
 /** Builds the run for a mark. Marking one node creates a partial run, so that nothing else starts. */
-const runFor = (app: AppContext, name: RunName, published: Published, node: string | undefined): RunRecord => ({
+const runFor = (app: AppContext, name: RunName, published: HashedGraph, node: string | undefined): RunRecord => ({
   ...newRun(app, published, name.partition),
   only: node === undefined ? undefined : [],
 });
@@ -167,7 +145,7 @@ const runFor = (app: AppContext, name: RunName, published: Published, node: stri
 async function markEffect(
   app: AppContext,
   name: RunName,
-  from: RunView | Published,
+  from: RunView | HashedGraph,
   node: string,
 ): Promise<RunEffect | string> {
   const refusal = await ownershipRefusal(app, from.graph);
@@ -177,15 +155,16 @@ async function markEffect(
   return typeof change === "string" ? change : effectOf(app, from, change);
 }
 
-async function markExisting(app: AppContext, view: RunView, options: MarkOptions): MarkWrite {
+/** Returns how many nodes it marked, a refusal, or undefined on a conflict. So does `markNew`. */
+async function markExisting(app: AppContext, view: RunView, options: RunMarkOptions, requester: Requester) {
   const { blobs } = app.records;
   const change = await decide(app, view, options.node);
   if (typeof change === "string") return change;
   const { nodes } = change;
   if (nodes.length === 0) return 0;
-  if (options.preview !== undefined && previewDiffers(options, (await effectOf(app, view, change)).preview))
-    return changedSincePreview(runLabel(view.ref));
-  const refusal = await ownOrRefuse(app, view.graph);
+  const refusal =
+    (await previewRefusal(options, runLabel(view.ref), () => effectOf(app, view, change))) ??
+    (await ownOrRefuse(app, view.graph));
   if (refusal) return refusal;
   const marks = new Map<string, Mark>();
   for (const each of view.graph.nodes) {
@@ -196,15 +175,17 @@ async function markExisting(app: AppContext, view: RunView, options: MarkOptions
   const subject = { graph: view.graph, dirs: await dirsOfRun(app, view.graph, view.run), run: view.ref, view };
   for (const entry of await marksFor(app, subject, nodes, stored)) marks.set(...entry);
   const fields = { ...change.fields, marks: await storeMarks(blobs, view.run.id, marks) };
-  return { applied: await changeRun(app, view, fields, change.raise), nodes: nodes.length };
+  const written = await changeRun(app, view, fields, change.raise);
+  if (written) await recordEpoch(app, requester, written);
+  return written && nodes.length;
 }
 
-async function markNew(app: AppContext, name: RunName, options: MarkOptions): MarkWrite {
+async function markNew(app: AppContext, name: RunName, options: RunMarkOptions, requester: Requester) {
   const { node, output, published } = options;
-  const { blobs, runs } = app.records;
-  const stored = await runs.get(storeKeys.run(name));
-  if (stored && stored.value.state !== "expired") return { applied: undefined, nodes: 0 };
-  if (stored) return node === undefined && stored.value.ended_as === "complete" ? 0 : noSuchRunMessage(app, name);
+  const { blobs } = app.records;
+  const stored = await app.records.getRun(name);
+  if (stored && stored.state !== "expired") return undefined;
+  if (stored) return node === undefined && stored.ended_as === "complete" ? 0 : noSuchRunMessage(app, name);
   if (!published)
     return `there is no run ${runLabel(name)}, and its graph is not published; run "freshet publish FILE" first`;
   if (node === undefined && published.graph.byName.has(name.partition)) {
@@ -215,41 +196,32 @@ async function markNew(app: AppContext, name: RunName, options: MarkOptions): Ma
   const fresh = runFor(app, name, published, node);
   const { graph, hash } = published;
   const marked = nodes.map((each) => each.name);
-  if (
-    options.preview !== undefined &&
-    previewDiffers(options, (await effectOfNew(app, name, graph, fresh, marked)).preview)
-  )
-    return changedSincePreview(runLabel(name));
-  const refusal = await ownOrRefuse(app, graph);
+  const refusal =
+    (await previewRefusal(options, runLabel(name), () => effectOfNew(app, name, graph, fresh, marked))) ??
+    (await ownOrRefuse(app, graph));
   if (refusal) return refusal;
   const subject = {
     graph,
     dirs: await publishedDirs(app, graph, hash),
     run: { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars },
   };
-  const marks = await storeMarks(
-    blobs,
-    fresh.id,
-    await marksFor(app, subject, nodes, await storeOutput(blobs, fresh.id, output)),
-  );
-  const run = { ...fresh, marks };
-  const applied = (await writeRun(app, name, run, 0)) ? { run, raised: new Map() } : undefined;
-  return { applied, nodes: nodes.length };
+  const marks = await marksFor(app, subject, nodes, await storeOutput(blobs, fresh.id, output));
+  const written = await writeRun(app, name, { ...fresh, marks: await storeMarks(blobs, fresh.id, marks) }, 0);
+  if (written) await recordEpoch(app, requester, written);
+  return written && nodes.length;
 }
 
+/** Marks nodes of one run. Returns how many, or a refusal. */
 export async function markRun(
   app: AppContext,
   name: RunName,
-  options: MarkOptions,
+  options: RunMarkOptions,
   requester: Requester,
-): Promise<MarkResult> {
+): Promise<number | string> {
   for (;;) {
     const view = await readRun(app, name);
-    const result = await (view ? markExisting(app, view, options) : markNew(app, name, options));
-    if (typeof result !== "object") return result;
-    if (!result.applied) continue;
-    await recordEpoch(app, requester, result.applied);
-    return result.nodes;
+    const result = await (view ? markExisting(app, view, options, requester) : markNew(app, name, options, requester));
+    if (result !== undefined) return result;
   }
 }
 
@@ -259,7 +231,7 @@ export interface MarkRequest extends Previewed {
   readonly partitions: string | PartitionRange;
   readonly node: string | undefined;
   readonly output: Json;
-  readonly keys?: readonly string[] | undefined;
+  readonly keys?: readonly string[];
 }
 
 /** Runs that are marked concurrently, so that their writes share commits. */
@@ -275,7 +247,7 @@ interface Target extends KeyedPartitions {
 /** Resolves a request to its partitions. Returns undefined if the store does not know the graph. */
 async function targetOf(app: AppContext, { graph, partitions: typed, keys }: MarkRequest): Promise<Target | undefined> {
   const { records, platform } = app;
-  const hash = (await graphRecord(app, graph))?.value.definition;
+  const hash = (await records.getGraph(graph))?.definition;
   const known = hash ?? (namePattern.test(graph) ? await lastDefinition(records, graph) : undefined);
   if (known === undefined) return undefined;
   const [timeline, nowMs] = [await records.definitions.get(known), platform.clock.now()];
@@ -296,7 +268,7 @@ async function effectsOf(
   const effects = new Map<string, RunEffect>();
   for (const partition of partitions) {
     const name = { graph: timeline.name, partition };
-    const isNew = hash !== undefined && !(await app.records.runs.get(storeKeys.run(name)));
+    const isNew = hash !== undefined && !(await app.records.getRun(name));
     const from = isNew ? { graph: timeline, hash } : await findRun(app, name.graph, partition);
     nodeNamed(from.graph, node);
     const effect = await markEffect(app, name, from, node);
@@ -326,12 +298,9 @@ async function checkPreview(
   const effects = await effectsOf(app, target, options.node).catch((error) =>
     error instanceof NotFoundError ? error.message : Promise.reject(error),
   );
-  if (
-    typeof effects === "string" ||
-    !previewDiffers(options, (await combineEffects(app, [...effects.values()])).preview)
-  )
-    return effects;
-  return changedSincePreview(runLabel({ graph: options.graph, partition: target.range.from }));
+  if (typeof effects === "string") return effects;
+  const subject = runLabel({ graph: options.graph, partition: target.range.from });
+  return (await previewRefusal(options, subject, () => combineEffects(app, [...effects.values()]))) ?? effects;
 }
 
 /** Marks nodes as succeeded in each partition. Stops at the first refusal, and keeps the marks made until then. */
@@ -341,10 +310,8 @@ export async function mark(app: AppContext, options: MarkRequest): Promise<Recei
   const target = await targetOf(app, options);
   if (!target) {
     const range = typeof typed === "string" ? { from: typed, to: typed } : typed;
-    return {
-      ...range,
-      ...(await refuse(app, { kind: "mark", graph, ...range, node }, await noRunsMessage(app, graph))),
-    };
+    const reason = await noRunsMessage(app, graph);
+    return { ...range, ...(await refuse(app, { kind: "mark", graph, ...range, node }, reason)) };
   }
   const { timeline, hash, range, partitions, warning } = target;
   const leak = Secrets.of(app.platform.env, timeline.secrets).refusal(output, "the output", "leave it out");
@@ -378,9 +345,5 @@ export async function mark(app: AppContext, options: MarkRequest): Promise<Recei
   const outcome = refusal
     ? ({ kind: "refused", reason: clauses(refusal, runs > 0 && `${plural(runs, "other run")} got marked`) } as const)
     : ({ kind: "marked", runs, nodes } as const);
-  return {
-    ...range,
-    warning,
-    ...(await putRequestRecord(app, requester.request, request, outcome)),
-  };
+  return { ...range, warning, ...(await putRequestRecord(app, requester.request, request, outcome)) };
 }

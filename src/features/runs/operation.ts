@@ -16,16 +16,16 @@ import { randomId, ulid } from "../../core/runs/ids.js";
 import { nextCounts } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
-import type { Definition } from "../../definition/definition.js";
 import { storeCounts } from "../../storage/records/blob-values.js";
 import { noSync } from "../../storage/records/records.js";
-import type { AppContext } from "../context.js";
+import { UserError } from "../../util/errors.js";
+import type { AppContext, HashedGraph } from "../context.js";
 
 export interface Receipt {
   readonly id: string;
   readonly outcome: RequestOutcome;
   /** A warning for the requester, which is not stored. */
-  readonly warning?: string | undefined;
+  readonly warning?: string;
 }
 
 /** A run as an operation wrote it, with the rerun counts that were raised. */
@@ -38,7 +38,7 @@ export type Requester = Pick<EpochRecord, "request" | "kind" | "by">;
 
 export function newRun(
   { platform }: AppContext,
-  { graph, hash }: Pick<Definition, "graph" | "hash">,
+  { graph, hash }: HashedGraph,
   partition: string,
   vars?: Vars,
 ): RunRecord {
@@ -55,19 +55,18 @@ export function newRun(
   };
 }
 
-/**
- * Indexes a run and writes it. Returns false on a conflict. A scheduler clears any entry that a crash leaves behind.
- */
+/** Indexes a run and writes it. Returns undefined on a conflict. A scheduler clears an entry that a crash leaves. */
 export async function writeRun(
   { records, platform }: AppContext,
   name: RunName,
   run: RunRecord,
   revision: number,
-): Promise<boolean> {
+  raised: RerunCounts = new Map(),
+): Promise<WrittenRun | undefined> {
   const [at_ms, end_ms = -Infinity] = [platform.clock.now(), run.bounds?.end_ms];
   if (at_ms < end_ms) await records.provisional.put(storeKeys.provisional(name), { end_ms }, noSync);
   await records.open.put(storeKeys.open(name, revision), { at_ms }, noSync);
-  return (await records.runs.update(storeKeys.run(name), run, revision)) !== "conflict";
+  return (await records.runs.update(storeKeys.run(name), run, revision)) === "conflict" ? undefined : { run, raised };
 }
 
 /** Begins a run's next epoch, raising the rerun counts of some nodes. Returns undefined if `view` is out of date. */
@@ -87,7 +86,7 @@ export async function changeRun(
     ...counts,
     epoch: view.run.epoch + 1,
   };
-  return (await writeRun(app, view.ref, run, view.revision)) ? { run, raised } : undefined;
+  return writeRun(app, view.ref, run, view.revision, raised);
 }
 
 /** Stores who requested a run's current epoch, for `history`. */
@@ -144,4 +143,22 @@ export async function recordRequest(
 
 export function refuse(app: AppContext, request: OperationRequest, reason: string): Promise<Receipt> {
   return recordRequest(app, request, { kind: "refused", reason });
+}
+
+/** Records a refusal, and returns it as an error, for the operations that throw theirs. */
+export async function refusalError(app: AppContext, request: OperationRequest, reason: string): Promise<UserError> {
+  await refuse(app, request, reason);
+  return new UserError(reason);
+}
+
+/** Repeats `attempt` while it returns undefined, which stands for a conflict. A string is a refusal, and is recorded. */
+export async function operate(
+  app: AppContext,
+  request: OperationRequest,
+  attempt: () => Promise<Receipt | string | undefined>,
+): Promise<Receipt> {
+  for (;;) {
+    const result = await attempt();
+    if (result !== undefined) return typeof result === "string" ? refuse(app, request, result) : result;
+  }
 }

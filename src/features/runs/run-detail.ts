@@ -16,10 +16,9 @@ import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { fullTaskState } from "../../storage/records/members.js";
 import { shorten } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
-import { type Approval, approvalOf } from "../approvals/awaited-keys.js";
+import { type Approval, approvalOf } from "../approvals/gates.js";
 import type { AppContext } from "../context.js";
 import { type NodeOutline, outlineOf } from "../graphs/outline.js";
-import { graphRecord } from "../publishing/published.js";
 import { currentStored } from "../staleness/current-definition.js";
 import { type Plan, Planner } from "../staleness/planner.js";
 import { readRun } from "./find.js";
@@ -77,7 +76,7 @@ export const staleNodesOf = async (app: AppContext, name: RunName, vars?: Vars):
   byName(await planOf(app, name, vars));
 
 export async function runDetail(app: AppContext, name: RunName): Promise<RunDetail> {
-  const published = (await graphRecord(app, name.graph))?.value.definition;
+  const published = (await app.records.getGraph(name.graph))?.definition;
   const view = await readRun(app, name);
   if (!view) return { ...(await statusOf(app, name)), nodes: [], critical_path: [], published };
   const status = await runStatus(app, view);

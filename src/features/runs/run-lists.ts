@@ -6,7 +6,6 @@ import { mapInBatches } from "../../util/async/batches.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { warningsIn } from "../health/run-problems.js";
-import { graphRecord } from "../publishing/published.js";
 import { missingRuns } from "../schedules/missing-runs.js";
 import { type ListedRun, newestRuns, noRunsMessage } from "./find.js";
 import { runSummaryOf } from "./status.js";
@@ -25,12 +24,12 @@ export async function partitionSummaries(
   from: string | undefined,
   limit: number,
 ): Promise<(RunSummary | MissingRun)[]> {
-  const record = (await graphRecord(app, graph))?.value;
+  const record = await app.records.getGraph(graph);
   const runs = await newestRuns(app, graph, limit);
   const timesWithRuns = new Set(runs.map(({ partition }) => timeOf(partition)));
   // Runs older than a full page were not read, so partitions before it must not be reported as missing.
   const oldest = [from ?? "", runs[limit - 1]?.partition ?? ""].sort().at(-1);
-  const missing = record ? await missingRuns(app, graph, record, { made: timesWithRuns, from: oldest, limit }) : [];
+  const missing = record ? await missingRuns(app, graph, record, { existing: timesWithRuns, from: oldest, limit }) : [];
   const shown = runs.filter(({ partition }) => partition >= (from ?? "")).reverse();
   const summaries = await listedSummaries(app, shown);
   if (missing.length > 0)

@@ -1,8 +1,8 @@
+import type { Graph } from "../../core/graph/graph.js";
 import { checkVars, groupByVars, refuseSecretsIn, type Vars, type VarsGroup } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
 import type { RunRecord } from "../../core/records/records.js";
-import { runLabel, storeKeys } from "../../core/records/store-keys.js";
-import { backfillAction } from "../../core/runs/backfill.js";
+import { runLabel } from "../../core/records/store-keys.js";
 import { ulid } from "../../core/runs/ids.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
@@ -14,21 +14,16 @@ import { ownAssets, ownershipRefusal } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { expandKeys } from "../partition-keys/expand.js";
 import { combineEffects, type Effect, effectOf, effectOfNew, type RunEffect } from "../previews/effect.js";
-import { changedSincePreview, type Previewed, previewDiffers } from "../previews/preview.js";
-import { publishedDirs } from "../publishing/directories.js";
-import { graphRecord, publishedDefinition } from "../publishing/published.js";
-import { Planner } from "../staleness/planner.js";
+import { changedSincePreview, type Previewed } from "../previews/preview.js";
+import { publishedDefinition } from "../publishing/published.js";
+import { publishedPlanners } from "../staleness/planner.js";
 import { putRequestRecord, type Receipt, refuse } from "./operation.js";
-import { submitInOrder } from "./own-past.js";
-import { planSubmission, type RunSubmission, submitRun } from "./submit.js";
-
-/** Checks whether a run that `--only` or `mark` created has nodes left to run. */
-export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";
+import { isPartial, planSubmission, type RunSubmission, submitInOrder, submitRun } from "./submit.js";
 
 /** Checks whether `freshet dev` is running and has published the graph. */
 export async function isBeingEdited(app: AppContext, graph: string): Promise<boolean> {
   if ((await workingDaemon(app.records, app.platform))?.role !== "dev") return false;
-  const by = (await graphRecord(app, graph))?.value.published_by;
+  const by = (await app.records.getGraph(graph))?.published_by;
   return by === "dev" || by === "forced_dev";
 }
 
@@ -36,9 +31,9 @@ const varsKept = "a run that exists keeps its variables; --stale changes them, a
 
 export interface StartOptions extends Previewed {
   /** Also brings existing runs up to date. */
-  readonly stale?: boolean | undefined;
-  readonly vars?: Vars | undefined;
-  readonly keys?: readonly string[] | undefined;
+  readonly stale?: boolean;
+  readonly vars?: Vars;
+  readonly keys?: readonly string[];
 }
 
 export interface StartEffect extends Effect {
@@ -66,43 +61,34 @@ async function resolveRequest(
   const asked = [...new Set(typed.map((key) => partitionIn(definition.graph, key, app.platform.clock.now())))];
   const keyed = await expandKeys(app, definition.graph, asked, picked, { stale });
   // Under `dev` the user is editing the graph, and wants to see the edit.
-  const dirs =
-    stale || (await isBeingEdited(app, graph))
-      ? await publishedDirs(app, definition.graph, definition.hash)
-      : undefined;
+  const updates = stale || (await isBeingEdited(app, graph));
+  const newPlanner = updates ? await publishedPlanners(app, definition) : undefined;
   return {
     ...keyed,
     definition,
-    updates: dirs !== undefined,
-    wants: (run: RunRecord): boolean => dirs !== undefined || run.state === "expired" || isPartial(run),
-    requestFor(partition: string) {
-      const update = dirs && { stale: true, planner: new Planner(app, definition.graph, dirs) };
-      return { definition, partition, vars, ...update };
-    },
+    updates: newPlanner !== undefined,
+    wants: (run: RunRecord): boolean => newPlanner !== undefined || run.state === "expired" || isPartial(run),
+    requestFor: (partition: string) => ({
+      definition,
+      partition,
+      vars,
+      ...(newPlanner && { stale: true, planner: newPlanner() }),
+    }),
   };
 }
 
-type ResolvedRequest = Awaited<ReturnType<typeof resolveRequest>>;
-
-function effectIn(
-  app: AppContext,
-  { definition: { graph } }: ResolvedRequest,
-  submission: RunSubmission,
-): Promise<RunEffect> {
+function effectIn(app: AppContext, graph: Graph, submission: RunSubmission): Promise<RunEffect> {
   return submission.view
     ? effectOf(app, submission.view, { graph, ...submission.update })
     : effectOfNew(app, submission.name, graph, submission.run);
 }
 
 /** Returns the effect on each partition whose run would be started or changed. */
-async function effectsOf(
-  app: AppContext,
-  resolved: ResolvedRequest,
-): Promise<Map<string, RunEffect & Pick<StartEffect, "reasons">>> {
+async function effectsOf(app: AppContext, resolved: Awaited<ReturnType<typeof resolveRequest>>) {
   const found = await mapInBatches(resolved.partitions.toSorted(), async (partition) => {
     const submission = await planSubmission(app, resolved.requestFor(partition), resolved.wants);
     if (!submission) return [];
-    const effect = await effectIn(app, resolved, submission);
+    const effect = await effectIn(app, resolved.definition.graph, submission);
     const reasons = submission.view
       ? Array.from(submission.update.plan ?? [], ([{ name }, { reason }]) => ({ node: name, reason }))
       : effect.unblocked.map((node) => ({ node, reason: "the partition has no run" }));
@@ -124,7 +110,7 @@ export async function startEffect(
   const byPartition = await effectsOf(app, resolved);
   const effects = [...byPartition.values()];
   const presentVars = async (partition: string) =>
-    [partition, (await app.records.runs.get(storeKeys.run({ graph, partition })))?.value.vars] as const;
+    [partition, (await app.records.getRun({ graph, partition }))?.vars] as const;
   const reasons = new Map(effects.toReversed().flatMap((effect) => effect.reasons.map((each) => [each.node, each])));
   return {
     ...(await combineEffects(app, effects)),
@@ -160,18 +146,17 @@ export async function start(
     const { definition, partitions, warning } = resolved;
     const previewed = options.preview === undefined ? undefined : await effectsOf(app, resolved);
     const subject = runLabel({ graph, partition: typed[0] ?? "none" });
-    if (previewed && previewDiffers(options, (await combineEffects(app, [...previewed.values()])).preview))
+    if (previewed && options.preview !== (await combineEffects(app, [...previewed.values()])).preview)
       return await refuse(app, request, changedSincePreview(subject));
-    await ownAssets(app, definition.graph, false);
+    await ownAssets(app, definition.graph);
     await resolved.storeKeys();
     const requester = { kind: "start", request: ulid(clock.now(), random), by: user } as const;
     const submit = async (partition: string): Promise<string[]> => {
       // Each run is written separately and may change until then, so its own preview is compared again.
       const allows = async (submission: RunSubmission): Promise<boolean> =>
-        !previewed || (await effectIn(app, resolved, submission)).preview === previewed.get(partition)?.preview;
-      return (await submitRun(app, resolved.requestFor(partition), requester, resolved.wants, allows))
-        ? [partition]
-        : [];
+        !previewed || (await effectIn(app, definition.graph, submission)).preview === previewed.get(partition)?.preview;
+      const run = await submitRun(app, resolved.requestFor(partition), requester, resolved.wants, allows);
+      return run ? [partition] : [];
     };
     const started = new Set(
       await submitInOrder(definition.graph, [...(previewed?.keys() ?? partitions.toSorted())], submit),

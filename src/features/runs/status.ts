@@ -2,7 +2,6 @@
 
 import { hasParts, type Node, shownLabels } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
 import { severityOf } from "../../core/runs/check-warnings.js";
 import { taskId } from "../../core/runs/ids.js";
 import { blockingUpstreams } from "../../core/runs/reruns.js";
@@ -12,12 +11,11 @@ import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
 import { NotFoundError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
-import { formatTime } from "../../util/time/duration.js";
+import { formatOptionalTime, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { poolLimits, servingSlots } from "../pools/pools.js";
 import { noSuchRunMessage, readRun } from "./find.js";
-import { QueuePositions } from "./queue-position.js";
-import { describeWait, type WaitContext } from "./waits.js";
+import { describeWait, QueuePositions, type WaitContext } from "./waits.js";
 
 export function runSummaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
   return {
@@ -27,7 +25,7 @@ export function runSummaryOf({ graph, partition }: RunName, run: RunRecord): Run
     ended_as: run.ended_as,
     partial: run.only !== undefined,
     requested_at: formatTime(run.requested_at_ms),
-    settled_at: run.settled_at_ms === undefined ? undefined : formatTime(run.settled_at_ms),
+    settled_at: formatOptionalTime(run.settled_at_ms),
     definition: run.definition,
     vars: run.vars,
   };
@@ -39,35 +37,29 @@ export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): num
 
 interface Observer extends WaitContext {
   readonly view: RunView;
-  readonly alive: ReadonlySet<string>;
+  readonly running: ReadonlySet<Node>;
 }
 
 type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
 
 function activityOf(node: Node, taskState: TaskState | undefined, observer: Observer): Activity {
-  const { view, nowMs, alive } = observer;
-  const isHeld = (held: TaskState | undefined): boolean => held?.state === "running" && alive.has(held.worker);
-  const running = [...(view.running.get(node) ?? [])].filter((member) => isHeld(view.taskStateOf(node, member)?.value));
+  const { view, nowMs } = observer;
+  const isRunning = observer.running.has(node);
   const members = taskState?.mapping && {
     ended: view.membersOf(node).countDone(taskState),
     total: taskState.mapping.members,
   };
-  const duration_ms = running.length > 0 && taskState?.started_at_ms ? nowMs - taskState.started_at_ms : undefined;
+  const duration_ms = isRunning && taskState?.started_at_ms ? nowMs - taskState.started_at_ms : undefined;
   if (taskState ? taskState.cancels < view.run.cancels : view.run.state === "cancelled") {
     return { instance: taskState && "cancelling", members, duration_ms };
   }
-  if (running.length > 0 && !taskState) return { instance: "pending", waits_for: "its earlier attempt to end" };
-  if (running.length > 0) return { instance: "running", members, duration_ms };
+  if (isRunning && !taskState) return { instance: "pending", waits_for: "its earlier attempt to end" };
+  if (isRunning) return { instance: "running", members, duration_ms };
   const waits_for = describeWait(node, taskState, observer);
   if (taskState?.state === "waiting")
     return { instance: "scheduled", waits_for, error: taskState.for === "retry" ? taskState.reason : undefined };
-  const retrying =
-    taskState?.mapping && observer.served
-      ? view
-          .membersOf(node)
-          .open()
-          .filter(({ value }) => value.state === "waiting")
-      : [];
+  const openMembers = taskState?.mapping && observer.served ? view.membersOf(node).open() : [];
+  const retrying = openMembers.filter(({ value }) => value.state === "waiting");
   if (retrying.length > 0)
     return { instance: "scheduled", members, waits_for: `${plural(retrying.length, "member")} to try again` };
   return { instance: "pending", members, waits_for };
@@ -76,6 +68,7 @@ function activityOf(node: Node, taskState: TaskState | undefined, observer: Obse
 function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const { view } = observer;
   const state = view.stateOf(node);
+  const record = view.currentRecordOf(node);
   const identity = {
     node: node.name,
     asset: node.asset,
@@ -85,9 +78,8 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
     pool: node.pool,
     state,
     checks: node.check?.asset,
-    severity: severityOf(node, view.currentRecordOf(node)),
+    severity: severityOf(node, record),
   };
-  const record = view.currentRecordOf(node);
   if (record) {
     const taskState = view.taskStateOf(node)?.value;
     const total = record.members;
@@ -144,7 +136,7 @@ export async function runStatus(app: AppContext, view: RunView): Promise<RunStat
     view,
     nowMs: platform.clock.now(),
     served,
-    alive: await liveWorkers(app, view),
+    running: await runningNodes(app, view),
     serving: served && view.totals.ready > 0 ? await servingSlots(app) : [],
     limits: await poolLimits(app),
     queued: served ? await new QueuePositions(app).of(view) : undefined,
@@ -160,7 +152,19 @@ export async function runStatus(app: AppContext, view: RunView): Promise<RunStat
 export async function statusOf(app: AppContext, name: RunName): Promise<RunStatus> {
   const view = await readRun(app, name);
   if (view) return runStatus(app, view);
-  const run = await app.records.runs.get(storeKeys.run(name));
+  const run = await app.records.getRun(name);
   if (!run) throw new NotFoundError(await noSuchRunMessage(app, name));
-  return { ...runSummaryOf(name, run.value), served: undefined, nodes: [] };
+  return { ...runSummaryOf(name, run), served: undefined, nodes: [] };
+}
+
+/** Returns the nodes that a live worker is running. A dead worker's task stays `running` until another takes it. */
+export async function runningNodes(app: AppContext, view: RunView): Promise<Set<Node>> {
+  const alive = await liveWorkers(app, view);
+  const isHeld = (node: Node, member: number | undefined): boolean => {
+    const taskState = view.taskStateOf(node, member)?.value;
+    return taskState?.state === "running" && alive.has(taskState.worker);
+  };
+  return new Set(
+    [...view.running].flatMap(([node, members]) => ([...members].some((each) => isHeld(node, each)) ? [node] : [])),
+  );
 }

@@ -1,44 +1,35 @@
 // Prepares a run for a scheduler: creates it, or changes it as far as the selection asks.
 
-import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import { type Graph, type Node, nodeNamed, readsOwnPast } from "../../core/graph/graph.js";
 import { areSameVars, varsFor } from "../../core/graph/vars.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import { hasFailed, wasCancelled } from "../../core/runs/backfill.js";
+import { backfillAction, hasFailed, wasCancelled } from "../../core/runs/backfill.js";
 import { provisionalNodes } from "../../core/runs/provisional.js";
 import { namedAfterRerun } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { movesRun, nodesToRerun, type Selection, widenedOnly, widensRun } from "../../core/runs/selection.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
-import type { Definition } from "../../definition/definition.js";
 import { putValue } from "../../storage/records/blob-values.js";
 import { ownAssets } from "../assets/owners.js";
-import type { AppContext } from "../context.js";
+import type { AppContext, HashedGraph } from "../context.js";
 import type { Plan, Planner } from "../staleness/planner.js";
 import { readRun } from "./find.js";
-import {
-  changeRun,
-  newRun,
-  type Requester,
-  recordEpoch,
-  recordRequest,
-  type WrittenRun,
-  writeRun,
-} from "./operation.js";
+import { changeRun, newRun, type Requester, recordEpoch, recordRequest, writeRun } from "./operation.js";
 
 export interface RunRequest extends Selection {
   /** The definition, which must already be stored and own its assets. */
-  readonly definition: Pick<Definition, "graph" | "hash">;
+  readonly definition: HashedGraph;
   readonly partition: string;
   /** The file that `freshet run` was given, and the directory in which the command was typed. */
-  readonly file?: string | undefined;
-  readonly work?: string | undefined;
+  readonly file?: string;
+  readonly work?: string;
   /** The time of the tick behind the request, for `current` and `lookback`. */
-  readonly firedAtMs?: number | undefined;
+  readonly firedAtMs?: number;
   /** Required for `stale`. */
-  readonly planner?: Planner | undefined;
-  readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch"> | undefined;
+  readonly planner?: Planner;
+  readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch">;
 }
 
 export interface PreparedRun {
@@ -66,21 +57,11 @@ function runFor(app: AppContext, request: RunRequest): RunRecord {
   };
 }
 
-/** Writes a new run. `revision` is that of an expired run to replace, or 0. Returns undefined on a conflict. */
-async function createRun(
-  app: AppContext,
-  name: RunName,
-  run: RunRecord,
-  revision: number,
-): Promise<WrittenRun | undefined> {
-  return (await writeRun(app, name, run, revision)) ? { run, raised: new Map() } : undefined;
-}
-
 interface RunUpdate {
   readonly fields: Partial<RunRecord>;
   readonly raise: readonly string[];
   /** Why each node runs, with `stale`. */
-  readonly plan?: Plan | undefined;
+  readonly plan?: Plan;
 }
 
 /** Stores which nodes may reuse their old outcomes, including those left over from an interrupted `--stale`. */
@@ -108,8 +89,7 @@ async function storeReusable(
 
 /** Returns the update that moves a run to the request's definition and selection, or undefined if none is needed. */
 export async function planUpdate(app: AppContext, view: RunView, request: RunRequest): Promise<RunUpdate | undefined> {
-  const { definition, partition, file, work, backfill, planner } = request;
-  const { only, isBackfill } = request;
+  const { definition, partition, file, work, backfill, planner, only, isBackfill } = request;
   const changesDefinition = definition.hash !== view.run.definition;
   const vars = varsFor(definition.graph, view.run, request.vars);
   const changesTerms = changesDefinition || !areSameVars(vars.vars, view.run.vars);
@@ -131,13 +111,13 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
   // An active run keeps its nodes, and only `--all` or a tick clears the flag that a backfill set.
   const backfilled =
     isBackfill && view.run.state !== "active" ? true : request.all && !isBackfill ? undefined : view.run.backfilled;
+  const named = (request.rerun ?? []).flatMap((name) =>
+    raise.includes(name) ? nodeNamed(definition.graph, name) : [],
+  );
   const fields = {
     ...vars,
     backfilled,
-    named: namedAfterRerun(
-      view,
-      (request.rerun ?? []).flatMap((name) => (raise.includes(name) ? nodeNamed(definition.graph, name) : [])),
-    ),
+    named: namedAfterRerun(view, named),
     fired_at_ms: request.firedAtMs ?? view.run.fired_at_ms,
     state: "active",
     definition: definition.hash,
@@ -193,29 +173,23 @@ export async function submitRun(
   for (;;) {
     const next = await planSubmission(app, request, wants);
     if (!next || (allows && !(await allows(next)))) return undefined;
-    const applied = await (next.view
+    const written = await (next.view
       ? changeRun(app, next.view, next.update.fields, next.update.raise)
-      : createRun(app, next.name, next.run, next.revision));
-    if (!applied) continue;
-    await recordEpoch(app, requester, applied);
-    return applied.run;
+      : writeRun(app, next.name, next.run, next.revision));
+    if (!written) continue;
+    await recordEpoch(app, requester, written);
+    return written.run;
   }
 }
 
 async function start(app: AppContext, request: RunRequest): Promise<PreparedRun | undefined> {
-  const { graph, partition } = nameOf(request);
-  const stored = await app.records.runs.get(storeKeys.run({ graph, partition }));
-  const isFree = !stored || stored.value.state === "expired";
-  const applied = isFree && (await createRun(app, { graph, partition }, runFor(app, request), stored?.revision ?? 0));
-  if (!applied) return undefined;
-  const partitions = [partition];
-  await recordRequest(
-    app,
-    { kind: "start", graph, partitions, vars: request.vars },
-    { kind: "started", partitions },
-    applied,
-  );
-  return { did: "started", run: applied.run, raised: 0 };
+  const next = await planSubmission(app, request, ({ state }) => state === "expired");
+  const written = next && !next.view && (await writeRun(app, next.name, next.run, next.revision));
+  if (!written) return undefined;
+  const partitions = [request.partition];
+  const recorded = { kind: "start", graph: next.name.graph, partitions, vars: request.vars } as const;
+  await recordRequest(app, recorded, { kind: "started", partitions }, written);
+  return { did: "started", run: written.run, raised: 0 };
 }
 
 async function change(app: AppContext, view: RunView, request: RunRequest): Promise<PreparedRun | undefined> {
@@ -223,20 +197,16 @@ async function change(app: AppContext, view: RunView, request: RunRequest): Prom
   const widening = { fields: { state: "active", only: widenedOnly(view, request) }, raise: [] } as const;
   const update = moves ? await planUpdate(app, view, request) : widensRun(view, request) ? widening : undefined;
   const keepsOtherDefinition = !moves && view.run.definition !== request.definition.hash;
-  if (keepsOtherDefinition && (update || view.run.state === "active")) await ownAssets(app, view.graph, false);
+  if (keepsOtherDefinition && (update || view.run.state === "active")) await ownAssets(app, view.graph);
   if (!update) return { did: "nothing", run: view.run, raised: 0 };
 
-  const applied = await changeRun(app, view, update.fields, update.raise);
-  if (!applied) return undefined;
+  const written = await changeRun(app, view, update.fields, update.raise);
+  if (!written) return undefined;
   const { graph, partition } = view.ref;
   const raised = update.raise.filter((name) => request.definition.graph.byName.has(name)).length;
-  await recordRequest(
-    app,
-    { kind: "remake", graph, partition, vars: moves ? request.vars : undefined },
-    { kind: "remade", nodes: raised },
-    applied,
-  );
-  return { did: "changed", run: applied.run, raised };
+  const recorded = { kind: "remake", graph, partition, vars: moves ? request.vars : undefined } as const;
+  await recordRequest(app, recorded, { kind: "remade", nodes: raised }, written);
+  return { did: "changed", run: written.run, raised };
 }
 
 /** Creates or updates a run for `freshet run`, which executes it in its own process. */
@@ -247,3 +217,18 @@ export async function prepareRun(app: AppContext, request: RunRequest): Promise<
     if (prepared) return prepared;
   }
 }
+
+/** Submits runs in parallel, or in order if they read their own past, so that none reads a result being replaced. */
+export async function submitInOrder<T>(
+  graph: Graph,
+  oldestFirst: readonly T[],
+  submit: (each: T) => Promise<string[]>,
+): Promise<string[]> {
+  if (!readsOwnPast(graph)) return (await Promise.all(oldestFirst.map(submit))).flat();
+  const started: string[] = [];
+  for (const each of oldestFirst) started.push(...(await submit(each)));
+  return started;
+}
+
+/** Checks whether a run that `--only` or `mark` created has nodes left to run. */
+export const isPartial = (run: RunRecord): boolean => backfillAction({}, run) === "finish";

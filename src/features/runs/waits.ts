@@ -1,9 +1,15 @@
 // Describes what a submitted task waits for while it is not running, for `status`, `why`, `queues` and the web UI.
 
 import type { Node } from "../../core/graph/graph.js";
-import { type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
+import { type RunName, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import { backfillOf } from "../../core/runs/backfill.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { openRuns } from "../../storage/records/open-runs.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { formatTime } from "../../util/time/duration.js";
-import type { QueuePosition } from "./queue-position.js";
+import type { AppContext } from "../context.js";
+import { activeRuns, readRun } from "./find.js";
 
 export interface WaitContext {
   readonly nowMs: number;
@@ -50,4 +56,60 @@ export function describeWait(node: Node, taskState: TaskState | undefined, conte
   }
   const isHeldUp = isDue(taskState, context.nowMs) && (taskState.for === "retry" || context.queued !== undefined);
   return isHeldUp ? describeSlotWait(node, context) : describeDelay(taskState, context.nowMs);
+}
+
+export interface QueuePosition {
+  /** The limit that has been reached, in words. */
+  readonly limit: string;
+  /** Some of the runs that it waits behind. */
+  readonly behind: readonly RunName[];
+}
+
+const behindNamed = 5;
+
+/**
+ * Finds out whether a run is queued under `max_active_runs` or its backfill's `--max-active`. It caches what runs have
+ * in common, so create a new one for each report.
+ */
+export class QueuePositions {
+  private readonly permitted = memoize((graph: string) => this.permittedOf(graph));
+  private readonly working = memoize((graph: string) => memoize((backfill: string) => this.workingOf(graph, backfill)));
+
+  constructor(private readonly app: AppContext) {}
+
+  async of({ ref, run, graph, running, totals }: RunView): Promise<QueuePosition | undefined> {
+    if (run.state !== "active" || running.size > 0 || totals.ready === 0) return undefined;
+    const published = await this.app.records.getGraph(ref.graph);
+    const most = published ? published.max_active_runs : graph.maxActiveRuns;
+    if (most) {
+      const { ids, named } = await this.permitted(ref.graph);
+      if (!ids.has(run.id) && ids.size >= most) return { limit: `max_active_runs is ${most}`, behind: named };
+    }
+    const { id, max_active } = backfillOf(run) ?? {};
+    if (id === undefined || !max_active) return undefined;
+    const working = await this.working(ref.graph)(id);
+    if (working.length < max_active) return undefined;
+    return { limit: `its backfill makes at most ${max_active} at a time`, behind: working.slice(0, behindNamed) };
+  }
+
+  private async permittedOf(graph: string): Promise<{ ids: Set<string>; named: RunName[] }> {
+    const { records } = this.app;
+    const ids = new Set(Object.values((await records.permits.read(storeKeys.permits(graph)))?.held ?? {}).flat());
+    const named: RunName[] = [];
+    for (const name of await openRuns(records, graph)) {
+      if (named.length >= Math.min(ids.size, behindNamed)) break;
+      if (ids.has((await records.getRun(name))?.id ?? "")) named.push(name);
+    }
+    return { ids, named };
+  }
+
+  /** Returns a backfill's runs that have a running task. Only their scheduler knows exactly which hold run slots. */
+  private async workingOf(graph: string, backfill: string): Promise<RunName[]> {
+    const working: RunName[] = [];
+    for (const { partition, run } of await activeRuns(this.app, graph)) {
+      const view = backfillOf(run)?.id === backfill ? await readRun(this.app, { graph, partition }) : undefined;
+      if (view && view.running.size > 0) working.push({ graph, partition });
+    }
+    return working;
+  }
 }

@@ -1,36 +1,51 @@
 // Applies ticks to runs. Each step can be repeated, since the run's record shows whether it was done before.
 
 import { readsOwnPast } from "../../core/graph/graph.js";
-import { withKey } from "../../core/partitions/partition-keys.js";
+import { timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { sleep } from "../../core/platform.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
-import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { finalRerunTime } from "../../core/runs/provisional.js";
 import { hasAppliedTick, type TickWork, workForTicks } from "../../core/schedules/tick-work.js";
 import type { Tick } from "../../core/schedules/timeline.js";
 import { keysAt, keysCovering, recordKeys } from "../../engine/sources/partition-keys.js";
 import { noSync } from "../../storage/records/records.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
 import { plural } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
+import type { HashedGraph } from "../context.js";
 import type { JobContext } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
-import { isPartial } from "../runs/start.js";
-import { type RunRequest, submitRun } from "../runs/submit.js";
-import { endedProvisionalRuns, finalizeProvisionalRuns } from "./provisional-ticks.js";
-
-type Definition = RunRequest["definition"];
+import { isPartial, submitRun } from "../runs/submit.js";
+import { finalizeProvisionalRun } from "./provisional.js";
 
 /** The runs of a batch share their commits, and other work gets a turn between batches. */
 const runsAtOnce = 64;
 const requester = { kind: "firing", by: "schedule" } as const;
 
+/** Maps runs in batches, and stops early if leadership ends. */
+async function mapRuns<Run, Result>(
+  { platform, signal }: JobContext,
+  runs: readonly Run[],
+  apply: (run: Run) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let at = 0; at < runs.length; at += runsAtOnce) {
+    if (at > 0) await sleep(platform.clock, 0);
+    if (at > 0 && signal.aborted) break;
+    results.push(...(await Promise.all(runs.slice(at, at + runsAtOnce).map(apply))));
+  }
+  return results;
+}
+
 /** Starts or reruns one run for a tick. Returns `busy` if a `current` run is still active, so the tick must wait. */
-export async function applyDemand(
+export async function applyTickWork(
   context: JobContext,
-  definition: Definition,
+  definition: HashedGraph,
   { partition, atMs, kind }: TickWork,
-): Promise<"made" | "left" | "busy"> {
+): Promise<"submitted" | "left" | "busy"> {
   if (kind === "start")
-    return (await submitRun(context, { definition, partition }, requester, isPartial)) ? "made" : "left";
+    return (await submitRun(context, { definition, partition }, requester, isPartial)) ? "submitted" : "left";
   let isBusy = false;
   const wants = (run: RunRecord): boolean => {
     const isDue = !hasAppliedTick(run, atMs, context.platform.clock.now());
@@ -38,11 +53,9 @@ export async function applyDemand(
     // A lookback skips a run that a person cancelled, and an expired run, which has forgotten its `once` nodes.
     return isDue && (kind === "current" ? !isBusy : run.state !== "cancelled" && run.state !== "expired");
   };
-  return (await submitRun(context, { definition, partition, all: true, firedAtMs: atMs }, requester, wants))
-    ? "made"
-    : isBusy
-      ? "busy"
-      : "left";
+  if (await submitRun(context, { definition, partition, all: true, firedAtMs: atMs }, requester, wants))
+    return "submitted";
+  return isBusy ? "busy" : "left";
 }
 
 /** Returns the partition keys to run for a time. A lookback does not add runs for keys that appeared later. */
@@ -69,56 +82,48 @@ function logTick(
 ): void {
   const lateMs = platform.clock.now() - atMs;
   const [label, at] = [runLabel(name), formatTime(atMs)];
-  const [made, busy] = ["made", "busy"].map((result) => results.filter((each) => each === result).length);
+  const [submitted, busy] = ["submitted", "busy"].map((result) => results.filter((each) => each === result).length);
   const fields = { ...name, at, late_ms: lateMs };
   const of = (count = 0): string => (isKeyed ? `${label} for ${plural(count, "key")}` : label);
   const late = lateMs >= 5000 ? `, ${formatDuration(lateMs)} late` : "";
-  if (made && kind === "lookback")
-    log("info", "looked_back", `making ${of(made)} again, as the firing at ${at} looks back`, fields);
-  else if (made) log("info", "fired", `fired ${of(made)}${isKeyed ? " at" : " for"} ${at}${late}`, fields);
+  if (submitted && kind === "lookback")
+    log("info", "looked_back", `making ${of(submitted)} again, as the firing at ${at} looks back`, fields);
+  else if (submitted) log("info", "fired", `fired ${of(submitted)}${isKeyed ? " at" : " for"} ${at}${late}`, fields);
   if (busy) log("info", "firing_waits", `${of(busy)} is still active, so its firing at ${at} waits`, fields);
-  if (made || busy || kind === "lookback") return;
-  log(
-    "info",
-    "firing_skipped",
-    `${label} has ${results.length > 0 ? "a run already" : "no keys"}, so its firing at ${at} starts none`,
-    fields,
-  );
+  if (submitted || busy || kind === "lookback") return;
+  const has = results.length > 0 ? "a run already" : "no keys";
+  log("info", "firing_skipped", `${label} has ${has}, so its firing at ${at} starts none`, fields);
 }
 
 /** Applies ticks, and returns the runs that they concern. Stops early if leadership ends. @throws UserError */
 export async function applyTicks(
   context: JobContext,
-  definition: Definition,
+  definition: HashedGraph,
   ticks: readonly Tick[],
 ): Promise<RunName[]> {
-  const { records, platform, signal } = context;
+  const { records, signal } = context;
   const { name: graph, keying } = definition.graph;
   const all = await currentKeysOrAlert(context, definition.graph);
 
-  async function apply(demand: TickWork): Promise<RunName[]> {
-    const picked = keying ? await keysFor(context, graph, demand, all) : [undefined];
-    const names = picked.map((key) => ({ graph, partition: withKey(demand.partition, key) }));
+  async function apply(work: TickWork): Promise<RunName[]> {
+    const picked = keying ? await keysFor(context, graph, work, all) : [undefined];
+    const names = picked.map((key) => ({ graph, partition: withKey(work.partition, key) }));
     const applyTo = async (name: RunName): Promise<string> => {
-      const result = await applyDemand(context, definition, { ...demand, partition: name.partition });
-      if (result === "busy") await records.waiting.put(storeKeys.waiting(name), { at_ms: demand.atMs }, noSync);
+      const result = await applyTickWork(context, definition, { ...work, partition: name.partition });
+      if (result === "busy") await records.waiting.put(storeKeys.waiting(name), { at_ms: work.atMs }, noSync);
       return result;
     };
-    const results: string[] = [];
-    for (let at = 0; at < names.length; at += runsAtOnce) {
-      if (at > 0) await sleep(platform.clock, 0);
-      if (at > 0 && signal.aborted) return [];
-      results.push(...(await Promise.all(names.slice(at, at + runsAtOnce).map(applyTo))));
-    }
-    const isLogged = finalized.has(demand.partition) && !results.includes("made");
-    if (!isLogged) logTick(context, { graph, partition: demand.partition }, demand, results, keying !== undefined);
+    const results = await mapRuns(context, names, applyTo);
+    if (results.length < names.length) return [];
+    const isLogged = finalized.has(work.partition) && !results.includes("submitted");
+    if (!isLogged) logTick(context, { graph, partition: work.partition }, work, results, keying !== undefined);
     return names;
   }
 
-  const demands = workForTicks(definition.graph, ticks);
+  const works = workForTicks(definition.graph, ticks);
   const atMs = ticks.at(-1)?.atMs ?? -Infinity;
   const provisional = await endedProvisionalRuns(context, graph, atMs);
-  const lookedBack = new Set(demands.flatMap(({ kind, partition }) => (kind === "lookback" ? partition : [])));
+  const lookedBack = new Set(works.flatMap(({ kind, partition }) => (kind === "lookback" ? partition : [])));
   const finalized = new Set<string>();
   const names: RunName[][] = [];
   const finalizeEnded = async (areLookedBack: boolean): Promise<void> => {
@@ -132,10 +137,54 @@ export async function applyTicks(
   // These come first, or the rest of a partial run would be computed from its provisional results.
   await finalizeEnded(false);
   // A graph that reads its own past goes in order, so that no partition reads a result that is being replaced.
-  if (!keying && !(readsOwnPast(definition.graph) && demands.some(({ kind }) => kind !== "start")))
-    names.push(...(await Promise.all(demands.map(apply))));
-  else for (const demand of demands) names.push(await apply(demand));
+  if (!keying && !(readsOwnPast(definition.graph) && works.some(({ kind }) => kind !== "start")))
+    names.push(...(await Promise.all(works.map(apply))));
+  else for (const work of works) names.push(await apply(work));
   // These come last, so that none runs twice. A lookback leaves some of them out, such as cancelled runs.
   await finalizeEnded(true);
   return names.flat();
+}
+
+/** Returns the partitions of the provisional runs that had ended by `byMs`, grouped by time, oldest first. */
+async function endedProvisionalRuns(
+  { records }: JobContext,
+  graph: string,
+  byMs: number,
+): Promise<Map<string, string[]>> {
+  const byTime = new Map<string, string[]>();
+  for await (const page of records.provisional.scan(keyPatterns.provisional(graph)))
+    for (const partition of page.flatMap(({ key, value }) => (value.end_ms <= byMs ? lastKeyPart(key) : [])))
+      pushTo(byTime, timeOf(partition), partition);
+  return byTime;
+}
+
+/**
+ * Finalizes the provisional runs of one time, and returns those that changed. That covers a trial run of the open
+ * partition, the last data of a `current` schedule, and a provisional run whose own tick was missed.
+ */
+async function finalizeProvisionalRuns(
+  context: JobContext,
+  definition: HashedGraph,
+  partitions: readonly string[],
+  atMs: number,
+): Promise<RunName[]> {
+  const { records, log } = context;
+  const { name: graph, keying } = definition.graph;
+  const published = await context.records.getGraph(graph);
+  const finalize = async (partition: string): Promise<RunName[]> => {
+    const name = { graph, partition };
+    const run = await records.getRun(name);
+    const isChanged =
+      run &&
+      finalRerunTime(published, definition.graph, run) !== undefined &&
+      (await finalizeProvisionalRun(context, definition, { ...name, run }, atMs, requester));
+    await records.provisional.delete(storeKeys.provisional(name), noSync);
+    return isChanged ? [name] : [];
+  };
+  const names = (await mapRuns(context, partitions, finalize)).flat();
+  if (!names[0]) return names;
+  const [name, at] = [{ graph, partition: timeOf(names[0].partition) }, formatTime(atMs)];
+  const label = keying ? `${runLabel(name)} for ${plural(names.length, "key")}` : runLabel(name);
+  log("info", "finalizing", `making ${label} again at ${at}, now that it has ended`, { ...name, at });
+  return names;
 }

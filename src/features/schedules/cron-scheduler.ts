@@ -1,16 +1,16 @@
 // The daemon's job that applies the ticks of schedules. It creates a tick's run and then moves the cursor. After a
 // crash in between, the tick is applied again and finds that its run exists.
 
-import type { Cancel } from "../../core/platform.js";
 import type { RunName, ScheduleRecord } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, parseStoreKey, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { timelineOf, tooOldUpTo, trustedCursor } from "../../core/schedules/published-schedule.js";
 import { firstOf, type Tick, ticksAfter, ticksUpTo } from "../../core/schedules/timeline.js";
+import { keysAt } from "../../engine/sources/partition-keys.js";
 import { noSync } from "../../storage/records/records.js";
-import { UserError } from "../../util/errors.js";
+import { formatTime } from "../../util/time/duration.js";
 import { ownAssets } from "../assets/owners.js";
-import type { JobContext } from "../job-context.js";
-import { applyTicks } from "./apply-ticks.js";
+import { type JobContext, JobTimers, logFailure, watchInJob } from "../job-context.js";
+import { applyTicks, applyTickWork } from "./apply-ticks.js";
 
 /** The ticks of a batch share their commits. */
 const ticksAtOnce = 64;
@@ -26,13 +26,13 @@ export class CronScheduler {
   /** The last missed partition that was logged for each graph. */
   private readonly lastMissed = new Map<string, string>();
   private earliestMs = Infinity;
-  private cancelTimer: Cancel | undefined;
+  private readonly timers: JobTimers<"next">;
 
   constructor(
     private readonly context: JobContext,
     private readonly inOrder: InOrder,
   ) {
-    context.signal.addEventListener("abort", () => this.cancelTimer?.());
+    this.timers = new JobTimers(context);
   }
 
   /** Checks a graph at once, after its record or the clock has changed. */
@@ -61,20 +61,16 @@ export class CronScheduler {
   }
 
   private arm(): void {
-    const { platform, signal } = this.context;
-    this.cancelTimer?.();
-    if (this.earliestMs === Infinity || signal.aborted) return;
-    this.cancelTimer = platform.clock.after(Math.max(0, this.earliestMs - platform.clock.now()), this.checkDue);
+    const ms = Math.max(0, this.earliestMs - this.context.platform.clock.now());
+    if (ms < Infinity) this.timers.set("next", ms, this.checkDue);
   }
 
   private async check(graph: string): Promise<void> {
-    const { platform, log } = this.context;
     this.due.delete(graph);
     this.busy.add(graph);
     const next = await this.fireAllDue(graph).catch((error) => {
-      if (!(error instanceof UserError)) throw error;
-      log("error", "firing_failed", `the schedule of ${graph} cannot fire: ${error.message}`, { graph });
-      return platform.clock.now() + retryMs;
+      logFailure(this.context, "firing_failed", `the schedule of ${graph} cannot fire`, { graph })(error);
+      return this.context.platform.clock.now() + retryMs;
     });
     this.busy.delete(graph);
     const atMs = this.due.get(graph) ?? next;
@@ -85,7 +81,7 @@ export class CronScheduler {
   private async fireAllDue(graph: string): Promise<number | undefined> {
     const { records, platform, signal } = this.context;
     while (!signal.aborted) {
-      const record = (await records.graphs.get(storeKeys.graph(graph)))?.value;
+      const record = await records.getGraph(graph);
       if (!record?.schedule || record.paused) return undefined;
       const cursor = await records.cursors.get(storeKeys.cursor(graph));
       const now = platform.clock.now();
@@ -111,7 +107,7 @@ export class CronScheduler {
   private async fire(graph: string, hash: string, ticks: readonly Tick[]): Promise<void> {
     const { context } = this;
     const definition = { hash, graph: await context.records.definitions.get(hash) };
-    await ownAssets(context, definition.graph, false);
+    await ownAssets(context, definition.graph);
     const fireAll = (): Promise<RunName[]> => applyTicks(context, definition, ticks);
     await (ticks.length > 1 || definition.graph.lookback > 0 ? this.inOrder(graph, fireAll) : fireAll());
   }
@@ -124,12 +120,56 @@ export class CronScheduler {
     if (!last || last.atMs <= afterMs || this.lastMissed.get(graph) === last.partition) return;
     const [from, to] = [firstOf(ticksAfter(timeline, afterMs))?.partition, last.partition];
     this.lastMissed.set(graph, to);
-    const { runs, keySets } = this.context.records;
-    if ((await runs.get(storeKeys.run({ graph, partition: to }))) || (await keySets.get(storeKeys.keysAt(graph, to))))
-      return;
+    const { records } = this.context;
+    if ((await records.getRun({ graph, partition: to })) || (await keysAt(records, graph, to))) return;
     const missed = from === to ? `the firing for ${to}` : `the firings for ${from} to ${to}`;
     const fix = to === "none" ? `start ${graph} none` : `backfill ${graph} --from ${from} --to ${to}`;
     const message = `${graph} missed ${missed}; to make up for it: freshet ${fix}`;
     this.context.log("warn", "missed", message, { graph, from, to });
+  }
+}
+
+/**
+ * Applies the ticks of `current` schedules that found their run active. Such a tick waits in a record, which later
+ * ticks overwrite, until the run finishes.
+ */
+export class WaitingTicks {
+  private readonly waiting = new Set<string>();
+
+  constructor(private readonly context: JobContext) {}
+
+  start(): Promise<void> {
+    return watchInJob(this.context, this.context.records.waiting, keyPatterns.waiting, ({ key, op }) => {
+      const parsed = parseStoreKey(key);
+      if (op === "delete" || parsed.kind !== "waiting") return void this.waiting.delete(key);
+      this.waiting.add(key);
+      // The run may have finished before the record was written.
+      this.runFinished({ graph: parsed.graph, partition: parsed.partition });
+    });
+  }
+
+  runFinished(name: RunName): void {
+    if (this.waiting.size === 0 || !this.waiting.has(storeKeys.waiting(name))) return;
+    const what = `the firing that waited for ${runLabel(name)} failed`;
+    this.context.background.run(this.release(name).catch(logFailure(this.context, "firing_failed", what, { ...name })));
+  }
+
+  private async release(name: RunName): Promise<void> {
+    const { context } = this;
+    const { records, log } = context;
+    const tick = await records.waiting.get(storeKeys.waiting(name));
+    if (!tick) return;
+    const record = await records.getGraph(name.graph);
+    if (record?.schedule?.current && !record.paused) {
+      const definition = { hash: record.definition, graph: await records.definitions.get(record.definition) };
+      await ownAssets(context, definition.graph);
+      const atMs = tick.value.at_ms;
+      const result = await applyTickWork(context, definition, { ...name, atMs, kind: "current", isOwn: true });
+      if (result === "busy") return;
+      const at = formatTime(atMs);
+      if (result === "submitted")
+        log("info", "fired", `fired ${runLabel(name)} for ${at}, once its run had settled`, { ...name, at });
+    }
+    await records.waiting.delete(tick.key, { expect: tick.revision, sync: false });
   }
 }

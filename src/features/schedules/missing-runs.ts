@@ -5,6 +5,7 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { pastTicks, timelineOf } from "../../core/schedules/published-schedule.js";
 import { firstOf, type Tick, ticksAfter } from "../../core/schedules/timeline.js";
 import type { MissingRun } from "../../core/statuses.js";
+import type { Records } from "../../storage/records/records.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 
@@ -13,19 +14,23 @@ export function nextTick({ schedule }: GraphRecord, nowMs: number): Tick | undef
   return schedule && firstOf(ticksAfter(timelineOf(schedule), nowMs));
 }
 
-/** Returns the partitions from `from` on whose tick has passed and that are not in `made`, latest first. */
+/** Returns the partitions from `from` on whose tick has passed and that are not in `existing`, latest first. */
 export async function missingRuns(
   { records, platform }: AppContext,
   graph: string,
   record: GraphRecord,
-  { made, from = "", limit = Infinity }: { made: ReadonlySet<string>; from?: string | undefined; limit?: number },
+  { existing, from = "", limit = Infinity }: { existing: ReadonlySet<string>; from?: string; limit?: number },
 ): Promise<MissingRun[]> {
   const missing = new Map<string, MissingRun>();
-  const cursor = record.schedule && (await records.cursors.get(storeKeys.cursor(graph)));
-  for (const { partition, atMs, isDue } of pastTicks(record, cursor?.value.fired_at_ms, platform.clock.now())) {
+  const firedAtMs = record.schedule && (await lastTickApplied(records, graph));
+  for (const { partition, atMs, isDue } of pastTicks(record, firedAtMs, platform.clock.now())) {
     if (partition < from || missing.size >= limit) break;
-    if (made.has(partition) || missing.has(partition)) continue;
+    if (existing.has(partition) || missing.has(partition)) continue;
     missing.set(partition, { graph, partition, state: isDue ? "due" : "missed", due_at: formatTime(atMs) });
   }
   return [...missing.values()];
 }
+
+/** Returns the time of the last tick that a daemon applied. */
+export const lastTickApplied = async ({ cursors }: Records, graph: string): Promise<number | undefined> =>
+  (await cursors.read(storeKeys.cursor(graph)))?.fired_at_ms;

@@ -1,14 +1,17 @@
+import { namePattern } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import type { GraphRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { pastTicks } from "../../core/schedules/published-schedule.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
+import { keysAt } from "../../engine/sources/partition-keys.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import type { Effect } from "../previews/effect.js";
-import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
-import { graphRecord, notPublishedMessage } from "../publishing/published.js";
-import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
+import { type Previewed, previewOf, previewRefusal } from "../previews/preview.js";
+import { notPublishedMessage } from "../publishing/published.js";
+import { operate, type Receipt, recordRequest } from "../runs/operation.js";
+import { lastTickApplied } from "./missing-runs.js";
 
 export interface SwitchEffect extends Pick<Effect, "served" | "preview"> {
   /** False if the graph is already paused, or already resumed. */
@@ -36,14 +39,12 @@ function switchedRecord(
 }
 
 async function duePartitions({ records, platform }: AppContext, graph: string, record: GraphRecord): Promise<string[]> {
-  const firedAtMs = (await records.cursors.get(storeKeys.cursor(graph)))?.value.fired_at_ms;
+  const firedAtMs = await lastTickApplied(records, graph);
   const due = new Set<string>();
   for (const { partition, isDue } of pastTicks(record, firedAtMs, platform.clock.now())) {
     if (!isDue || due.size === limits.pageItems) break;
-    const isMade =
-      (await records.runs.get(storeKeys.run({ graph, partition }))) ??
-      (await records.keySets.get(storeKeys.keysAt(graph, partition)))?.value.whole;
-    if (!isMade) due.add(partition);
+    const hasRun = (await records.getRun({ graph, partition })) ?? (await keysAt(records, graph, partition))?.whole;
+    if (!hasRun) due.add(partition);
   }
   return [...due];
 }
@@ -69,7 +70,7 @@ async function effectOn(
 
 /** Returns what a pause or a resume would do, or why it would be refused, without changing anything. */
 export async function switchEffect(app: AppContext, graph: string, isPaused: boolean): Promise<SwitchEffect | string> {
-  const current = (await graphRecord(app, graph))?.value;
+  const current = await app.records.getGraph(graph);
   if (!current) return notPublishedMessage(app, graph);
   const next = switchedRecord(app, graph, current, isPaused);
   return typeof next === "string" ? next : effectOn(app, graph, current, next);
@@ -83,15 +84,16 @@ export async function setPaused(
   asked: Previewed = {},
 ): Promise<Receipt> {
   const request = { kind: isPaused ? "pause" : "resume", graph } as const;
-  for (;;) {
-    const current = await graphRecord(app, graph);
-    if (!current) return refuse(app, request, await notPublishedMessage(app, graph));
+  const { graphs } = app.records;
+  return operate(app, request, async () => {
+    const current = namePattern.test(graph) && (await graphs.get(storeKeys.graph(graph)));
+    if (!current) return notPublishedMessage(app, graph);
     const next = switchedRecord(app, graph, current.value, isPaused);
-    if (typeof next === "string") return refuse(app, request, next);
-    if (asked.preview !== undefined && previewDiffers(asked, (await effectOn(app, graph, current.value, next)).preview))
-      return refuse(app, request, changedSincePreview(graph));
+    if (typeof next === "string") return next;
+    const refusal = await previewRefusal(asked, graph, () => effectOn(app, graph, current.value, next));
+    if (refusal) return refusal;
     if (next === current.value) return recordRequest(app, request, { kind: "unchanged" });
-    if ((await app.records.graphs.update(storeKeys.graph(graph), next, current.revision)) === "conflict") continue;
+    if ((await graphs.update(current.key, next, current.revision)) === "conflict") return undefined;
     return recordRequest(app, request, { kind: "applied" });
-  }
+  });
 }

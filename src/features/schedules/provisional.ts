@@ -6,12 +6,11 @@ import { isProvisionalRun, provisionalNodes } from "../../core/runs/provisional.
 import { hasAppliedTick } from "../../core/schedules/tick-work.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
 import { ownAssets } from "../assets/owners.js";
-import type { AppContext } from "../context.js";
-import { publishedDirs } from "../publishing/directories.js";
-import { readRun } from "../runs/find.js";
+import type { AppContext, HashedGraph } from "../context.js";
+import { type ListedRun, readRun } from "../runs/find.js";
 import type { Requester } from "../runs/operation.js";
-import { type RunRequest, submitRun } from "../runs/submit.js";
-import { Planner } from "../staleness/planner.js";
+import { submitRun } from "../runs/submit.js";
+import { publishedPlanners } from "../staleness/planner.js";
 
 /** Checks whether a run still has provisional results although its partition has ended. */
 export async function needsFinalizing(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
@@ -28,19 +27,19 @@ export async function needsFinalizing(app: AppContext, name: RunName, run: RunRe
  */
 export async function finalizeProvisionalRun(
   app: AppContext,
-  request: Pick<RunRequest, "definition" | "partition">,
-  run: RunRecord,
-  { atMs, requester }: { readonly atMs: number; readonly requester: Requester },
+  definition: HashedGraph,
+  { run, ...name }: ListedRun,
+  atMs: number,
+  requester: Requester,
 ): Promise<boolean> {
-  const { graph, hash } = request.definition;
   const wants = (now: RunRecord): boolean => now.id === run.id && !hasAppliedTick(now, atMs, app.platform.clock.now());
   if (!isProvisionalRun(run) || run.state === "expired" || !wants(run)) return false;
-  const name = { graph: graph.name, partition: request.partition };
+
   const isFinished = run.state === "complete" || run.state === "failed";
   if (isFinished && !(await needsFinalizing(app, name, run))) return false;
-  const dirs = await publishedDirs(app, graph, hash);
-  if (!dirs) return false;
-  await ownAssets(app, graph, false);
-  const update = { stale: true, only: run.only, firedAtMs: atMs, planner: new Planner(app, graph, dirs) };
-  return (await submitRun(app, { ...request, ...update }, requester, wants)) !== undefined;
+  const planner = (await publishedPlanners(app, definition))?.();
+  if (!planner) return false;
+  await ownAssets(app, definition.graph);
+  const request = { definition, partition: name.partition, stale: true, only: run.only, firedAtMs: atMs, planner };
+  return (await submitRun(app, request, requester, wants)) !== undefined;
 }

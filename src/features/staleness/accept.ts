@@ -6,21 +6,19 @@ import type { Directories, Fingerprint, NodeRecord, RunName } from "../../core/r
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { Selection } from "../../core/runs/selection.js";
 import type { StaleCause } from "../../core/staleness/staleness.js";
-import type { Definition } from "../../definition/definition.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
-import { UserError } from "../../util/errors.js";
-import type { AppContext } from "../context.js";
-import { changedSincePreview, type Previewed, previewDiffers, previewOf } from "../previews/preview.js";
-import { recordRequest, refuse } from "../runs/operation.js";
+import type { AppContext, HashedGraph } from "../context.js";
+import { changedSincePreview, type Previewed, previewOf } from "../previews/preview.js";
+import { recordRequest, refusalError } from "../runs/operation.js";
 import { FingerprintRewriter } from "./accepted-fingerprint.js";
 import { type Plan, Planner, type ResultLookup } from "./planner.js";
 
 export interface AcceptRequest extends Pick<Selection, "only">, Previewed {
-  readonly definition: Pick<Definition, "graph" | "hash">;
+  readonly definition: HashedGraph;
   readonly dirs: Directories;
   /** The partitions, in time order. */
   readonly partitions: readonly string[];
-  readonly dryRun?: boolean | undefined;
+  readonly dryRun?: boolean;
 }
 
 /** One row of the JSON that `accept` prints. */
@@ -52,14 +50,11 @@ function isUpToDate(plan: Plan, node: Node): boolean {
 
 /** Stores a result's new fingerprint. Returns false if the result has been replaced meanwhile. */
 async function writeFingerprint(
-  app: AppContext,
+  { records, platform }: AppContext,
   name: RunName,
-  node: Node,
-  old: NodeRecord,
-  fingerprint: Fingerprint,
+  { node, old, fingerprint }: RunChanges["writes"][number],
   definition: string,
 ): Promise<boolean> {
-  const { records, platform } = app;
   const key = storeKeys.record(name, node);
   const stored = await records.outcomes.get(key);
   if (stored?.value.run !== old.run || stored.value.rerun !== old.rerun) return false;
@@ -91,11 +86,9 @@ async function changesIn(
     // A plan reports a change of the node's own code before any other cause. The second plan reveals the others.
     const result = ["code", "reads"].includes(cause.kind) ? await planner.resultOf(partition, node, stored) : undefined;
     const old = result?.record.fingerprint;
-    if (result && old)
-      amended.set(node, {
-        ...result.record,
-        fingerprint: await new FingerprintRewriter(planner, result, old).fingerprint(),
-      });
+    if (!result || !old) continue;
+    const fingerprint = await new FingerprintRewriter(planner, result, old).fingerprint();
+    amended.set(node, { ...result.record, fingerprint });
   }
   const planAfter =
     amended.size > 0 ? await planner.planNext(partition, request, (node) => amended.get(node) ?? stored(node)) : plan;
@@ -120,11 +113,10 @@ async function* changesByRun(app: AppContext, request: AcceptRequest): AsyncGene
 
 /** Returns the preview hash. It covers the code being accepted, so any further edit changes it. */
 function previewOfChanges({ definition }: AcceptRequest, decided: readonly RunChanges[]): string {
-  const facts = ({ rows, writes }: RunChanges): string =>
-    previewOf(
-      rows,
-      writes.map(({ old, fingerprint }) => [old.run, old.rerun, fingerprint]),
-    );
+  const facts = ({ rows, writes }: RunChanges): string => {
+    const replaced = writes.map(({ old, fingerprint }) => [old.run, old.rerun, fingerprint]);
+    return previewOf(rows, replaced);
+  };
   return previewOf(definition.hash, decided.filter(({ rows }) => rows.length > 0).map(facts));
 }
 
@@ -150,8 +142,8 @@ async function applyChanges(
 ): Promise<AcceptedNode[]> {
   const name = { graph: definition.graph.name, partition: changes.partition };
   const replaced = new Set<string>();
-  const writing = changes.writes.map(async ({ node, old, fingerprint }) => {
-    if (!(await writeFingerprint(app, name, node, old, fingerprint, definition.hash))) replaced.add(node.name);
+  const writing = changes.writes.map(async (write) => {
+    if (!(await writeFingerprint(app, name, write, definition.hash))) replaced.add(write.node.name);
   });
   await Promise.all(writing);
   return changes.rows.map((row) =>
@@ -164,10 +156,12 @@ export async function accept(app: AppContext, request: AcceptRequest): Promise<A
   const graph = request.definition.graph.name;
   // With no preview to compare, a long range is processed one run at a time, to save memory.
   const decided = request.preview === undefined ? undefined : await allChanges(app, request);
-  if (decided && previewDiffers(request, previewOfChanges(request, decided))) {
-    await refuse(app, { kind: "accept", graph, partitions: request.partitions }, changedSincePreview(graph));
-    throw new UserError(changedSincePreview(graph));
-  }
+  if (decided && request.preview !== previewOfChanges(request, decided))
+    throw await refusalError(
+      app,
+      { kind: "accept", graph, partitions: request.partitions },
+      changedSincePreview(graph),
+    );
   const rows: AcceptedNode[] = [];
   for await (const changes of decided ?? changesByRun(app, request))
     for (const row of request.dryRun ? changes.rows : await applyChanges(app, request, changes)) rows.push(row);

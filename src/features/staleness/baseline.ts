@@ -17,17 +17,19 @@ import { codeHashes } from "../../core/staleness/fingerprint.js";
 import { hashesIn, withHashes } from "../../core/staleness/traced-files.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { ProjectFiles } from "../../storage/records/traced-files.js";
+import { DeniedError } from "../../storage/store.js";
 import { reachable } from "../../util/collections/reachable.js";
+import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
-import { publishedDirs } from "../publishing/directories.js";
+import { publishedDirs } from "../publishing/published.js";
 import { ExpectedFiles } from "./expected-files.js";
-import { TaskEnvironment, unlessDenied, variablesOf } from "./task-environment.js";
+import { isLogFile } from "./file-writers.js";
+import { TaskEnvironment, variablesOf } from "./task-environment.js";
 
 /** Returns the hashes of the published shipped files. A daemon used those copies, and the originals may differ. */
 async function publishedCopies({ records }: AppContext, graph: string): Promise<Hashes | undefined> {
-  const hash = (await records.graphs.get(storeKeys.graph(graph)))?.value.definition;
-  const shipped = hash && (await records.definitions.get(hash).catch(ignoreUnreadable))?.shipped;
+  const hash = (await records.getGraph(graph))?.definition;
+  const shipped = hash && (await records.definitions.tryGet(hash))?.shipped;
   return shipped ? records.definitions.hashesOfFiles(shipped.hash).catch(ignoreUnreadable) : undefined;
 }
 
@@ -39,7 +41,7 @@ function withoutUpstreams(
 ): TracedFiles | undefined {
   if (!found?.data) return found;
   // A command's text does not show whether the node itself writes a log.
-  const data = Object.fromEntries(Object.entries(found.data).filter(([name]) => !name.endsWith(".log")));
+  const data = Object.fromEntries(Object.entries(found.data).filter(([name]) => !isLogFile(name)));
   for (const upstream of reachable([node], ({ inputs }) => inputs.filter(({ cutoff }) => !cutoff))) {
     const theirs = upstream === node ? undefined : nodes.get(upstream.name)?.found;
     for (const name of [...Object.keys(theirs?.data ?? {}), ...(theirs?.wrote ?? [])]) delete data[name];
@@ -54,13 +56,7 @@ async function completeBaseline(
   dirs: Directories,
   old: Baseline | undefined,
 ): Promise<Baseline> {
-  const { records, platform } = app;
-  const expected = new ExpectedFiles(
-    app,
-    graph,
-    dirs,
-    new ProjectFiles(platform.disk, records.definitions, graph, dirs),
-  );
+  const expected = new ExpectedFiles(app, graph, dirs);
   const nodes = new Map<string, NodeBaseline>(old?.nodes);
   let isNew = !old;
   const isLacking = (node: Node): boolean => {
@@ -78,7 +74,7 @@ async function completeBaseline(
     });
     isNew = true;
   }
-  const environment = new TaskEnvironment(app, graph, dirs.isPublished === true);
+  const environment = new TaskEnvironment(app, graph, dirs);
   const side = environment.isPublished ? "published_env" : "env";
   const env: Record<string, string> = { ...old?.[side] };
   for (const name of variablesOf(graph).filter((each) => !Object.hasOwn(env, each))) {
@@ -86,7 +82,7 @@ async function completeBaseline(
     if (hash !== undefined) [env[name], isNew] = [hash, true];
   }
   if (old && !isNew) return old;
-  const first = old ?? { at_ms: platform.clock.now(), shipped: await publishedCopies(app, graph.name) };
+  const first = old ?? { at_ms: app.platform.clock.now(), shipped: await publishedCopies(app, graph.name) };
   return { ...first, [side]: env, nodes: [...nodes] };
 }
 
@@ -110,7 +106,7 @@ export async function baselineOf(
     const bytes = Buffer.from(JSON.stringify(baseline));
     const blob = blobNames.baseline(sha256(bytes));
     const writing = blobs.put(blob, bytes).then(() => baselines.update(key, { blob }, stored?.revision ?? 0));
-    if ((await writing.catch(unlessDenied)) !== "conflict") return baseline;
+    if ((await writing.catch(ignoring(DeniedError))) !== "conflict") return baseline;
   }
 }
 
@@ -134,7 +130,7 @@ export async function ensurePublishedBaseline(
   { definition }: GraphRecord,
 ): Promise<void> {
   if (!(await needsBaseline(app, name))) return;
-  const graph = await app.records.definitions.get(definition).catch(ignoreUnreadable);
+  const graph = await app.records.definitions.tryGet(definition);
   const dirs = graph && (await publishedDirs(app, graph, definition));
   if (dirs) await baselineOf(app, graph, dirs).catch(ignoreUnreadable);
 }

@@ -1,17 +1,11 @@
 // Finds the current definition of a run's graph, against which the run is judged stale or up to date.
-import type { Graph } from "../../core/graph/graph.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import type { Directories, RunName, RunRecord } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
-import type { AppContext } from "../context.js";
-import type { CommandArgs } from "../explain/explanation.js";
-import { dirsOfRun, publishedDirs } from "../publishing/directories.js";
-import { graphRecord } from "../publishing/published.js";
-import { resumeArgs } from "../runs/resume.js";
+import type { AppContext, HashedGraph } from "../context.js";
+import { type CommandArgs, resumeArgs } from "../explain/explanation.js";
+import { dirsOfRun, findPublished, publishedDirs } from "../publishing/published.js";
 
-export interface CurrentDefinition {
-  readonly graph: Graph;
-  readonly hash: string;
+export interface CurrentDefinition extends HashedGraph {
   readonly dirs: Directories;
   /** The command that brings the run up to date with this definition. */
   readonly fix: CommandArgs;
@@ -27,13 +21,13 @@ export function commandsForFile(name: RunName, run: RunRecord): Pick<CurrentDefi
 }
 
 export async function currentPublished(app: AppContext, name: RunName): Promise<CurrentDefinition | undefined> {
-  const hash = (await graphRecord(app, name.graph))?.value.definition;
-  if (hash === undefined) return undefined;
-  const graph = await app.records.definitions.get(hash);
+  const published = await findPublished(app, name.graph);
+  if (!published) return undefined;
+  const { graph, hash } = published;
   const dirs = await publishedDirs(app, graph, hash);
   const { partition } = name;
   const [time, key] = [timeOf(partition), partitionKeyOf(partition)];
-  const fix = (await app.records.runs.get(storeKeys.run(name)))?.value.bounds
+  const fix = (await app.records.getRun(name))?.bounds
     ? ["backfill", name.graph, "--from", time, "--to", time, ...(key ? ["--key", key] : []), "--stale"]
     : ["start", name.graph, partition, "--stale"];
   return dirs && { graph, hash, dirs, fix, accept: ["accept", name.graph, "--partition", partition] };
@@ -42,7 +36,7 @@ export async function currentPublished(app: AppContext, name: RunName): Promise<
 /** Returns the published definition, or else the run's own, for callers that may not load a user's file. */
 export async function currentStored(app: AppContext, name: RunName): Promise<CurrentDefinition | undefined> {
   const published = await currentPublished(app, name);
-  const run = published ? undefined : (await app.records.runs.get(storeKeys.run(name)))?.value;
+  const run = published ? undefined : await app.records.getRun(name);
   if (!run || run.state === "expired") return published;
   const graph = await app.records.definitions.get(run.definition);
   const dirs = await dirsOfRun(app, graph, run);

@@ -16,6 +16,7 @@ import type { NodeDependencies, StaleCause } from "../../core/staleness/stalenes
 import { withHashes } from "../../core/staleness/traced-files.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 import { baselineOf } from "./baseline.js";
@@ -23,14 +24,8 @@ import { type FileChange, FileChanges } from "./file-changes.js";
 import type { ResultInRun } from "./file-writers.js";
 import { TaskEnvironment } from "./task-environment.js";
 
-type CheckedFacts = Pick<NodeDependencies, "used" | "baseline">;
-
 /** A result to judge. `isFromFile` is true if `freshet run` produced it, and false if a daemon did. */
 export type JudgedResult = ResultInRun & { readonly isFromFile: boolean };
-
-interface IndexedBaseline extends Baseline {
-  readonly byNode: ReadonlyMap<string, NodeBaseline>;
-}
 
 /** How many files a reason names. */
 const namedMax = 3;
@@ -38,7 +33,7 @@ const namedMax = 3;
 export class DependencyChecker {
   readonly changes: FileChanges;
   readonly environment: TaskEnvironment;
-  private indexed: IndexedBaseline | undefined;
+  private indexed: (Baseline & { readonly byNode: ReadonlyMap<string, NodeBaseline> }) | undefined;
   private readonly written = new Map<object, Promise<string[]>>();
 
   constructor(
@@ -47,7 +42,7 @@ export class DependencyChecker {
     private readonly dirs: Directories,
   ) {
     this.changes = new FileChanges(app, graph, dirs);
-    this.environment = new TaskEnvironment(app, graph, dirs.isPublished === true);
+    this.environment = new TaskEnvironment(app, graph, dirs);
   }
 
   /** Returns false if a result has nothing that needs checking, as most have not. */
@@ -80,7 +75,7 @@ export class DependencyChecker {
     return [output].flat().flatMap((seen) => (URL.canParse(seen?.url) ? seen.url : []));
   }
 
-  async check(result: JudgedResult): Promise<CheckedFacts> {
+  async check(result: JudgedResult): Promise<Pick<NodeDependencies, "used" | "baseline">> {
     const { node, record } = result;
     const { format, reach, helpers } = record.fingerprint ?? {};
     const isOld = format === undefined;
@@ -89,10 +84,8 @@ export class DependencyChecker {
     if (isOld ? (await this.baseline()).is_lost : record.fingerprint?.found_blob && !found)
       return { baseline, used: { kind: "data", reason: "the store has lost the list of the files that it used" } };
     const changes: FileChange[] = [];
-    for (const each of [
-      found && this.changes.changesIn(result, found),
-      isOld && this.sinceBaseline(result, baseline),
-    ]) {
+    const finders = [found && this.changes.changesIn(result, found), isOld && this.sinceBaseline(result, baseline)];
+    for (const each of finders) {
       for await (const change of each || []) if (changes.push(change) > namedMax) break;
     }
     const variable = changes.length === 0 && (await this.environment.changeIn(node, await this.envOf(node, record)));
@@ -116,7 +109,7 @@ export class DependencyChecker {
     );
   }
 
-  private async baseline(): Promise<IndexedBaseline> {
+  private async baseline() {
     if (this.indexed) return this.indexed;
     const baseline = await baselineOf(this.app, this.graph, this.dirs);
     this.indexed = { ...baseline, byNode: new Map(baseline.nodes) };
@@ -140,11 +133,9 @@ export class DependencyChecker {
   private writtenSince(guess: NodeBaseline["guesses"][number], ms: number): Promise<string[]> {
     const isNew = (name: string): boolean =>
       (this.app.platform.disk.stat(pathOfName(name, this.dirs))?.modifiedMs ?? 0) > ms;
-    const names =
-      this.written.get(guess) ??
-      this.changes.listed(guess).then((files) => files.map((file) => nameIn(guess.folder, file)).filter(isNew));
-    this.written.set(guess, names);
-    return names;
+    return getOrCreate(this.written, guess, async () =>
+      (await this.changes.listed(guess)).map((file) => nameIn(guess.folder, file)).filter(isNew),
+    );
   }
 }
 

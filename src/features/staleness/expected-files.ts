@@ -12,7 +12,7 @@ import { withHashes } from "../../core/staleness/traced-files.js";
 import type { Template } from "../../core/templates/parse.js";
 import { Inputs, plainText, resolveTemplate } from "../../core/templates/scope.js";
 import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
-import type { ProjectFiles } from "../../storage/records/traced-files.js";
+import { ProjectFiles } from "../../storage/records/traced-files.js";
 import { TaskError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 
@@ -34,7 +34,7 @@ export class ExpectedFiles {
     private readonly app: AppContext,
     private readonly graph: Graph,
     dirs: Directories,
-    private readonly files: ProjectFiles,
+    private readonly files = new ProjectFiles(app.platform.disk, app.records.definitions, graph, dirs),
   ) {
     this.dirs = { dir: dirs.origin ?? dirs.dir, work: dirs.work };
   }
@@ -79,15 +79,8 @@ export class ExpectedFiles {
     const env = Object.fromEntries(
       Object.entries(platform.env).flatMap(([name, value]) => (value ? [[name, value]] : [])),
     );
-    const scope = {
-      run: run ?? noRun,
-      dirs: this.dirs,
-      env,
-      node: node.name,
-      rerun: 0,
-      attempt: 0,
-      inputs: new Inputs([]),
-    };
+    const task = { node: node.name, rerun: 0, attempt: 0, inputs: new Inputs([]) };
+    const scope = { ...task, run: run ?? noRun, dirs: this.dirs, env };
     const renderPart = (part: Template[number]): string => {
       if (!run && typeof part !== "string" && /^(partition|run)/.test(part.text)) return computed;
       try {

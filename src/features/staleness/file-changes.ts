@@ -2,7 +2,7 @@
 import { extname, isAbsolute } from "node:path";
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { timeOf } from "../../core/partitions/partition-keys.js";
-import type { ObjectMetadata } from "../../core/platform.js";
+import type { ObjectMetadata, Platform } from "../../core/platform.js";
 import type { Directories, FolderListing, TracedFiles } from "../../core/records/records.js";
 import { comparePathDate, isOtherPartition } from "../../core/staleness/dated-paths.js";
 import { isCodeFile } from "../../core/staleness/file-kinds.js";
@@ -19,6 +19,10 @@ import type { TaskWork } from "../../engine/sources/source-partition.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { loadTracedFiles, ProjectFiles } from "../../storage/records/traced-files.js";
 import { DeniedError } from "../../storage/store.js";
+import { mapInBatches } from "../../util/async/batches.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
+import { memoize } from "../../util/collections/memoize.js";
+import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { FileWriters, type ResultInRun } from "./file-writers.js";
 import { NearbyPartitions } from "./nearby-partitions.js";
@@ -41,8 +45,7 @@ export class FileChanges {
   private readonly neighbours: NearbyPartitions;
   private readonly blobs = new Map<string, Promise<TracedFiles | undefined>>();
   private readonly matches = new Map<string, Promise<string[]>>();
-  private readonly metadata = new Map<string, Promise<ObjectMetadata | undefined>>();
-  private readonly tracked = new Map<string, Promise<boolean>>();
+  private readonly isTracked = memoize((name: string) => this.app.platform.disk.isTracked(pathOfName(name, this.dirs)));
   /** The latest time among the partitions that are being run together with the judged ones. */
   latestRequested = "";
 
@@ -80,27 +83,15 @@ export class FileChanges {
 
   /** Fetches the metadata of many objects in parallel, since a bucket answers slowly. */
   async prefetch(urls: readonly string[]): Promise<void> {
-    for (let at = 0; at < urls.length; at += fetchesAtOnce)
-      await Promise.all(urls.slice(at, at + fetchesAtOnce).map(this.metadataOf));
+    await mapInBatches(urls, this.metadataOf, fetchesAtOnce);
   }
 
-  readonly metadataOf = (url: string): Promise<ObjectMetadata | undefined> => {
-    const metadata = this.metadata.get(url) ?? this.fetchMetadata(url);
-    this.metadata.set(url, metadata);
-    return metadata;
-  };
-
-  private async fetchMetadata(url: string): Promise<ObjectMetadata | undefined> {
+  readonly metadataOf = memoize(async (url: string): Promise<ObjectMetadata | undefined> => {
     const [{ platform, records }, stateKey] = [this.app, stateKeyNamed(url)];
     if (!stateKey) return platform.statObject?.(url);
-    try {
-      const entry = await records.stateBucket(stateKey.bucket).get(stateKey.key);
-      return entry && metadataOfValue(entry.value);
-    } catch (error) {
-      if (!(error instanceof DeniedError)) throw error;
-      return undefined;
-    }
-  }
+    const entry = await records.stateBucket(stateKey.bucket).get(stateKey.key).catch(ignoring(DeniedError));
+    return entry && metadataOfValue(entry.value);
+  });
 
   /** Yields the changes that make a result stale, code first. */
   async *changesIn(result: ResultInRun, found: TracedFiles): AsyncGenerator<FileChange> {
@@ -125,9 +116,9 @@ export class FileChanges {
         yield { name, isCode, how: howOf(hash, now) };
     }
     for (const listing of found.lists ?? []) yield* this.inListing(result, found, listing);
-    for (const [url, mark] of Object.entries(found.objects ?? {})) {
+    for (const [url, hash] of Object.entries(found.objects ?? {})) {
       const now = await this.metadataOf(url);
-      if (now && hashMetadata(now) !== mark) yield* this.ofObject(result, url);
+      if (now && hashMetadata(now) !== hash) yield* this.ofObject(result, url);
     }
   }
 
@@ -145,17 +136,12 @@ export class FileChanges {
 
   /** Checks whether the graph ships a file or git tracks it. Such a file is code or settings, whatever its name. */
   async isSettings(name: string): Promise<boolean> {
-    if (Object.hasOwn(await this.files.shipped(), name)) return true;
-    const isTracked = this.tracked.get(name) ?? this.app.platform.disk.isTracked(pathOfName(name, this.dirs));
-    this.tracked.set(name, isTracked);
-    return isTracked;
+    return Object.hasOwn(await this.files.shipped(), name) || this.isTracked(name);
   }
 
   /** Returns the files that a listing would find now. */
   listed({ folder, pattern }: Pick<FolderListing, "folder" | "pattern">): Promise<string[]> {
-    const matches = this.matches.get(`${folder}\0${pattern}`) ?? this.list(folder, pattern);
-    this.matches.set(`${folder}\0${pattern}`, matches);
-    return matches;
+    return getOrCreate(this.matches, `${folder}\0${pattern}`, () => this.list(folder, pattern));
   }
 
   private async list(folder: string, pattern: string): Promise<string[]> {
@@ -252,4 +238,29 @@ const has = ({ code = {}, data = {} }: TracedFiles, name: string): boolean =>
 function howOf(before: string, now: string): FileChange["how"] {
   if (now === absentHash) return "is gone";
   return before === absentHash ? "is new" : before === unknownHash ? "changed while the task ran" : "changed";
+}
+
+type FetchMetadata = NonNullable<Platform["statObject"]>;
+
+const cacheMs = 60_000;
+const caches = new WeakMap<
+  Platform,
+  { readonly atMs: number; readonly byUrl: Map<string, ReturnType<FetchMetadata>> }
+>();
+
+/**
+ * Returns a context that checks each remote object at most once a minute, since an open web UI asks every few seconds
+ * and clouds charge for each request. Use it for reports, never for operations.
+ */
+export function withCachedMetadata({ records, platform }: AppContext): AppContext {
+  if (!platform.statObject) return { records, platform };
+  const statObject: FetchMetadata = (url) => {
+    const [nowMs, before] = [platform.clock.now(), caches.get(platform)];
+    const recent = before && Math.abs(nowMs - before.atMs) < cacheMs ? before : { atMs: nowMs, byUrl: new Map() };
+    caches.set(platform, recent);
+    const metadata = recent.byUrl.get(url) ?? platform.statObject?.(url);
+    if (!url.startsWith("file:")) recent.byUrl.set(url, metadata);
+    return metadata;
+  };
+  return { records, platform: { ...platform, statObject } };
 }

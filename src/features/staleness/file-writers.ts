@@ -13,6 +13,9 @@ import { isWithin, pathOfName, shownName } from "../../core/staleness/file-names
 import type { TaskWork } from "../../engine/sources/source-partition.js";
 import { reachable } from "../../util/collections/reachable.js";
 
+/** Checks for a log, which any node may write without a trace or its command showing that. */
+export const isLogFile = (path: string): boolean => path.endsWith(".log");
+
 /** One node's result, with access to the results around it. */
 export interface ResultInRun {
   readonly run: RunRef;
@@ -37,8 +40,7 @@ export class FileWriters {
     const path = pathOfName(name, this.dirs);
     const isDatabase = readAsOfMs !== undefined && isDatabaseFile(path);
     // Any node may write a log or a database, and a file that was only guessed to be read may be any node's output.
-    const isCommon =
-      isDatabase || path.endsWith(".log") || (!isCodeFile(path) && (await this.isGuessed(result.record)));
+    const isCommon = isDatabase || isLogFile(path) || (!isCodeFile(path) && (await this.isGuessed(result.record)));
     const upstreams = withUpstreams(node.inputs);
     const others = isCommon
       ? this.graph.nodes.filter((each) => !upstreams.has(each))
@@ -46,12 +48,8 @@ export class FileWriters {
     for (const each of others) {
       const record = recordOf(each);
       if (this.declares(record, path) || (await this.wrote(record, path))) return true;
-      if (
-        isDatabase &&
-        each !== node &&
-        (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false, each))
-      )
-        return true;
+      if (!isDatabase || each === node) continue;
+      if (await this.mayHaveWritten(record, this.disk.stat(path)?.modifiedMs, false, each)) return true;
     }
     // With a cutoff, a node's version stands only for its output and the files in `writes`.
     for (const each of reachable([node], (from) => (from.cutoff && from !== node ? [] : from.inputs))) {
@@ -82,9 +80,7 @@ export class FileWriters {
     return Boolean((await this.foundOf(record))?.wrote?.some((name) => pathOfName(name, this.dirs) === path));
   }
 
-  /**
-   * Matches by the end of the path, since another graph's file names are relative to a folder that is not known here.
-   */
+  /** Matches by the end of the path, since another graph's file names are relative to an unknown folder. */
   private async wroteElsewhere(record: TaskWork, path: string): Promise<boolean> {
     const names = [
       ...((await this.foundOf(record))?.wrote ?? []),

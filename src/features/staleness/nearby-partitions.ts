@@ -4,14 +4,16 @@ import { boundsOf } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, TracedFiles } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
+import { keyedTimes } from "../partition-keys/expand.js";
 
 /** How many times are read on each side. This is enough to see a file that a daily graph reads once a month. */
 const timesEachSide = 32;
 
 export class NearbyPartitions {
   private newest: Promise<string> | undefined;
-  private keyedTimes: Promise<string[]> | undefined;
+  private times: Promise<string[]> | undefined;
   private readonly found = new Map<string, Promise<TracedFiles | undefined>>();
 
   constructor(
@@ -46,26 +48,28 @@ export class NearbyPartitions {
   }
 
   private foundAt(node: Node, partition: string): Promise<TracedFiles | undefined> {
-    const key = storeKeys.record({ graph: this.graph.name, partition }, node);
-    const found = this.found.get(key) ?? this.app.records.outcomes.get(key).then((entry) => this.foundOf(entry?.value));
-    this.found.set(key, found);
-    return found;
+    const read = async () =>
+      this.foundOf(await this.app.records.getResult({ graph: this.graph.name, partition }, node));
+    return getOrCreate(this.found, `${node.name} ${partition}`, read);
   }
 
   /** Returns the times that have a run, from `time` on, nearest first. */
   private async timesFrom(time: string, reverse: boolean): Promise<string[]> {
-    const { runs, keySets } = this.app.records;
+    const { records } = this.app;
     const { name: graph, keying, partitioning } = this.graph;
     const isTime = (each: string): boolean => boundsOf(each, partitioning) !== undefined;
     if (!keying) {
       const from = storeKeys.run({ graph, partition: time });
-      const listed = await runs.list({ pattern: keyPatterns.runs(graph), from, reverse, limit: timesEachSide + 1 });
+      const listed = await records.runs.list({
+        pattern: keyPatterns.runs(graph),
+        from,
+        reverse,
+        limit: timesEachSide + 1,
+      });
       return listed.map(({ key }) => lastKeyPart(key)).filter(isTime);
     }
-    this.keyedTimes ??= keySets
-      .keys(keyPatterns.keysOf(graph))
-      .then((all) => all.map(lastKeyPart).filter(isTime).sort());
-    const times = (await this.keyedTimes).filter((each) => (reverse ? each <= time : each >= time));
+    this.times ??= keyedTimes(records, graph).then((all) => all.filter(isTime).sort());
+    const times = (await this.times).filter((each) => (reverse ? each <= time : each >= time));
     return (reverse ? times.reverse() : times).slice(0, timesEachSide + 1);
   }
 }

@@ -33,9 +33,12 @@ import { SourceReader } from "../../engine/sources/source-reader.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
 import { Budget } from "../../util/async/budget.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
-import type { AppContext } from "../context.js";
+import type { AppContext, HashedGraph } from "../context.js";
+import { publishedDirs } from "../publishing/published.js";
+import { sourceStatus } from "../triggers/source-status.js";
 import { DbtReimport } from "./dbt-reimport.js";
 import { DependencyChecker, type JudgedResult } from "./dependency-checker.js";
 import { ExpectedFiles } from "./expected-files.js";
@@ -118,8 +121,7 @@ export class Planner {
     const plan = await this.planOne(partition, selection, stored);
     for (const asset of new Set(this.graph.sources.flatMap(({ isOwn, asset }) => (isOwn ? asset : [])))) {
       const id = withKey(asset, partitionKeyOf(partition));
-      const times = this.planned.get(id) ?? [];
-      this.planned.set(id, times);
+      const times = getOrCreate(this.planned, id, () => []);
       if (times.at(-1) === timeOf(partition)) times.pop();
       if (plan.has(nodeProducing(this.graph, asset) as Node)) times.push(timeOf(partition));
     }
@@ -129,7 +131,7 @@ export class Planner {
   /** Returns a node's result with the context that is needed to judge it. */
   async resultOf(partition: string, node: Node, stored: ResultLookup): Promise<JudgedResult | undefined> {
     const name = { graph: this.graph.name, partition };
-    const [run, record] = [(await this.app.records.runs.get(storeKeys.run(name)))?.value, stored(node)];
+    const [run, record] = [await this.app.records.getRun(name), stored(node)];
     if (!run || !record) return undefined;
     const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars: varsFor(this.graph, run).vars };
     return this.resultIn(ref, run, stored, node, record);
@@ -143,10 +145,8 @@ export class Planner {
     record: NodeRecord,
   ): JudgedResult {
     const sourceRecords = async (source: AssetSource): Promise<readonly TaskWork[]> => {
-      const status = await this.sources
-        .status(source, run)
-        .catch((error) => (error instanceof TaskError ? undefined : Promise.reject(error)));
-      return status && "records" in status ? status.records : [];
+      const status = await sourceStatus(this.sources, source, run.partition);
+      return "records" in status ? status.records : [];
     };
     const recordOf: ResultLookup = (each) => (stored(each)?.run === run.id ? stored(each) : undefined);
     return { run, node, record, recordOf, sourceRecords, isFromFile: file !== undefined };
@@ -211,11 +211,8 @@ export class Planner {
       }
       // Store keys of other partitions may lie in between, so one listing may not reach the last partition.
       for (let from = storeKeys.record({ graph, partition: first }, node); ; ) {
-        const page = await listTrimmed(store, {
-          pattern: keyPatterns.asset(node.asset),
-          from,
-          limit: partitions.length + 1,
-        });
+        const pattern = keyPatterns.asset(node.asset);
+        const page = await listTrimmed(store, { pattern, from, limit: partitions.length + 1 });
         for (const { key, value } of page) keep(lastKeyPart(key), node, value);
         from = page[partitions.length]?.key ?? "";
         if (from === "" || lastKeyPart(from) >= last) return;
@@ -255,10 +252,10 @@ export class Planner {
   private async planOne(partition: string, selection: Selection, stored: ResultLookup): Promise<Plan> {
     const { only, rerun = [], all } = selection;
     const { graph } = this;
-    const { runs, blobs } = this.app.records;
+    const { records } = this.app;
     const name: RunName = { graph: graph.name, partition };
-    const run = (await runs.get(storeKeys.run(name)))?.value;
-    const counts = await loadCounts(blobs, run ?? {});
+    const run = await records.getRun(name);
+    const counts = await loadCounts(records.blobs, run ?? {});
     const id = run?.state === "expired" ? undefined : run?.id;
     const recordOf: ResultLookup = (node) => {
       const record = stored(node);
@@ -292,4 +289,13 @@ export class Planner {
     });
     return wanted ? new Map([...plan].filter(([node]) => wanted.has(node))) : plan;
   }
+}
+
+/** Returns a function that creates a planner for a published definition, or undefined if its directories are unknown. */
+export async function publishedPlanners(
+  app: AppContext,
+  { graph, hash }: HashedGraph,
+): Promise<(() => Planner) | undefined> {
+  const dirs = await publishedDirs(app, graph, hash);
+  return dirs && (() => new Planner(app, graph, dirs));
 }

@@ -3,18 +3,15 @@
 
 import { type Graph, mentionedEnv, type Node } from "../../core/graph/graph.js";
 import { sleep } from "../../core/platform.js";
-import { type Hashes, type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
+import { type Directories, type Hashes, type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { fingerprintedEnv, hashEnv, unsetHash } from "../../core/staleness/environment.js";
 import { recordVariables } from "../../storage/records/env-variables.js";
 import { DeniedError } from "../../storage/store.js";
+import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 
 const pollMs = 100;
-
-export function unlessDenied(error: unknown): undefined {
-  if (!(error instanceof DeniedError)) throw error;
-}
 
 export const variablesOf = (graph: Graph): string[] => [
   ...new Set(graph.nodes.flatMap((node) => fingerprintedEnv(graph, node))),
@@ -22,13 +19,16 @@ export const variablesOf = (graph: Graph): string[] => [
 
 export class TaskEnvironment {
   private heartbeats: Promise<HeartbeatRecord[]> | undefined;
+  readonly isPublished: boolean;
   private readonly asked = new Set<string>();
 
   constructor(
     private readonly app: AppContext,
     private readonly graph: Graph,
-    readonly isPublished: boolean,
-  ) {}
+    dirs: Directories,
+  ) {
+    this.isPublished = dirs.isPublished === true;
+  }
 
   /** Returns a variable's hash in each process that may run the node. The list is empty while none is up. */
   async hashesOf(name: string, node?: Node): Promise<string[]> {
@@ -76,7 +76,7 @@ export class TaskEnvironment {
       );
       const isWhole = runners.every(({ variables = {} }) => names.every((name) => Object.hasOwn(variables, name)));
       if (isWhole || platform.clock.now() >= deadlineMs) return runners;
-      if (!isListed && !(await recordVariables(records, names).then(() => true, unlessDenied))) return runners;
+      if (!isListed && !(await recordVariables(records, names).then(() => true, ignoring(DeniedError)))) return runners;
       await sleep(platform.clock, pollMs);
     }
   }

@@ -1,29 +1,99 @@
-import type { RunRecord } from "../../core/records/records.js";
+// The rules of `trigger` and `refresh`, which the daemon and the previews share, and the refresh of one run.
+
+import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import type { GraphRecord } from "../../core/records/graphs.js";
+import type { NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
+import { isCurrentRecord } from "../../core/runs/reruns.js";
+import { boundsIn } from "../../core/schedules/timeline.js";
+import { keysAt } from "../../engine/sources/partition-keys.js";
+import { isSinceUpgrade } from "../../engine/sources/source-partition.js";
+import type { ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
+import { loadCounts } from "../../storage/records/blob-values.js";
+import { dayMs } from "../../util/time/zones.js";
 import { ownAssets } from "../assets/owners.js";
+import type { AppContext, HashedGraph } from "../context.js";
 import type { JobContext } from "../job-context.js";
-import { publishedDirs } from "../publishing/directories.js";
-import { type RunRequest, submitRun } from "../runs/submit.js";
-import { Planner } from "../staleness/planner.js";
+import type { ListedRun } from "../runs/find.js";
+import { isPartial, submitRun } from "../runs/submit.js";
+import { publishedPlanners } from "../staleness/planner.js";
+
+/** Checks whether `catchup` lets a trigger or a refresh go back as far as this partition. */
+export function isWithinCatchup(graph: Graph, partition: string, nowMs: number): boolean {
+  if (graph.catchupMs === undefined) return true;
+  return (boundsIn(graph, partition)?.end_ms ?? Infinity) >= nowMs - graph.catchupMs;
+}
+
+/** Checks whether a daemon follows a graph's sources. */
+export const isFollowed = (record: GraphRecord): boolean => record.sources === "followed" && !record.paused;
+
+/** Returns the sources whose partitions can start a graph's runs. */
+export const triggeringSources = ({ trigger, sources }: Graph): AssetSource[] =>
+  trigger ? sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : [];
+
+export const mayTrigger = (graph: Graph, run: RunRecord | undefined): boolean =>
+  Boolean(graph.trigger) && (!run || isPartial(run));
+
+export const mayRefresh = (graph: Graph, run: RunRecord | undefined): boolean =>
+  Boolean(graph.refresh) && run !== undefined && run.state !== "expired" && run.state !== "cancelled";
+
+/** How far back the first release followed corrections in a graph without `catchup`. */
+const firstReleaseCatchupMs = 30 * dayMs;
+
+/** Returns the name of a source that has changed since a node of the run read it. */
+export async function changedSource(
+  app: AppContext,
+  reader: SourceReader,
+  name: RunName,
+  run: RunRecord,
+  ready: ReadonlyMap<string, ReadySource>,
+): Promise<string | undefined> {
+  const { records, platform } = app;
+  const counts = await loadCounts(records.blobs, run);
+  const isOld = (run.bounds?.end_ms ?? Infinity) < platform.clock.now() - firstReleaseCatchupMs;
+  /** Checks for a change that the first release saw and ignored. Following it would replay history on an upgrade. */
+  const wasIgnored = async (record: NodeRecord, source: AssetSource, now: ReadySource): Promise<boolean> => {
+    if (!isOld || reader.consumer.catchupMs !== undefined || isSinceUpgrade(record) || now.isSinceUpgrade) return false;
+    const producer = await reader.producerOf(source);
+    // A forgotten partition key leaves no result behind, and the first release did not count forgotten keys.
+    for (const time of now.times ?? [])
+      if (producer && (await keysAt(records, producer.name, time))?.dropped) return false;
+    return true;
+  };
+  const hasChanged = async (record: NodeRecord, source: AssetSource, now: ReadySource): Promise<boolean> => {
+    const read = record.fingerprint?.sources?.[source.name];
+    if (read === now.version || (await wasIgnored(record, source, now))) return false;
+    // A task that failed before it read anything is retried only once a source is newer than the failure.
+    if (read === undefined) return now.records.some((each) => each.terminated_at_ms > record.terminated_at_ms);
+    const reading = { partition: name.partition, bounds: boundsIn(reader.consumer, name.partition) };
+    const stillHolds = await reader.validityTest(source, reading, now);
+    return !stillHolds?.(record);
+  };
+  for (const node of reader.consumer.nodes.filter(({ sources }) => sources.length > 0)) {
+    if (!node.sources.every((source) => ready.has(source.name))) continue;
+    const record = await records.getResult(name, node);
+    if (!isCurrentRecord(record, run.id, node, counts)) continue;
+    for (const source of node.sources) {
+      const now = ready.get(source.name);
+      if (now && (await hasChanged(record, source, now))) return source.name;
+    }
+  }
+  return undefined;
+}
 
 /** Brings a run up to date after a source changed, as `backfill --stale` would. Returns false if nothing changed. */
 export async function refreshRun(
   context: JobContext,
-  definition: RunRequest["definition"],
-  {
-    partition,
-    run,
-    changedName,
-  }: { readonly partition: string; readonly run: RunRecord; readonly changedName: string },
+  definition: HashedGraph,
+  { run, ...name }: ListedRun,
+  source: string,
 ): Promise<boolean> {
-  const { graph, hash } = definition;
-  await ownAssets(context, graph, false);
-  const dirs = await publishedDirs(context, graph, hash);
-  const update = dirs && { stale: true, only: run.only, planner: new Planner(context, graph, dirs) };
-  const request = { definition, partition, backfill: { id: "refresh" }, ...update };
+  await ownAssets(context, definition.graph);
+  const planner = (await publishedPlanners(context, definition))?.();
+  const update = planner && { stale: true, only: run.only, planner };
+  const request = { definition, partition: name.partition, backfill: { id: "refresh" }, ...update };
   const wants = (now: RunRecord): boolean => now.id === run.id && now.state !== "cancelled";
   if (!(await submitRun(context, request, { kind: "refresh", by: "daemon" }, wants))) return false;
-  const name = { graph: graph.name, partition };
-  context.log("info", "refreshed", `refreshing ${runLabel(name)}: its source ${changedName} was made again`, name);
+  context.log("info", "refreshed", `refreshing ${runLabel(name)}: its source ${source} was made again`, name);
   return true;
 }

@@ -3,7 +3,7 @@
 
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
-import { type Cancel, sleep } from "../../core/platform.js";
+import { sleep } from "../../core/platform.js";
 import type { RunName } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
@@ -11,16 +11,16 @@ import { partitionsIn } from "../../core/schedules/timeline.js";
 import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
 import { keysAt, keysCovering, recordKeys } from "../../engine/sources/partition-keys.js";
 import { effortOfListing, type ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
-import { UserError } from "../../util/errors.js";
 import { ownAssets } from "../assets/owners.js";
-import type { JobContext } from "../job-context.js";
+import type { HashedGraph } from "../context.js";
+import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
-import { isPartial } from "../runs/start.js";
-import { type RunRequest, submitRun } from "../runs/submit.js";
-import { changedSource, isWithinCatchup, readySources } from "./changed-sources.js";
+import { isPartial, submitRun } from "../runs/submit.js";
 import { ProvisionalRuns } from "./provisional-runs.js";
-import { refreshRun } from "./refresh.js";
+import { changedSource, isWithinCatchup, mayRefresh, mayTrigger, refreshRun, triggeringSources } from "./refresh.js";
+import { readySources } from "./source-status.js";
 import { Throttle } from "./throttle.js";
 
 /** How many of the runs that a sweep starts may be working at a time. */
@@ -28,7 +28,8 @@ const openMax = 64;
 const hintsKept = 10_000;
 const retryMs = 30_000;
 
-type Followed = RunRequest["definition"];
+export const logTriggerFailure = (context: JobContext, graph: string) =>
+  logFailure(context, "firing_failed", `${graph} cannot follow its sources`, { graph });
 
 export class SourceTrigger {
   private readonly changedAssets = new Map<string, Set<string>>();
@@ -47,27 +48,27 @@ export class SourceTrigger {
   private readonly storedKeys = new Map<string, Set<string>>();
   private needsSweep = true;
   private isWorking = false;
-  private isStopped = false;
-  private cancelRetry: Cancel | undefined;
+  private readonly stopping = new AbortController();
+  /** The daemon's context, with a signal that aborts when this trigger stops. */
+  private readonly context: JobContext;
+  private readonly timers: JobTimers<"retry">;
   private readonly provisional: ProvisionalRuns;
 
   constructor(
-    private readonly context: JobContext,
-    private readonly seats: RunLimiter,
-    readonly definition: Followed,
-    /** Called for each partition whose results are no longer provisional, since no record shows that. */
-    isFinal: (partition: string) => void,
+    daemon: JobContext,
+    private readonly limiter: RunLimiter,
+    readonly definition: HashedGraph,
+    onFinal: (partition: string) => void,
   ) {
-    this.throttle = new Throttle(context.platform.clock, (partition) => this.checkSoon([partition]));
-    this.changeThrottle = new Throttle(context.platform.clock, () => this.wake());
-    this.provisional = new ProvisionalRuns(context, definition, {
-      isFinal,
-      ended: (partitions) => this.checkSoon(partitions),
-    });
+    this.context = { ...daemon, signal: this.stopping.signal };
+    this.timers = new JobTimers(this.context);
+    this.throttle = new Throttle(this.context, (partition) => this.checkSoon([partition]));
+    this.changeThrottle = new Throttle(this.context, () => this.wake());
+    this.provisional = new ProvisionalRuns(this.context, definition, (ended) => this.checkSoon(ended), onFinal);
   }
 
   assetChanged(asset: string, partition: string): void {
-    this.changedAssets.set(asset, (this.changedAssets.get(asset) ?? new Set()).add(partition));
+    getOrCreate(this.changedAssets, asset, () => new Set()).add(partition);
     this.wake();
   }
 
@@ -92,11 +93,7 @@ export class SourceTrigger {
   }
 
   stop(): void {
-    this.isStopped = true;
-    this.provisional.stop();
-    this.throttle.stop();
-    this.changeThrottle.stop();
-    this.cancelRetry?.();
+    this.stopping.abort();
   }
 
   wake(): void {
@@ -109,18 +106,15 @@ export class SourceTrigger {
   }
 
   private async work(): Promise<void> {
-    const { log, platform } = this.context;
+    const { signal, platform } = this.context;
     this.isWorking = true;
     try {
       // Reads alone never yield to the event loop, so tasks would starve.
-      while (!this.isStopped && (await this.step())) await sleep(platform.clock, 0);
+      while (!signal.aborted && (await this.step())) await sleep(platform.clock, 0);
     } catch (error) {
-      if (!(error instanceof UserError)) throw error;
-      const graph = this.definition.graph.name;
-      log("error", "firing_failed", `${graph} cannot follow its sources: ${error.message}`, { graph });
+      logTriggerFailure(this.context, this.definition.graph.name)(error);
       this.needsSweep = true;
-      this.cancelRetry?.();
-      if (!this.isStopped) this.cancelRetry = platform.clock.after(retryMs, () => this.wake());
+      this.timers.set("retry", retryMs, () => this.wake());
     }
     this.isWorking = false;
   }
@@ -131,7 +125,7 @@ export class SourceTrigger {
     const hasChanges = (this.changedAssets.size > 0 || this.needsSweep) && !this.changeThrottle.defers(graph.name);
     if (hasChanges) {
       await this.findPartitions(new SourceReader(this.context, graph));
-      if (!this.isStopped) this.changeThrottle.checked(graph.name, (this.keys?.size ?? 0) * effortOfListing);
+      this.changeThrottle.checked(graph.name, (this.keys?.size ?? 0) * effortOfListing);
     }
     const isBacklog = this.urgent.size === 0;
     const waiting = isBacklog ? this.backlog : this.urgent;
@@ -146,10 +140,10 @@ export class SourceTrigger {
     // The reader is created after the partitions were taken, so that its cache is newer than their notifications.
     const reader = new SourceReader(this.context, graph);
     for (const partition of partitions.sort()) {
-      if (this.isStopped || this.throttle.defers(partition)) continue;
+      if (this.context.signal.aborted || this.throttle.defers(partition)) continue;
       const { effort } = reader;
       await this.examine(partition, reader, isBacklog);
-      if (!this.isStopped) this.throttle.checked(partition, reader.effort - effort);
+      this.throttle.checked(partition, reader.effort - effort);
     }
     return true;
   }
@@ -157,21 +151,21 @@ export class SourceTrigger {
   /** Counts the runs that a sweep started and that are doing more than waiting. */
   private workingRuns(): number {
     const { graph } = this.definition;
-    const resting = this.seats.waitingRuns(graph.name, "trigger") + this.seats.waitingRuns(graph.name, "refresh");
-    return Math.max(0, this.open.size - Math.min(resting, waitingRunsMax(graph)));
+    const waiting = this.limiter.waitingRuns(graph.name, "trigger") + this.limiter.waitingRuns(graph.name, "refresh");
+    return Math.max(0, this.open.size - Math.min(waiting, waitingRunsMax(graph)));
   }
 
   private async findPartitions(reader: SourceReader): Promise<void> {
     const { graph } = this.definition;
-    const made = new Map(this.changedAssets);
+    const changed = new Map(this.changedAssets);
     this.changedAssets.clear();
     this.storedKeys.clear();
     this.keys = undefined;
     // An unreadable list of keys stops a trigger. Reading it now reports that.
-    if (graph.trigger) await this.todaysKeys();
+    if (graph.trigger) await this.currentKeys();
     for (const source of graph.sources) {
-      const producer = made.has(source.asset) && (await reader.producerOf(source));
-      for (const partition of (producer && made.get(source.asset)) || []) {
+      const producer = changed.has(source.asset) && (await reader.producerOf(source));
+      for (const partition of (producer && changed.get(source.asset)) || []) {
         // For a `latest` source of a graph with time partitions, only the first success matters.
         const isPlaced = producer && (!source.isLatest || followsLatest(graph));
         const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
@@ -185,7 +179,7 @@ export class SourceTrigger {
     await this.sweep(reader);
   }
 
-  private async todaysKeys(): Promise<ReadonlySet<string>> {
+  private async currentKeys(): Promise<ReadonlySet<string>> {
     this.keys ??= new Set(await currentKeysOrAlert(this.context, this.definition.graph));
     return this.keys;
   }
@@ -195,26 +189,24 @@ export class SourceTrigger {
     const { name, keying } = this.definition.graph;
     if (!keying) return [time];
     const some =
-      key === undefined ? await keysCovering(this.context.records, name, time, [...(await this.todaysKeys())]) : [key];
+      key === undefined ? await keysCovering(this.context.records, name, time, [...(await this.currentKeys())]) : [key];
     return some.map((each) => withKey(time, each));
   }
 
-  /**
-   * Queues the runs that may need a refresh or are provisional, and the runless partitions that a source has reached.
-   */
+  /** Queues the runs that may need a refresh or are provisional, and the new partitions that a source has reached. */
   private async sweep(reader: SourceReader): Promise<void> {
     const { graph } = this.definition;
     const { runs, outcomes, provisional } = this.context.records;
-    const made = new Set<string>();
+    const started = new Set<string>();
     for await (const page of runs.scan(keyPatterns.runs(graph.name))) {
       for (const { key, value } of page) {
-        if (!isPartial(value)) made.add(lastKeyPart(key));
+        if (!isPartial(value)) started.add(lastKeyPart(key));
         if (graph.refresh && this.isWithinCatchup(lastKeyPart(key))) this.backlog.add(lastKeyPart(key));
       }
     }
     for (const key of graph.trigger ? await provisional.keys(keyPatterns.provisional(graph.name)) : [])
       this.backlog.add(lastKeyPart(key));
-    for (const source of graph.trigger ? graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : []) {
+    for (const source of triggeringSources(graph)) {
       const producer = await reader.producerOf(source);
       const pattern = keyPatterns.asset(source.asset);
       const upTo = producer?.partitioning.kind === "none" ? undefined : storeKeys.asset(source.asset, afterAllTimes);
@@ -222,16 +214,16 @@ export class SourceTrigger {
         await outcomes.list({ pattern, limit: 1 }),
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
       ];
-      const [early, late] = ends.map(
+      const [first, last] = ends.map(
         ([end]) => end && producer && partitionsUsing(source, graph, producer, timeOf(lastKeyPart(end.key))),
       );
-      const [from, to] = [early?.[0] ?? graph.start, late?.at(-1)];
+      const [from, to] = [first?.[0] ?? graph.start, last?.at(-1)];
       if (from === undefined || to === undefined) continue;
       for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
         // A key that appeared later gets no runs for earlier times.
         const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
         for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
-          if (!made.has(partition) && this.isWithinCatchup(partition)) this.backlog.add(partition);
+          if (!started.has(partition) && this.isWithinCatchup(partition)) this.backlog.add(partition);
       }
       // A partition needs all of its sources, so one source is enough to find every candidate.
       return;
@@ -246,24 +238,23 @@ export class SourceTrigger {
     const { context, definition } = this;
     const { graph } = definition;
     const name = { graph: graph.name, partition };
-    const run = (await context.records.runs.get(storeKeys.run(name)))?.value;
+    const run = await context.records.getRun(name);
     if (run && graph.trigger && (await this.provisional.review(name, run, reader))) return;
     if (!this.isWithinCatchup(partition)) return;
-    const starts = graph.trigger && (!run || isPartial(run)) && (!graph.keying || (await this.hasKey(partition)));
-    const mayRefresh = graph.refresh && run && run.state !== "expired" && run.state !== "cancelled";
-    if (!starts && !mayRefresh) return;
+    const starts = mayTrigger(graph, run) && (!graph.keying || (await this.hasKey(partition)));
+    if (!starts && !mayRefresh(graph, run)) return;
     const hints = this.hints.get(partition) ?? new Map<string, number>();
     const ready = await readySources(reader, partition, hints);
     if (hints.size > 0) this.hints.set(partition, hints, 1);
     else this.hints.delete(partition);
     this.hints.trim();
     if (starts && ready.size < graph.sources.length) return;
-    const changedName = !starts && run && (await changedSource(context, reader, name, run, ready));
-    if (!starts && !changedName) return;
+    const source = !starts && run && (await changedSource(context, reader, name, run, ready));
+    if (!starts && !source) return;
 
     if (isBacklog) this.open.add(partition);
-    const changing = changedName
-      ? refreshRun(context, definition, { partition, run, changedName })
+    const changing = source
+      ? refreshRun(context, definition, { ...name, run }, source)
       : this.start(name, ready, isBacklog);
     if (!(await changing)) this.open.delete(partition);
   }
@@ -271,7 +262,7 @@ export class SourceTrigger {
   private async start(name: RunName, ready: ReadonlyMap<string, ReadySource>, isBacklog: boolean): Promise<boolean> {
     const { context, definition } = this;
     const { partition } = name;
-    await ownAssets(context, definition.graph, false);
+    await ownAssets(context, definition.graph);
     if (definition.graph.keying) await this.storeKeys(partition);
     await this.provisional.starting(name, ready);
     const request = { definition, partition, backfill: isBacklog ? { id: "trigger" } : undefined };
@@ -283,7 +274,7 @@ export class SourceTrigger {
   /** Checks whether a partition's key is current or stored for its time. A roll-up waits for both kinds. */
   private async hasKey(partition: string): Promise<boolean> {
     const key = partitionKeyOf(partition) ?? "";
-    return (await this.todaysKeys()).has(key) || (await this.storedKeysAt(timeOf(partition))).has(key);
+    return (await this.currentKeys()).has(key) || (await this.storedKeysAt(timeOf(partition))).has(key);
   }
 
   private async storedKeysAt(time: string): Promise<Set<string>> {
@@ -300,7 +291,7 @@ export class SourceTrigger {
     const known = await this.storedKeysAt(time);
     const added =
       known.size === 0
-        ? [...(await this.todaysKeys())]
+        ? [...(await this.currentKeys())]
         : [partitionKeyOf(partition) ?? ""].filter((key) => !known.has(key));
     if (added.length > 0) await recordKeys(records, name, time, { keys: added, whole: known.size === 0 });
     for (const key of added) known.add(key);

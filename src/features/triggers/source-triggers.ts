@@ -7,9 +7,10 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { UserError } from "../../util/errors.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
-import { SourceTrigger } from "./source-trigger.js";
+import { isFollowed } from "./refresh.js";
+import { logTriggerFailure, SourceTrigger } from "./source-trigger.js";
 
 export class SourceTriggers {
   private readonly byGraph = new Map<string, SourceTrigger>();
@@ -21,7 +22,7 @@ export class SourceTriggers {
 
   constructor(
     private readonly context: JobContext,
-    private readonly seats: RunLimiter,
+    private readonly limiter: RunLimiter,
   ) {
     context.signal.addEventListener("abort", () => {
       for (const graph of this.wanted.keys()) this.consider(graph, undefined);
@@ -29,7 +30,7 @@ export class SourceTriggers {
   }
 
   consider(graph: string, record: GraphRecord | undefined): void {
-    const hash = record?.sources === "followed" && !record.paused ? record.definition : undefined;
+    const hash = record && isFollowed(record) ? record.definition : undefined;
     if (hash === this.wanted.get(graph)) return;
     const before = this.byGraph.get(graph);
     before?.stop();
@@ -55,7 +56,7 @@ export class SourceTriggers {
       const producer = await definitionOf(this.context.records, graph).catch(ignoreUnreadable);
       // An unpublished graph disappears with its last run, and then only a sweep can find its consumers.
       if (!producer) for (const trigger of this.byGraph.values()) trigger.producerChanged();
-      for (const asset of producer ? assetsOf(producer) : []) this.assetChanged(asset, time);
+      this.assetsChanged(producer, time);
     };
     this.context.background.run(notify());
   };
@@ -69,42 +70,32 @@ export class SourceTriggers {
   }
 
   async republished({ definition }: GraphRecord): Promise<void> {
-    const graph =
-      this.byAsset.size > 0
-        ? await this.context.records.definitions.get(definition).catch(ignoreUnreadable)
-        : undefined;
-    const consumers = graph?.nodes.flatMap(({ assets }) =>
-      assets.flatMap((asset) => [...(this.byAsset.get(asset) ?? [])]),
-    );
+    const graph = this.byAsset.size > 0 && (await this.context.records.definitions.tryGet(definition));
+    const consumers = graph ? assetsOf(graph).flatMap((asset) => [...(this.byAsset.get(asset) ?? [])]) : [];
     for (const trigger of new Set(consumers)) trigger.producerChanged();
   }
 
-  runSettled({ graph, partition }: RunName, { has_skips, definition }: RunRecord): void {
+  runFinished({ graph, partition }: RunName, { has_skips, definition }: RunRecord): void {
     this.byGraph.get(graph)?.runFinished(partition);
     if (!has_skips || this.byAsset.size === 0) return;
     // A skipped node may have no result for a watch to report.
-    const notify = async (): Promise<void> => {
-      const made = await this.context.records.definitions.get(definition).catch(ignoreUnreadable);
-      for (const asset of made ? assetsOf(made) : []) this.assetChanged(asset, partition);
-    };
-    this.context.background.run(notify());
+    const { records, background } = this.context;
+    background.run(records.definitions.tryGet(definition).then((producer) => this.assetsChanged(producer, partition)));
+  }
+
+  private assetsChanged(producer: Graph | undefined, partition: string): void {
+    for (const asset of producer ? assetsOf(producer) : []) this.assetChanged(asset, partition);
   }
 
   private async follow(name: string, hash: string): Promise<void> {
-    const graph: Graph | undefined = await this.context.records.definitions.get(hash).catch((error) => {
-      if (!(error instanceof UserError)) throw error;
-      // Publishing the same file again repairs the definition under the same hash.
-      if (this.wanted.get(name) === hash) this.wanted.delete(name);
-      return void this.context.log("error", "firing_failed", `${name} cannot follow its sources: ${error.message}`, {
-        graph: name,
-      });
-    });
+    const graph = await this.context.records.definitions.get(hash).catch(logTriggerFailure(this.context, name));
+    // Publishing the same file again repairs the definition under the same hash.
+    if (!graph && this.wanted.get(name) === hash) this.wanted.delete(name);
     if (!graph || this.context.signal.aborted || this.wanted.get(name) !== hash || this.byGraph.has(name)) return;
-    const trigger = new SourceTrigger(this.context, this.seats, { graph, hash }, (partition) => {
-      for (const asset of assetsOf(graph)) this.assetChanged(asset, partition);
-    });
+    const onFinal = (partition: string): void => this.assetsChanged(graph, partition);
+    const trigger = new SourceTrigger(this.context, this.limiter, { graph, hash }, onFinal);
     this.byGraph.set(name, trigger);
-    for (const { asset } of graph.sources) this.byAsset.set(asset, (this.byAsset.get(asset) ?? new Set()).add(trigger));
+    for (const { asset } of graph.sources) getOrCreate(this.byAsset, asset, () => new Set()).add(trigger);
     trigger.wake();
   }
 }

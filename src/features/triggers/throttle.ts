@@ -1,38 +1,33 @@
 // Throttles checks of sources. Checking a window of thousands of partitions is expensive, and each of them may ask for
 // a check. So a partition pauses in proportion to its last check, and all requests during the pause cause one more.
-import type { Cancel, Clock } from "../../core/platform.js";
+import { type JobContext, JobTimers } from "../job-context.js";
 
 const pausePerReadMs = 1;
 const shortestPauseMs = 100;
 
 export class Throttle {
-  private readonly paused = new Map<string, { isRequested: boolean; readonly cancel: Cancel }>();
+  private readonly pauses: JobTimers<string>;
+  private readonly requested = new Set<string>();
 
   constructor(
-    private readonly clock: Clock,
+    context: JobContext,
     /** Called after a pause during which a check was requested. */
     private readonly onDue: (partition: string) => void,
-  ) {}
+  ) {
+    this.pauses = new JobTimers(context);
+  }
 
   /** Returns true if the partition is pausing, and then remembers to check it afterwards. */
   defers(partition: string): boolean {
-    const pause = this.paused.get(partition);
-    if (pause) pause.isRequested = true;
-    return pause !== undefined;
+    if (this.pauses.has(partition)) this.requested.add(partition);
+    return this.pauses.has(partition);
   }
 
   checked(partition: string, reads: number): void {
     const pauseMs = reads * pausePerReadMs;
     if (pauseMs < shortestPauseMs) return;
-    const end = (): void => {
-      this.paused.delete(partition);
-      if (pause.isRequested) this.onDue(partition);
-    };
-    const pause = { isRequested: false, cancel: this.clock.after(pauseMs, end) };
-    this.paused.set(partition, pause);
-  }
-
-  stop(): void {
-    for (const { cancel } of this.paused.values()) cancel();
+    this.pauses.set(partition, pauseMs, () => {
+      if (this.requested.delete(partition)) this.onDue(partition);
+    });
   }
 }

@@ -10,7 +10,7 @@ import { gridColumns, gridPartitions } from "../../features/graphs/grid.js";
 import { keyColumns, knownKeys } from "../../features/graphs/key-grid.js";
 import { findGraph } from "../../features/graphs/outline.js";
 import { requireKeys } from "../../features/partition-keys/expand.js";
-import { checkTimeName } from "../../features/runs/time-names.js";
+import { checkTimeName } from "../../features/runs/find.js";
 import { UsageError } from "../../util/errors.js";
 import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";

@@ -1,7 +1,7 @@
 // The routes that concern the whole store: problems, pools, tasks, workers, backfills, requests and State.
 
 import * as z from "zod";
-import { putAwaited } from "../../features/approvals/awaited-keys.js";
+import { putAwaited } from "../../features/approvals/gates.js";
 import { backfillCancelEffect, cancelBackfill } from "../../features/backfills/cancel.js";
 import { listBackfills } from "../../features/backfills/status.js";
 import { listProblems } from "../../features/health/problems.js";
