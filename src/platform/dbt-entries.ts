@@ -1,10 +1,12 @@
 // Adds hashes of the entries of dbt's YAML files to a `Disk`, which hashes only whole files.
+
 import { readFileSync } from "node:fs";
 import { posix, resolve } from "node:path";
 import { splitEntryPath } from "../core/dbt/entry-paths.js";
 import type { YamlTable } from "../core/dbt/yaml.js";
 import type { Disk } from "../core/platform.js";
 import { digest, unknownHash } from "../core/staleness/fingerprint.js";
+import { pushTo } from "../util/collections/get-or-create.js";
 import { LruCache } from "../util/collections/lru-cache.js";
 import { decodeText } from "../util/encoding.js";
 import { pathKind } from "./folders.js";
@@ -49,13 +51,12 @@ async function hasherFor(disk: Disk, dir: string, location: string): Promise<Has
   for (const [path, hash] of await yamlFilesAt(disk, dir, location))
     files.push({ path, ...(parsed.get(hash) ?? (await parse(resolve(dir, path)))) });
   const broken = Object.fromEntries(files.flatMap(({ path, hash, document }) => (document ? [] : [[path, hash]])));
-  const bySubject = new Map<string, Set<YamlFile>>();
+  const bySubject = new Map<string, YamlFile[]>();
   for (const file of files)
-    for (const subject of subjectsIn(file.document ?? {}))
-      bySubject.set(subject, (bySubject.get(subject) ?? new Set<YamlFile>()).add(file));
+    for (const subject of new Set(subjectsIn(file.document ?? {}))) pushTo(bySubject, subject, file);
   const isOneFile = files[0]?.path === location;
   const holding = (entry: string): YamlFile[] =>
-    isOneFile || entry === "all" ? files : subjectsOf(entry).flatMap((subject) => [...(bySubject.get(subject) ?? [])]);
+    isOneFile || entry === "all" ? files : subjectsOf(entry).flatMap((subject) => bySubject.get(subject) ?? []);
   return (entries) => {
     const hashes: Record<string, string> = { ...broken };
     for (const entry of entries)

@@ -1,7 +1,8 @@
 // Reads the `.env` files that programs often load by themselves, so that their secrets can be masked.
+
 import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
-import type { Pairs } from "../core/graph/operators.js";
+import type { Pairs } from "../core/graph/table.js";
 import { parseEnvFile } from "../util/env-file.js";
 import { statOf, textOrEmpty } from "./folders.js";
 

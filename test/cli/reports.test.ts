@@ -185,5 +185,5 @@ test("validate prints a count, or every fault with its line, and goes on to the 
 test("thousands of faults all reach a pipe", async () => {
   const project = new Project(Array.from({ length: 5000 }, (_, i) => sh(`n${i}`, "true", { retrys: 1 })));
   const { stderr } = await project.freshet("validate graph.toml");
-  expect([stderr.match(/^error: /gm).length, stderr.split("\n").at(-2)]).toEqual([5000, "graph.toml has 5000 faults"]);
+  expect([stderr.match(/^error: /gm).length, stderr.split("\n").at(-2)]).toEqual([5000, "graph.toml has 5000 errors"]);
 });

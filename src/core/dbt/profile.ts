@@ -1,6 +1,6 @@
 // Extracts the part of dbt's profiles.yml that identifies the warehouse. It has no credentials, so its hash can be
 // stored.
-import { withoutPasswords } from "../staleness/environment.js";
+import { withoutPasswords } from "../secrets/passwords.js";
 
 type Table = Readonly<Record<string, unknown>>;
 

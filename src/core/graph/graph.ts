@@ -129,13 +129,9 @@ export interface Graph extends Timeline, GraphSettings {
 
 export const namePattern = /^[a-z0-9_]+$/;
 
-export function edgeCount(graph: Graph): number {
-  return graph.nodes.reduce((sum, node) => sum + node.inputs.length, 0);
-}
+export const edgeCount = (graph: Graph): number => graph.nodes.reduce((sum, node) => sum + node.inputs.length, 0);
 
-export function assetsOf(graph: Graph): string[] {
-  return graph.nodes.flatMap((node) => node.assets);
-}
+export const assetsOf = (graph: Graph): string[] => graph.nodes.flatMap((node) => node.assets);
 
 /** Checks whether a node's output is an object with a property for each of its assets. */
 export const hasParts = ({ asset, assets }: Node): boolean => asset === undefined && assets.length > 0;

@@ -225,5 +225,3 @@ export const isDbtCall = (params: Params<Template>): boolean =>
 /** Checks for the flags of `freshet dbt` that only guard a node's work, and do not define it. */
 const isDbtGuard = ([text]: Template): boolean =>
   typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);
-
-export type { Pairs };

@@ -103,3 +103,13 @@ export function splitUrl(value: string): UrlParts | undefined {
     /^([a-z][\w+.:-]*:\/\/)(?:[^/?#\s]*@)?([^/?#\s@]+)([/?#]\S*)?$/i.exec(value) ?? [];
   return host ? { origin: `${scheme}${host}`, rest } : undefined;
 }
+
+/** Removes the passwords inside a value, because rotating a password changes no data. */
+export const withoutPasswords = (value: string): string =>
+  passwordsIn(value).reduce(
+    (rest, { text, inContext, key }) =>
+      rest.replaceAll(inContext, () =>
+        key ? inContext.slice(0, -text.length) : `${inContext.slice(0, -text.length - 1)}@`,
+      ),
+    value,
+  );

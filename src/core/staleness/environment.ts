@@ -5,7 +5,7 @@ import { pairsOf } from "../graph/operators.js";
 import type { Environment } from "../platform.js";
 import type { Hashes } from "../records/records.js";
 import { isSecretName, secretListing } from "../secrets/names.js";
-import { passwordsIn } from "../secrets/passwords.js";
+import { withoutPasswords } from "../secrets/passwords.js";
 import { envNamedIn } from "../templates/parse.js";
 import { digest } from "./fingerprint.js";
 
@@ -31,16 +31,6 @@ export function fingerprintedEnv(graph: Graph, node: Node, more?: readonly strin
   if (!more) namesByNode.set(node, names);
   return names;
 }
-
-/** Removes the passwords inside a value, because rotating a password changes no data. */
-export const withoutPasswords = (value: string): string =>
-  passwordsIn(value).reduce(
-    (rest, { text, inContext, key }) =>
-      rest.replaceAll(inContext, () =>
-        key ? inContext.slice(0, -text.length) : `${inContext.slice(0, -text.length - 1)}@`,
-      ),
-    value,
-  );
 
 /** Hashes a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
 export function hashOfContent(path: string, bytes: Uint8Array): string {

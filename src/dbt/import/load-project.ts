@@ -90,12 +90,8 @@ function listWithDbt(dir: string, flags: readonly string[], cacheFolder: () => s
     const written = join(target, "manifest.json");
     const { secrets, unreadable } = profileSecrets(dir, []);
     if (status !== 0 || !existsSync(written)) {
-      const reason =
-        unreadable ??
-        allSecrets(dir)
-          .mask(stdout + stderr)
-          .trim()
-          .slice(-2000);
+      const printed = allSecrets(dir).mask(stdout + stderr);
+      const reason = unreadable ?? printed.trim().slice(-2000);
       throw new UserError(`dbt cannot parse ${dir}; fix the project, or name an existing manifest to use:\n${reason}`);
     }
     const ids = Array.from(stdout.matchAll(/"unique_id": ?("(?:[^"\\]|\\.)*")/g), ([, id = ""]) => JSON.parse(id));
@@ -137,14 +133,8 @@ export function loadProject(
     // If the project was edited while dbt read it, the result may match neither version, so it is not cached.
     listWithDbt(dir, flags, () => (isCacheable && cacheFolder() === folder ? folder : undefined));
   const result = typeof attempt === "string" ? readCached(folder) : attempt;
-  if (result)
-    return {
-      dir,
-      packages,
-      manifest: result.manifest,
-      selected: selection.length > 0 ? new Set(result.ids) : undefined,
-    };
-
+  const selected = result && selection.length > 0 ? new Set(result.ids) : undefined;
+  if (result) return { dir, packages, manifest: result.manifest, selected };
   if (choice.length > 0) throw new UserError(`a selection or a target needs dbt, and freshet ${attempt}`);
   const usual = join(dir, "target/manifest.json");
   if (!existsSync(usual)) throw new UserError(`there is no manifest at ${usual}, and freshet ${attempt}`);

@@ -1,11 +1,13 @@
 // Resolves the profile and target that dbt uses in a project's folder, and so the warehouse that it writes to.
+
 import { existsSync, realpathSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { entryName } from "../../core/dbt/entry-paths.js";
 import { destinationOf, outputsOf } from "../../core/dbt/profile.js";
 import { projectFile, type YamlTable, yamlText } from "../../core/dbt/yaml.js";
 import { isSecretName } from "../../core/secrets/names.js";
-import { hashEnv, withoutPasswords } from "../../core/staleness/environment.js";
+import { withoutPasswords } from "../../core/secrets/passwords.js";
+import { hashEnv } from "../../core/staleness/environment.js";
 import { digest } from "../../core/staleness/fingerprint.js";
 import { flagIn, profilesPath, setting, varsIn } from "./arguments.js";
 import { variablesIn } from "./environment.js";

@@ -16,11 +16,12 @@ import type { Profile } from "../project/profile.js";
 export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {
   const isInHome = file === join(homedir(), ".dbt", profilesFile) && !profilesFolder();
   const paths = [file, ...(isInHome && !isInCopy ? [resolve(profilesFile)] : [])];
-  const lines = [
-    ...paths.map((path) => joinEntryPath({ path, entries: [entry] })),
-    ...variables.map((name) => `# env-dep:${name}`),
-  ];
-  appendFileSync(depfile, `${lines.join("\n")}\n`);
+  const entries = paths.map((path) => joinEntryPath({ path, entries: [entry] }));
+  append(depfile, entries, variables);
+}
+
+function append(depfile: string, paths: readonly string[], variables: readonly string[]): void {
+  appendFileSync(depfile, `${[...paths, ...variables.map((name) => `# env-dep:${name}`)].join("\n")}\n`);
 }
 
 export function reportUses(
@@ -30,21 +31,16 @@ export function reportUses(
   args: readonly string[],
 ): void {
   try {
-    const {
-      files,
-      entriesByFile: held,
-      variables,
-    } = dependencyFinder({ dir: ".", manifest, packages: packagesOf(".", varsIn(args)) })(code);
-    const exempt = ignoredVariables(manifest, code);
-    const names = [...variables, ...warehouseVariables(args.includes("--target"))];
-    const lines = [
-      ...[...files].map((file) => resolve(file)),
-      ...[...held].flatMap(([file, entries]) =>
-        [...entries].map((entry) => joinEntryPath({ path: resolve(file), entries: [entry] })),
-      ),
-      ...names.filter((name) => !exempt.includes(name)).map((name) => `# env-dep:${name}`),
-    ];
-    appendFileSync(depfile, `${lines.join("\n")}\n`);
+    const tree = { dir: ".", manifest, packages: packagesOf(".", varsIn(args)) };
+    const { files, entriesByFile, variables } = dependencyFinder(tree)(code);
+    const ignored = ignoredVariables(manifest, code);
+    const names = [...variables, ...warehouseVariables(args.includes("--target"))].filter(
+      (name) => !ignored.includes(name),
+    );
+    const entryPaths = [...entriesByFile].flatMap(([file, entries]) =>
+      [...entries].map((entry) => joinEntryPath({ path: resolve(file), entries: [entry] })),
+    );
+    append(depfile, [...[...files].map((file) => resolve(file)), ...entryPaths], names);
   } catch (error) {
     // This is only a warning: the models are built, and the node's own "reads" still apply.
     if (!(error instanceof UserError)) throw error;

@@ -33,11 +33,11 @@ export class Invocations implements TableBuilder {
   async call(args: readonly string[]): Promise<CallResult> {
     const target = createTarget(".");
     this.targets.set(target, false);
-    const { status: result, tail } = await callDbt([...args, ...commonFlags(target)], this.secrets);
+    const { status, tail } = await callDbt([...args, ...commonFlags(target)], this.secrets);
     // If dbt was killed, its files may be incomplete.
-    if (typeof result === "string") throw new UserError(`dbt was killed by ${result}`);
+    if (typeof status === "string") throw new UserError(`dbt was killed by ${status}`);
     saveParseCache(".", target, this.secrets.secrets);
-    if (result !== 0 && /Could not set lock on file|database is locked/.test(tail)) {
+    if (status !== 0 && /Could not set lock on file|database is locked/.test(tail)) {
       this.targets.set(target, tail.includes(target));
       throw new TransientError("another program has the warehouse's file open; close it, or give the node retries");
     }
@@ -48,11 +48,9 @@ export class Invocations implements TableBuilder {
       ...result,
       message: this.secrets.secrets.mask(result.message ?? "") || null,
     }));
-    this.targets.set(
-      target,
-      results.some((result) => isFailure(result) || isWarning(result)),
-    );
-    return { status: result, manifest, results };
+    const namesSql = results.some((result) => isFailure(result) || isWarning(result));
+    this.targets.set(target, namesSql);
+    return { status, manifest, results };
   }
 
   async parse(): Promise<Manifest> {

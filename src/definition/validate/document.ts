@@ -8,10 +8,10 @@ import { quote } from "../../util/text.js";
 import { readAlert } from "./alert.js";
 import { readDefaults } from "./defaults.js";
 import { linkNodes } from "./edges.js";
-import { type GraphHeader, readHeader } from "./graph.js";
+import { readHeader } from "./graph.js";
 import { type NodeContext, readNode, templateReader, type UnlinkedNode } from "./node.js";
 import { nodeCountError } from "./node-count.js";
-import { checkTrigger, readSource, type UnlinkedSource } from "./source.js";
+import { checkTrigger, readSource } from "./source.js";
 import { readVars } from "./vars.js";
 
 export interface ValidatedGraph {
@@ -20,20 +20,23 @@ export interface ValidatedGraph {
   readonly errors: readonly Finding[];
 }
 
+/** Returns the tables of an array such as `[[node]]`. If they are invalid or too many, it reports that and returns none. */
+function tablesOf(top: Table, key: "node" | "source" | "alert"): Readonly<Record<string, unknown>>[] {
+  const [tables, limit] = [top.raw(key) ?? [], limits[`${key}s`]];
+  if (!Array.isArray(tables) || !tables.every(isTable))
+    return (
+      top.mistyped([key], "a list of tables", tables, `start each ${key} with [[${key}]], in double brackets`) ?? []
+    );
+  if (key === "node" && top.has(key) && tables.length === 0)
+    top.report([key], "there are no nodes", "add a [[node]] table");
+  if (tables.length <= limit) return tables;
+  const tooMany = `it has ${tables.length} ${key}s, past the limit of ${limit}; split the graph`;
+  return top.report([], (key === "node" && nodeCountError(tables.length)) || tooMany) ?? [];
+}
+
 function readNodes(top: Table, context: NodeContext, errors: Finding[]): UnlinkedNode[] {
   const withDefaults = readDefaults(top, templateReader([], false, context), errors);
-  const tables = top.require("node", "a graph needs at least one [[node]] table").raw("node");
-  if (tables === undefined) return [];
-  if (!Array.isArray(tables) || !tables.every(isTable)) {
-    top.mistyped(["node"], "a list of tables", tables, "start each node with [[node]], in double brackets");
-    return [];
-  }
-  if (tables.length === 0) top.report(["node"], "there are no nodes", "add a [[node]] table");
-  const tooMany = nodeCountError(tables.length);
-  if (tooMany) {
-    top.report([], tooMany);
-    return [];
-  }
+  const tables = tablesOf(top.require("node", "a graph needs at least one [[node]] table"), "node");
   const drafts = tables.map((values, index) => {
     const subject = typeof values.name === "string" ? `node ${quote(values.name)}` : `node ${index + 1}`;
     return readNode(new Table(withDefaults(values), ["node", index], subject, errors), index, context);
@@ -45,30 +48,6 @@ function readNodes(top: Table, context: NodeContext, errors: Finding[]): Unlinke
     for (const error of others) errors.push(error);
   }
   return drafts;
-}
-
-function tablesOf(top: Table, key: "source" | "alert"): Readonly<Record<string, unknown>>[] {
-  const [tables, limit] = [top.raw(key) ?? [], limits[`${key}s`]];
-  if (!Array.isArray(tables) || !tables.every(isTable)) {
-    top.mistyped([key], "a list of tables", tables, `start each ${key} with [[${key}]], in double brackets`);
-    return [];
-  }
-  if (tables.length <= limit) return tables;
-  top.report([], `it has ${tables.length} ${key}s, past the limit of ${limit}; split the graph`);
-  return [];
-}
-
-function readSources(
-  top: Table,
-  header: GraphHeader,
-  drafts: readonly UnlinkedNode[],
-  errors: Finding[],
-): UnlinkedSource[] {
-  return tablesOf(top, "source").map((values, index) => {
-    const name = values.name ?? values.asset;
-    const subject = `source ${typeof name === "string" ? quote(name) : index + 1}`;
-    return readSource(new Table(values, ["source", index], subject, errors), header, drafts);
-  });
 }
 
 export function validateDocument(
@@ -94,7 +73,11 @@ export function validateDocument(
       `${quote(keying.from)} is produced by this graph, which needs its keys first`,
       "produce the list in a separate graph",
     );
-  const sourceDrafts = readSources(top, header, drafts, errors);
+  const sourceDrafts = tablesOf(top, "source").map((values, index) => {
+    const name = values.name ?? values.asset;
+    const subject = `source ${typeof name === "string" ? quote(name) : index + 1}`;
+    return readSource(new Table(values, ["source", index], subject, errors), header, drafts);
+  });
   const sources = sourceDrafts.map(({ source }) => source);
   checkTrigger(graphTable, header, sources);
   const alerts = tablesOf(top, "alert").map((values, index) =>
@@ -103,10 +86,7 @@ export function validateDocument(
   top.finish((key) => (key === "params" ? "write [node.params]" : undefined));
   const edges = drafts.reduce((sum, { consumes, after }) => sum + consumes.length + after.length, 0);
   if (edges > limits.edges || !linkNodes(drafts, sourceDrafts, origin === "script", limits.edges - edges))
-    top.report(
-      [],
-      `it has more edges than the limit of ${limits.edges}; put one node between two large groups of nodes`,
-    );
+    top.report([], `it has more edges than the limit of ${limits.edges}; route them through one shared node`);
 
   const nodes = drafts.map(({ node }) => node);
   return {

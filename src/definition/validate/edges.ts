@@ -1,11 +1,13 @@
 // Connects nodes by their edges, and runs the checks that involve more than one node.
 
 import { type AssetSource, hasParts, type Node } from "../../core/graph/graph.js";
-import type { Path } from "../../core/graph/table.js";
+import type { Path, Table } from "../../core/graph/table.js";
 import { type Reference, referencesOf } from "../../core/templates/parse.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { didYouMean, quote } from "../../util/text.js";
-import type { UnlinkedNode } from "./node.js";
+import type { OpenNode, UnlinkedNode } from "./node.js";
 import type { UnlinkedSource } from "./source.js";
 
 interface Names {
@@ -18,17 +20,14 @@ function indexNames(drafts: readonly UnlinkedNode[], sourceDrafts: readonly Unli
   const nodes = new Map<string, UnlinkedNode>();
   const assets = new Map<string, UnlinkedNode>();
   for (const draft of drafts) {
-    const { name } = draft.node;
-    if (nodes.has(name)) draft.table.report(["name"], `an earlier node is named ${quote(name)} too`);
+    const { node, table } = draft;
+    const { name } = node;
+    if (nodes.has(name)) table.report(["name"], `an earlier node is named ${quote(name)} too`);
     else if (draft.isNamed) nodes.set(name, draft);
-    for (const asset of draft.node.assets) {
-      const earlierOwner = assets.get(asset);
-      if (!earlierOwner) assets.set(asset, draft);
-      else
-        draft.table.report(
-          ["produces"],
-          `the asset ${quote(asset)} is already produced by ${quote(earlierOwner.node.name)}`,
-        );
+    for (const asset of node.assets) {
+      const owner = assets.get(asset)?.node.name;
+      if (owner === undefined) assets.set(asset, draft);
+      else table.report(["produces"], `the asset ${quote(asset)} is already produced by ${quote(owner)}`);
     }
   }
   const sources = new Map<string, AssetSource>();
@@ -69,15 +68,18 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
     : didYouMean(name, nodes.keys());
 }
 
+const reportUnknownNode = (table: Table, at: Path, name: string, names: Names): void =>
+  table.report(at, `there is no node ${quote(name)}`, () => nodeHint(name, names));
+
 function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, names: Names, isScript: boolean): void {
-  const upstreams = new Set<UnlinkedNode["node"]>();
+  const upstreams = new Set<OpenNode>();
   let parts: Map<string, string> | undefined;
   const takesSource = (name: string): boolean => {
     const source = names.sources.get(name);
     if (source && !node.sources.includes(source)) node.sources = [...node.sources, source];
     return source !== undefined;
   };
-  const takes = (asset: string, producer: UnlinkedNode["node"]): void => {
+  const takes = (asset: string, producer: OpenNode): void => {
     upstreams.add(producer);
     if (hasParts(producer)) parts = (parts ?? new Map()).set(asset, producer.name);
   };
@@ -110,10 +112,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
     if (earlier) upstreams.add(earlier.node);
     // In a script, `after` and `each` may also name one asset of a node that has several.
     else if (isScript && producer && hasParts(producer)) takes(name, producer);
-    else
-      table.report(position < after.length ? ["after", position] : ["each"], `there is no node ${quote(name)}`, () =>
-        nodeHint(name, names),
-      );
+    else reportUnknownNode(table, position < after.length ? ["after", position] : ["each"], name, names);
   }
   if (parts) node.parts = [...parts];
   for (const upstream of upstreams) {
@@ -123,10 +122,10 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
 }
 
 /** Returns a function that lists the consumers of one of a node's assets, in file order. */
-function consumersOf(producer: Node): (asset: string) => UnlinkedNode["node"][] {
-  const ofAll: UnlinkedNode["node"][] = [];
-  const byPart = new Map<string, UnlinkedNode["node"][]>(producer.assets.map((asset) => [asset, []]));
-  for (const consumer of producer.dependents as UnlinkedNode["node"][]) {
+function consumersOf(producer: OpenNode): (asset: string) => OpenNode[] {
+  const ofAll: OpenNode[] = [];
+  const byPart = new Map<string, OpenNode[]>(producer.assets.map((asset) => [asset, []]));
+  for (const consumer of producer.dependents) {
     if (consumer.rule !== "all_succeeded") continue;
     const taken = consumer.parts.filter(([, from]) => from === producer.name);
     if (taken.length === 0) ofAll.push(consumer);
@@ -138,9 +137,9 @@ function consumersOf(producer: Node): (asset: string) => UnlinkedNode["node"][] 
       .sort((a, b) => a.index - b.index);
 }
 
-function addWait(waiter: UnlinkedNode["node"], awaited: UnlinkedNode["node"]): void {
+function addWait(waiter: OpenNode, awaited: OpenNode): void {
   if (waiter.upstreams === waiter.inputs) waiter.upstreams = [...waiter.inputs];
-  (waiter.upstreams as Node[]).push(awaited);
+  waiter.upstreams.push(awaited);
   awaited.dependents.push(waiter);
 }
 
@@ -150,7 +149,7 @@ function linkBlocks({ node, table }: UnlinkedNode, names: Names): void {
   for (const [position, written] of node.blocks.entries()) {
     const name = written.replace(/^!/, "");
     const waiter = names.nodes.get(name)?.node;
-    if (!waiter) table.report(["blocks", position], `there is no node ${quote(name)}`, () => nodeHint(name, names));
+    if (!waiter) reportUnknownNode(table, ["blocks", position], name, names);
     else if (waiter.rule !== "all_succeeded")
       table.report(["blocks", position], `${quote(name)} is a handler`, 'give it an "after" instead');
     else if (name === written && !waiting.has(waiter)) {
@@ -165,18 +164,14 @@ function linkBlocks({ node, table }: UnlinkedNode, names: Names): void {
  * false if that adds more than `room` edges.
  */
 function linkChecks(drafts: readonly UnlinkedNode[], names: Names, room: number): boolean {
-  const [ofProducers, ofAssets] = [
-    new Map<Node, ReturnType<typeof consumersOf>>(),
-    new Map<string, UnlinkedNode["node"][]>(),
-  ];
+  const ofProducer = memoize(consumersOf);
+  const ofAssets = new Map<string, OpenNode[]>();
   let added = 0;
   for (const { node: check } of drafts) {
     const asset = check.check?.severity === "error" ? check.check.asset : undefined;
     const checked = asset === undefined ? undefined : names.assets.get(asset)?.node;
     if (asset === undefined || !checked) continue;
-    if (!ofProducers.has(checked)) ofProducers.set(checked, consumersOf(checked));
-    const consumers = ofAssets.get(asset) ?? ofProducers.get(checked)?.(asset) ?? [];
-    ofAssets.set(asset, consumers);
+    const consumers = getOrCreate(ofAssets, asset, () => ofProducer(checked)(asset));
     if (consumers.length === 0) continue;
     // The search can stop at the checked node, since no consumer of the asset is upstream of it.
     const needed = reachable<Node>([check], (node) => (node === checked ? [] : node.upstreams));
@@ -214,12 +209,8 @@ function checkMentions({ node, mentions, mapped }: UnlinkedNode, names: Names): 
       if (node.assets.length === 0) return `add ${quote(name)} to "after"`;
       return other.assets[0] === undefined ? assetHint(name, names) : `add ${quote(other.assets[0])} to "consumes"`;
     };
-    table.report(
-      at,
-      `${quote(reference.text)} names ${quote(name)}, which is not a direct upstream`,
-      hint,
-      reference.written,
-    );
+    const message = `${quote(reference.text)} names ${quote(name)}, which is not a direct upstream`;
+    table.report(at, message, hint, reference.written);
   }
 }
 
@@ -264,11 +255,8 @@ function reportCycle(cycle: readonly Node[], drafts: readonly UnlinkedNode[]): v
       ? ["consumes", draft.consumes.findIndex((asset = "") => last.assets.includes(asset))]
       : ["after", viaAfter];
   const at: Path = draft.mapped === last.name ? ["each"] : viaEdge;
-  draft.table.report(
-    at.includes(-1) ? [] : at,
-    `it is in a cycle: ${[...cycle, first].map((node) => node.name).join(" -> ")}`,
-    "remove one of these edges",
-  );
+  const names = [...cycle, first].map((node) => node.name).join(" -> ");
+  draft.table.report(at.includes(-1) ? [] : at, `it is in a cycle: ${names}`, "remove one of these edges");
 }
 
 /** Connects and checks the nodes. Returns false if checks would add more than `room` edges. */

@@ -50,33 +50,22 @@ function readCron(table: Table): Cron | undefined {
   }
 }
 
-function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): void {
+function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): undefined {
   if (kind === "minutely") return;
   if (kind === "none") {
-    table.report(
-      ["schedule"],
-      'a "schedule" needs a time partition',
-      'add partition = "daily", or current = true to rerun the graph at each tick',
-    );
-    return;
+    const hint = 'add partition = "daily", or current = true to rerun the graph at each tick';
+    return table.report(["schedule"], 'a "schedule" needs a time partition', hint);
   }
   const most = mostTicks(cron, kind);
-  if (most > 1) {
-    table.report(
-      ["schedule"],
-      `"schedule" fires up to ${most} times in one ${kind} partition`,
-      "each partition runs once, so fire less often, choose a finer partition, or add current = true",
-    );
-  }
+  const hint = "each partition runs once, so fire less often, choose a finer partition, or add current = true";
+  if (most > 1) table.report(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, hint);
 }
 
 function readStart(table: Table, partitioning: Partitioning | undefined): string | undefined {
   const value = table.raw("start", "The first partition, or a date within it.");
   if (value === undefined || !partitioning) return undefined;
   const { kind } = partitioning;
-  if (kind === "none") {
-    return table.report(["start"], '"start" needs a time partition', 'add partition = "daily"');
-  }
+  if (kind === "none") return table.report(["start"], '"start" needs a time partition', 'add partition = "daily"');
   // The value may be a TOML date, or a number if the partition's name is all digits.
   const text = value instanceof Date ? value.toISOString() : typeof value === "object" ? "" : String(value);
   try {
@@ -125,10 +114,7 @@ function scheduleProblem({ schedule, partitioning: { kind } }: Graph): { problem
   const coverage = coverageOf(schedule, kind);
   if (coverage === "all") return undefined;
   return coverage === "some"
-    ? {
-        problem: `does not fire in every ${kind} partition`,
-        hint: "the partitions in between run only if you start them",
-      }
+    ? { problem: `does not fire in every ${kind} partition`, hint: "the others run only if you start them" }
     : { problem: "never fires", hint: "no such day exists" };
 }
 

@@ -1,6 +1,6 @@
 // Reads one `[[node]]` table. `linkNodes` does the checks that involve other nodes.
 
-import type { AssetSource, Check, Node } from "../../core/graph/graph.js";
+import type { Check, Node } from "../../core/graph/graph.js";
 import { declarationOf, operatorNames, type Params, readParams } from "../../core/graph/operators.js";
 import { readRunOptions, readTaskOptions } from "../../core/graph/options.js";
 import { type Path, type ReadTemplate, Table } from "../../core/graph/table.js";
@@ -21,16 +21,19 @@ export interface UpstreamMention {
   readonly at: Path;
 }
 
+/** A node whose edges `linkNodes` can still fill in. */
+export interface OpenNode extends Node {
+  upstreams: OpenNode[];
+  sources: Node["sources"];
+  checks: Node["checks"];
+  parts: Node["parts"];
+  readonly inputs: OpenNode[];
+  readonly dependents: OpenNode[];
+}
+
 /** A node that has been read, but whose edges are still names. */
 export interface UnlinkedNode {
-  readonly node: Node & {
-    upstreams: readonly Node[];
-    sources: readonly AssetSource[];
-    checks: readonly Node[];
-    parts: Node["parts"];
-    readonly inputs: Node[];
-    readonly dependents: Node[];
-  };
+  readonly node: OpenNode;
   readonly table: Table;
   readonly isNamed: boolean;
   readonly consumes: readonly (string | undefined)[];
@@ -82,11 +85,7 @@ export function templateReader(
   };
 }
 
-function checkKind(
-  table: Table,
-  { consumes, after }: Pick<UnlinkedNode, "consumes" | "after">,
-  isScript: boolean,
-): void {
+function checkKind(table: Table, consumes: readonly unknown[], after: readonly unknown[], isScript: boolean): void {
   const refuse = (key: string, kind: string, hint: string): void =>
     table.refuse([key], `${kind} cannot have ${quote(key)}`, hint);
   if (!table.has("produces")) {
@@ -122,11 +121,7 @@ function readCheck(table: Table): Check | undefined {
     table.refuse(["warn_on"], '"warn_on" is for "warn" checks', 'add severity = "warn"');
   if (asset === undefined) return undefined;
   if (table.has("trigger_rule"))
-    table.refuse(
-      ["trigger_rule"],
-      'a check cannot have "trigger_rule"',
-      "it runs when its asset has been materialized",
-    );
+    table.refuse(["trigger_rule"], 'a check cannot have "trigger_rule"', "it runs after its asset's node");
   return { asset, severity: severity ?? "error", warnOn };
 }
 
@@ -249,7 +244,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
   checkLengths(table, context.header.name, name ?? "", assets);
   const consumes = table.strings("consumes", "The assets and sources that the node reads.") ?? [];
   const after = table.strings("after", "The nodes and sources that a task node waits for.") ?? [];
-  checkKind(table, { consumes, after }, isScript);
+  checkKind(table, consumes, after, isScript);
 
   const mentions: UpstreamMention[] = [];
   const template = templateReader(mentions, table.has("each"), context);
@@ -266,7 +261,7 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
   if (params) paramsTable.finish((key) => (isNodeOption(key) ? "move it above [node.params]" : undefined));
 
-  const inputs: Node[] = [];
+  const inputs: OpenNode[] = [];
   const shape = {
     index,
     name: name ?? "",

@@ -37,17 +37,16 @@ const runsListed = 20;
 
 function checkRunOptions(file: string, options: RunOptions): void {
   checkKind("the file's path", file, "string");
-  const flags = {
+  checkOptions("run's options", options, {
+    partition: "string",
+    graph: "string",
+    only: "any",
+    rerun: "any",
     stale: "boolean",
     retryFailed: "boolean",
     all: "boolean",
     takeAssets: "boolean",
     force: "boolean",
-  } as const;
-  const names = { partition: "string", graph: "string", only: "any", rerun: "any" } as const;
-  checkOptions("run's options", options, {
-    ...names,
-    ...flags,
     concurrency: "number",
     pools: "object",
     vars: "object",
@@ -131,10 +130,12 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
     return working.finally(() => calls.delete(working));
   }
 
+  const runNamed = (graph: string, partition: string) => resolveRunName(app, graph, partition);
+
   function status(graph?: string, partition?: string): Promise<unknown> {
     if (graph === undefined) return call({}, () => graphStatuses(app));
     if (partition === undefined) return call({ graph }, () => partitionSummaries(app, graph, undefined, runsListed));
-    return call({ graph, partition }, async () => statusOf(app, await resolveRunName(app, graph, partition)));
+    return call({ graph, partition }, async () => statusOf(app, await runNamed(graph, partition)));
   }
 
   return {
@@ -150,15 +151,13 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
     rerun: (graph, partition, node, rerunOptions) =>
       call({ graph, partition, node }, async () => {
         checkOptions("rerun's options", rerunOptions, { latest: "boolean", vars: "object" });
-        const outcome = outcomeOrThrow(
-          await rerun(app, await resolveRunName(app, graph, partition), node, rerunOptions),
-        );
+        const outcome = outcomeOrThrow(await rerun(app, await runNamed(graph, partition), node, rerunOptions));
         return outcome.kind === "rerun" ? outcome.run_id : "";
       }),
     cancel: (graph, partition) =>
       call(
         { graph, partition },
-        async () => void outcomeOrThrow(await cancelAndFinalize(app, await resolveRunName(app, graph, partition))),
+        async () => void outcomeOrThrow(await cancelAndFinalize(app, await runNamed(graph, partition))),
       ),
     status: status as Client["status"],
     output: <T>(graph: string, partition: string, node: string, which?: { readonly rerun?: number | undefined }) =>

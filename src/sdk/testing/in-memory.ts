@@ -25,6 +25,8 @@ import { MemoryStore } from "../../storage/memory/store.js";
 import { openRecords } from "../../storage/records/records.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import type { Store } from "../../storage/store.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { parseValue } from "../../util/json/values.js";
 import { clauses } from "../../util/text.js";
@@ -78,25 +80,20 @@ function withStubs(draft: GraphDraft, graph: Graph, stubs: object): GraphDraft {
 function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: Runtime): Execute {
   const bucket = store.bucket(graphsState.bucket, "expiring");
 
-  /** The parsed inputs, which the members of a node share. */
-  const parsed = new WeakMap<Attempt["inputs"], Map<string, InputValue>>();
-
-  function parsedOnce({ inputs }: Attempt, text: string): InputValue {
-    const values = parsed.get(inputs) ?? new Map<string, InputValue>();
-    const value = values.get(text) ?? new InputValue(text);
-    parsed.set(inputs, values.set(text, value));
-    return value;
-  }
+  const parse = (text: string) => new InputValue(text);
+  /** The members of a node share their inputs, so each is parsed once. */
+  const parsers = new WeakMap<Attempt["inputs"], typeof parse>();
 
   async function invoke(attempt: Attempt, output?: string): Promise<AttemptResult> {
     const { params, signal } = attempt;
     const inputs = sortUpstreams(attempt.inputs.upstreams).flatMap((each) =>
       each.output ? [[each.node, each.output] as const] : [],
     );
+    const parseInput = getOrCreate(parsers, attempt.inputs, () => memoize(parse));
     const invocation = new Invocation(
       { ...attempt, attempt: attempt.number, inputs, output },
       {
-        inputOf: (text) => (text === attempt.item ? new InputValue(text) : parsedOnce(attempt, String(text))),
+        inputOf: (text) => (text === attempt.item ? parse(text) : parseInput(String(text))),
         log: (text) => console.log(text.trimEnd()),
         // Tests often expect failures, and the result holds the error anyway.
         logThrown: () => {},
@@ -153,7 +150,7 @@ export async function runInMemory(given: unknown, options: Options = {}): Promis
       slots: { each: slots, pools: {} },
       locate: processLocation,
       queueAlerts: queueRunAlerts,
-      onError: (fault) => stopping.abort(fault),
+      onError: (error) => stopping.abort(error),
     });
     const dirs = { dir: process.cwd(), work: process.cwd() };
     const prepare = () => prepareRun(app, { definition, partition, vars });
