@@ -1,4 +1,6 @@
 // Finds the secrets among a task's variables. They are masked in logs and errors, and refused in outputs and vars.
+
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Pairs } from "../graph/table.js";
 import type { Environment } from "../platform.js";
 import {
@@ -128,17 +130,12 @@ export class Secrets {
 
   /** Returns the secrets in `env`. `listed` is a graph's `secrets`: more names, and exceptions that start with `!`. */
   static of(env: Environment, listed: readonly string[]): Secrets {
-    const [ofEnv, key] = [known.get(env) ?? new Map<string, Secrets>(), listed.join()];
-    const secrets = ofEnv.get(key) ?? new Secrets(listed, [], new Set()).with(Object.entries(env));
-    known.set(env, ofEnv.set(key, secrets));
-    return secrets;
+    const byListing = getOrCreate(known, env, () => new Map());
+    return getOrCreate(byListing, listed.join(), () => new Secrets(listed, [], new Set()).with(Object.entries(env)));
   }
 
   with(given: Pairs<string | undefined>, options: AddOptions = {}): Secrets {
-    if (given.length === 0) return this;
-    const secrets = this.added.get(given) ?? this.add(given, options);
-    this.added.set(given, secrets);
-    return secrets;
+    return given.length === 0 ? this : getOrCreate(this.added, given, () => this.add(given, options));
   }
 
   private add(given: Pairs<string | undefined>, { areSecret = false, isStored }: AddOptions): Secrets {

@@ -10,43 +10,40 @@ import {
   plainText,
   referenceError,
   resolveTemplate,
-  type TemplatePiece,
   type TemplateScope,
+  type TemplateValue,
 } from "./scope.js";
 
 export function renderText(template: Template, scope: TemplateScope): string {
   return plainText(resolveTemplate(template, scope));
 }
 
-/** Renders a State key. Those allow few characters, so a partition key is made safe as in `{{ partition }}`. */
-export function renderStateKey(template: Template, scope: TemplateScope): string {
-  const safe = (piece: TemplatePiece): TemplatePiece =>
-    typeof piece !== "string" && isPartitionKeyValue(piece) ? safeKey(piece.text) : piece;
-  return plainText(resolveTemplate(template, scope).map(safe));
+/** Renders a template, with `escapeKey` applied to the partition key wherever that appears. */
+function renderWithKey(template: Template, scope: TemplateScope, escapeKey: (key: TemplateValue) => string): string {
+  const pieces = resolveTemplate(template, scope);
+  return plainText(
+    pieces.map((piece) => (typeof piece !== "string" && isPartitionKeyValue(piece) ? escapeKey(piece) : piece)),
+  );
 }
+
+/** Renders a State key. Those allow few characters, so a partition key is made safe as in `{{ partition }}`. */
+export const renderStateKey = (template: Template, scope: TemplateScope): string =>
+  renderWithKey(template, scope, ({ text }) => safeKey(text));
 
 export const isPattern = (path: string): boolean => /[*?[{]/.test(path);
 
 /** Renders `cwd`. Partition keys come from data, so one must not lead out of the folder that it is put in. */
 export function renderFolder(template: Template, scope: TemplateScope): string {
-  const pieces = resolveTemplate(template, scope);
-  for (const piece of pieces) {
-    if (typeof piece !== "string" && isPartitionKeyValue(piece) && /^\/|^\.$|(?:^|\/)\.\.(?:\/|$)/.test(piece.text))
-      throw referenceError(piece.reference, "this key would lead to another folder; use {{ partition }}");
-  }
-  return plainText(pieces);
+  return renderWithKey(template, scope, ({ reference, text }) => {
+    if (!/^\/|^\.$|(?:^|\/)\.\.(?:\/|$)/.test(text)) return text;
+    throw referenceError(reference, "this key would lead to another folder; use {{ partition }}");
+  });
 }
 
 /** Renders a path in `reads` or `writes`. In a glob, a partition key is escaped so that it matches only itself. */
 export function renderPattern(template: Template, scope: TemplateScope): string {
-  const pieces = resolveTemplate(template, scope);
-  const withKeyAs = (change: (key: string) => string): string =>
-    plainText(
-      pieces.map((piece) => (typeof piece !== "string" && isPartitionKeyValue(piece) ? change(piece.text) : piece)),
-    );
-  return isPattern(withKeyAs(() => ""))
-    ? withKeyAs((key) => key.replace(/[()[\]{}*?|!+@\\]/g, "\\$&"))
-    : plainText(pieces);
+  const isGlob = isPattern(renderWithKey(template, scope, () => ""));
+  return renderWithKey(template, scope, ({ text }) => (isGlob ? text.replace(/[()[\]{}*?|!+@\\]/g, "\\$&") : text));
 }
 
 function parseEach(text: string): Json {
