@@ -89,7 +89,7 @@ test("while a daemon serves a graph, run takes other code only with consent, and
 
   expect(await project.spawn(process.execPath, ["app.mjs", "force"]).ended).toMatchObject({ exit: 0 });
   expect(await project.output("b")).toBe("999");
-  expect(await why("b")).toMatch(/not of the published code[\s\S]*freshet start g none --stale/);
+  expect(await why("b")).toMatch(/did not come from the published code[\s\S]*freshet start g none --stale/);
   project.graph(nodesGiving(998));
   const agreed = onTerminal(project, "freshet run graph.toml --stale");
   agreed.child.stdin.write("y\n");
@@ -122,5 +122,5 @@ test("another checkout with the same graph file counts as other code once its sc
   project.write("branch/load.sh", "echo 999");
   expect(await project.run("--all", { cwd: "branch" })).toMatchObject(refusal("load.sh differs"));
   expect(await project.run("--all --force", { cwd: "branch" })).toMatchObject({ exit: 0 });
-  expect((await project.freshet("why g none a")).stdout).toContain("not of the published code");
+  expect((await project.freshet("why g none a")).stdout).toContain("did not come from the published code");
 });

@@ -26,6 +26,6 @@ test("a retry that is due waits for its backfill's limit, and no longer for its 
   await project.freshet("publish graph.toml");
   await startDaemon(project);
   await project.freshet("backfill g --from 2026-01-01 --to 2026-01-02 --max-active 1");
-  await until(async () => (await waitsOf(project)) === "runs,its run's turn (its backfill makes at most 1 at a time)");
+  await until(async () => (await waitsOf(project)) === "runs,its run's turn (its backfill runs at most 1 at a time)");
   expect((await project.freshet("why g 2026-01-01 a")).stdout).toContain("at most 1 at a time), after: exit status 75");
 });

@@ -65,7 +65,7 @@ test.each(["a", "c"])("a failure of %s stands through reruns and cancels, until 
   site.next = { [failing]: { ms: hour } };
   for (const _ of [1, 2]) {
     await rerun(site.app, name, failing);
-    await stands(" (it is being made again)");
+    await stands(" (it is being rerun)");
     await site.cancel();
     await stands(" (its rerun was cancelled)");
   }
@@ -132,7 +132,7 @@ test("what was made from a stale source is stale, through any number of graphs",
     await start(site.app, graph, [second], { stale: true });
     await site.until(site.isIdle);
   }
-  const stale = `it is made from near, and a of g/${first} is stale: its definition changed`;
+  const stale = `it depends on near, and a of g/${first} is stale: its definition changed`;
   expect(await site.asset("far")).toMatchObject({ stale, stale_partition: first, stale_partitions: 1 });
   expect(await site.concerns()).toContainEqual(
     expect.objectContaining({ kind: "stale", graph: "far", message: `1 node not up to date; x: ${stale}` }),

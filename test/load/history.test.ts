@@ -33,7 +33,9 @@ async function history(hours, { schedule = "0 * * * *", ...graph } = {}, seed = 
 async function countedOneByOne(app) {
   const runs = await app.records.runs.list({ pattern: "swale.runs.g.*" });
   const made = new Set(runs.map(({ key }) => timeOf(lastKeyPart(key))));
-  const missing = await missingRuns(app, "g", (await app.records.graphs.get("swale.graphs.g")).value, { made });
+  const missing = await missingRuns(app, "g", (await app.records.graphs.get("swale.graphs.g")).value, {
+    existing: made,
+  });
   const count = (state) => [state, runs.filter(({ value }) => value.state === state).length];
   return {
     status: {

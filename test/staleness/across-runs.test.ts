@@ -42,7 +42,7 @@ test("a failure that holds up the rest of a running total ends run and backfill 
   project.write("in/20260102");
   const heldUp = {
     exit: 1,
-    stderr: expect.stringContaining("cannot go on from 20260103, since total of t/20260102 failed"),
+    stderr: expect.stringContaining("cannot continue from 20260103, since total of t/20260102 failed"),
   };
   expect(await project.freshet(`run t.toml ${range}`)).toMatchObject(heldUp);
   await project.freshet("publish t.toml");

@@ -29,7 +29,7 @@ test("only the server's own times in a reason become local", () => {
   const time = "2026-12-28T00:00:00Z";
   const kept = (reason) => localReason(reason.replaceAll("T?", time)).split(time).length - 1;
   expect(kept("failed at T?, after 1 attempt: none at T? (until T?)")).toBe(2);
-  expect(kept("waits for file:///in/T?.csv (next look T?)")).toBe(1);
+  expect(kept("waits for file:///in/T?.csv (next check T?)")).toBe(1);
   expect(kept("waits for attempt 2 at T?, after: nothing since T?")).toBe(1);
   expect(kept("was skipped at T?: closed until T?")).toBe(1);
 });

@@ -2,7 +2,7 @@ import { localTime } from "./format.js";
 
 const time = String.raw`\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ`;
 const inSentence = new RegExp(String.raw`(?<=\b(?:at|until|since|after) )${time}(?=[,:;)]|\.?(?: |$))`, "g");
-const atEnd = new RegExp(String.raw`(?<=\((?:next look|until) )${time}(?=\)$)`);
+const atEnd = new RegExp(String.raw`(?<=\((?:next check|until) )${time}(?=\)$)`);
 
 const local = (text: string): string => (Number.isNaN(Date.parse(text)) ? text : localTime(text));
 

@@ -1,6 +1,8 @@
 // Decides when `once` and `in_backfills = false` protect a node from running again.
 import type { Node } from "../graph/graph.js";
 import type { Outcome } from "../records/records.js";
+import type { RunView } from "./run-view.js";
+import { reusedOutcome, skippedOutcome } from "./task-state.js";
 
 export const succeededWithData = (outcome: Pick<Outcome, "status" | "skipped"> | undefined): boolean =>
   outcome?.status === "succeeded" && !outcome.skipped;
@@ -11,3 +13,15 @@ export const keepsOutcome = (
   outcome: Pick<Outcome, "status" | "skipped"> | undefined,
   isBackfill = false,
 ): boolean => (node.once || (isBackfill && !node.inBackfills)) && succeededWithData(outcome);
+
+/**
+ * Returns the outcome of a node that need not run, by `once` or because backfills skip it. The operation that reran the
+ * node cannot decide this, since an attempt that was running then may have succeeded since.
+ */
+export function outcomeWithoutRunning(view: RunView, node: Node, now: () => number): Outcome | undefined {
+  const isLeftOut = !node.inBackfills && view.run.backfilled;
+  if ((!node.once && !isLeftOut) || view.isNamed(node)) return undefined;
+  const old = view.recordOf(node);
+  if (old && keepsOutcome(node, old, view.run.backfilled)) return reusedOutcome(old, now());
+  return isLeftOut ? skippedOutcome("backfills skip it", now()) : undefined;
+}

@@ -1,7 +1,7 @@
 // Predicts which tasks a run will go on to, if each succeeds. It must keep to the rules of `engine/scheduler/steps.ts`.
 import type { Node } from "../graph/graph.js";
 import type { NodeState } from "../statuses.js";
-import { keepsOutcome } from "./kept-outcomes.js";
+import { outcomeWithoutRunning } from "./kept-outcomes.js";
 import { type NodeFact, Readiness } from "./readiness.js";
 import { keepsOutcomeIn, rerunScope } from "./reruns.js";
 import { factIn, type RunView } from "./run-view.js";
@@ -65,17 +65,9 @@ export class RunPrediction {
     return view.stateOf(node) === "omitted" ? "omitted" : undefined;
   }
 
-  /** Returns the outcome of a node that gets no task because of `once` or `in_backfills = false`. */
-  private factWithoutTask(node: Node): NodeFact {
-    const { view } = this;
-    if (view.isNamed(node) || view.openTaskStateOf(node)) return undefined;
-    if (keepsOutcome(node, view.recordOf(node), view.run.backfilled)) return "succeeded";
-    const isLeftOut = !node.inBackfills && view.run.backfilled;
-    return isLeftOut ? factIn(node, { status: "succeeded", skipped: true }) : undefined;
-  }
-
   private begin(node: Node, work: Node[]): void {
-    const fact = this.factWithoutTask(node);
+    const outcome = this.view.openTaskStateOf(node) ? undefined : outcomeWithoutRunning(this.view, node, () => 0);
+    const fact = outcome && factIn(node, outcome);
     if (!fact && this.notReady.has(node)) return void this.awaitingSources.add(node);
     if (!fact) this.tasks.add(node);
     if (!fact && !this.held.has(node)) this.renewed.add(node);

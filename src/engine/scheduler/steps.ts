@@ -3,7 +3,7 @@
 
 import { isHandler, type Node } from "../../core/graph/graph.js";
 import type { Outcome, StateKey, TaskProgress, TaskState } from "../../core/records/records.js";
-import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
+import { outcomeWithoutRunning } from "../../core/runs/kept-outcomes.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import {
   cancelledOutcome,
@@ -15,8 +15,6 @@ import {
   lossesMax,
   nextAttemptOf,
   progressOf,
-  reusedOutcome,
-  skippedOutcome,
 } from "../../core/runs/task-state.js";
 
 export interface OfferStep {
@@ -91,18 +89,6 @@ function hasHeldMembers(node: Node, context: StepContext): boolean {
   return false;
 }
 
-/**
- * Returns the outcome of a node that need not run, by `once` or because backfills skip it. The operation that reran the
- * node cannot decide this, since an attempt that was running then may have succeeded since.
- */
-function outcomeWithoutRunning(node: Node, { view, now }: StepContext): Outcome | undefined {
-  const isLeftOut = !node.inBackfills && view.run.backfilled;
-  if ((!node.once && !isLeftOut) || view.isNamed(node)) return undefined;
-  const old = view.recordOf(node);
-  if (old && keepsOutcome(node, old, view.run.backfilled)) return reusedOutcome(old, now());
-  return isLeftOut ? skippedOutcome("backfills skip it", now()) : undefined;
-}
-
 /** Returns the step for a node that has no task at its current rerun count. */
 function begin(node: Node, context: StepContext): Step {
   const { view } = context;
@@ -119,7 +105,7 @@ function begin(node: Node, context: StepContext): Step {
   if (state !== "active") return rest;
   const readiness = view.stateOf(node);
   if (readiness === "ready") {
-    const withoutRunning = outcomeWithoutRunning(node, context);
+    const withoutRunning = outcomeWithoutRunning(view, node, context.now);
     if (withoutRunning) return end(fresh(), withoutRunning);
     const isPlain = !node.each && !isHandler(node) && node.sources.length === 0 && !view.reusableRecordOf(node);
     return isPlain ? nextAttempt(fresh()) : { do: "submit" };

@@ -79,7 +79,7 @@ export async function planBackfill(app: AppContext, asked: BackfillRequest): Pro
   const times = listPartitions(graph, range, limits.partitionsInBackfill);
   const picked = asked.keys && (await pickedKeys(app, graph, asked.keys));
   const current = picked ? [] : await currentKeys(app.records, graph);
-  const most = { runs: limits.partitionsInBackfill, wayOut: "take it in parts" };
+  const most = { runs: limits.partitionsInBackfill, wayOut: "split the range" };
   const covered = graph.keying && (await keysByTime(app, graph, times, { picked, current }, most));
   const keyed = (some: string[]): string[] =>
     covered ? some.flatMap((time) => covered.get(time)?.map((key) => withKey(time, key)) ?? []) : some;

@@ -53,7 +53,7 @@ async function bySchedule(app: AppContext, graph: Graph, record: GraphRecord, as
   const key = partitionKeyOf(asked);
   const stored = key === undefined ? undefined : await keysAt(app.records, graph.name, partition);
   if (key !== undefined && stored?.whole && !stored.keys.includes(key))
-    return { why: `${shownPartitionKey(key)} was not among the keys when ${partition} was made`, fix };
+    return { why: `${shownPartitionKey(key)} was not among the partition keys when ${partition} was started`, fix };
   if (!graph.schedule) return { why: "its graph has no schedule", fix };
   const ticks = bounds ? ticksAfter(graph, bounds.start_ms - (graph.isCurrent ? 1 : 0)) : [];
   for (const { partition: ticked, atMs } of ticks) {
@@ -63,15 +63,15 @@ async function bySchedule(app: AppContext, graph: Graph, record: GraphRecord, as
     const isAhead = atMs > app.platform.clock.now();
     if (isAhead && record.paused)
       return { why: `its schedule is paused, and would fire at ${at}`, fix: ["resume", graph.name] };
-    if (isAhead) return { why: `its firing is at ${at}` };
+    if (isAhead) return { why: `its schedule fires at ${at}` };
     const missing = (await missingRuns(app, graph.name, record, { existing: new Set(), from: partition })).at(-1);
     if (missing?.partition !== partition)
-      return { why: `its firing at ${at} came before the schedule was published`, fix };
+      return { why: `its tick at ${at} came before the schedule was published`, fix };
     if (missing.state === "due")
-      return { why: `its firing at ${at} is due, and a daemon would start it`, fix: ["daemon"] };
-    return { why: `its firing at ${at} was missed${record.paused ? ", and the schedule is paused" : ""}`, fix };
+      return { why: `its tick at ${at} is due, and a daemon would start it`, fix: ["daemon"] };
+    return { why: `its tick at ${at} was missed${record.paused ? ", and the schedule is paused" : ""}`, fix };
   }
-  return { why: "no firing of its schedule makes it", fix };
+  return { why: "no tick of its schedule covers this partition", fix };
 }
 
 /** @throws NotFoundError unless the graph is published and the partition has never had a run. */

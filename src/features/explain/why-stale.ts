@@ -80,8 +80,8 @@ function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): E
   const isStale = root.state === "stale";
   return {
     ...stale,
-    reason: `is stale because ${root.node}${step.from ? ` of ${runLabel(root)}` : ""} is${isStale ? "" : " to be made"}: ${root.reason}`,
-    causes: [{ ...root, reason: `${isStale ? "is stale" : "is to be made"}: ${root.reason}`, through }],
+    reason: `is stale because ${root.node}${step.from ? ` of ${runLabel(root)}` : ""} is${isStale ? "" : " due to run"}: ${root.reason}`,
+    causes: [{ ...root, reason: `${isStale ? "is stale" : "is due to run"}: ${root.reason}`, through }],
   };
 }
 

@@ -55,7 +55,7 @@ export interface PartlyExamined {
 const listedEach = 3;
 const activeRunsExamined = 200;
 
-const rerunNotes = { open: " (it is being made again)", cancelled: " (its rerun was cancelled)" };
+const rerunNotes = { open: " (it is being rerun)", cancelled: " (its rerun was cancelled)" };
 const messageOf = (problem: NodeProblem | undefined, otherwise: string): string =>
   summarizeError(problem?.error ?? otherwise) + (problem?.rerun ? rerunNotes[problem.rerun] : "");
 
@@ -161,7 +161,7 @@ async function activeRunProblems(app: AppContext): Promise<HealthProblem[]> {
       if (count <= listedEach) problems.push({ kind, ...name, node, message, since: formatTime(run.requested_at_ms) });
     };
     if (!(await isServed(app.records, app.platform, name, run))) {
-      addProblem("stuck", "no process is making this run");
+      addProblem("stuck", "no process is executing this run");
       continue;
     }
     const nodes = (await app.records.definitions.tryGet(run.definition))?.nodes ?? [];
@@ -180,7 +180,7 @@ async function activeRunProblems(app: AppContext): Promise<HealthProblem[]> {
   for (const [id, count] of counts) {
     const [kind, graph = ""] = id.split(" ") as [HealthProblem["kind"], string];
     const least = (examined.get(graph) ?? 0) > activeRunsExamined ? "at least " : "";
-    const what = kind === "approval" ? "awaited" : "stuck";
+    const what = kind === "approval" ? "waiting for approval" : "stuck";
     if (count > listedEach) problems.push({ kind, graph, message: `${least}${count - listedEach} more ${what}` });
   }
   return problems;
@@ -191,7 +191,7 @@ async function lateAssets({ app, catalogue }: HealthReport): Promise<HealthProbl
   for (const [asset, [graph, node]] of catalogue.producers) {
     const status = node.freshWithinMs === undefined ? undefined : await assetStatus(app, graph, node, asset);
     if (status?.freshness !== "late") continue;
-    const message = `${status.made_at ? "has had no new data" : "has not been made"}${forKey(status.worst_key)} within ${status.fresh_within}`;
+    const message = `${status.made_at ? "has had no new data" : "has not been materialized"}${forKey(status.worst_key)} within ${status.fresh_within}`;
     problems.push({ kind: "late", graph: graph.name, asset, message, since: status.fresh_until });
   }
   return problems;
@@ -200,7 +200,7 @@ async function lateAssets({ app, catalogue }: HealthReport): Promise<HealthProbl
 async function daemonProblems({ records, platform }: AppContext): Promise<HealthProblem[]> {
   if (await workingDaemon(records, platform)) return [];
   const published = await records.graphs.list({ pattern: keyPatterns.graphs, limit: 1 });
-  const message = "no daemon is at work on this store, so no schedule fires and no run is made";
+  const message = "no daemon is running on this store, so no schedule fires and no run is executed";
   return published.length > 0 ? [{ kind: "no_daemon", message }] : [];
 }
 

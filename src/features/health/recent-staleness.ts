@@ -114,7 +114,7 @@ export class StaleSources {
         const reason = planned?.results.get(node.name);
         const inherited = reason === undefined ? await this.staleSourceOf(graph, partition, node) : undefined;
         if (reason !== undefined) results.set(node.name, reason);
-        if (inherited) results.set(node.name, `it is made from ${inherited.asset}, and ${inherited.root}`);
+        if (inherited) results.set(node.name, `it depends on ${inherited.asset}, and ${inherited.root}`);
       }
       if (planned || results.size > 0) byPartition.set(partition, { results, missing: planned?.missing ?? [] });
     }

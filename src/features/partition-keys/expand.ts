@@ -30,7 +30,8 @@ export function requireKeys({ name, keying }: Graph): void {
   if (!keying) throw new UsageError(`${name} has no keys; give it "keys" or "keys_from", or leave the key out`);
 }
 
-export const noKeysMessage = ({ name }: Graph): string => `${name} has no keys now, so there is nothing to make`;
+export const noKeysMessage = ({ name }: Graph): string =>
+  `${name} has no partition keys now, so there is nothing to run`;
 
 /** Finds the known partition key that was typed literally, as freshet shows it, or as tasks see it. */
 export function findTypedKey(typed: string, known: ReadonlySet<string>): string | undefined {
@@ -132,7 +133,7 @@ export async function expandKeys(
   if (!graph.keying) return { partitions: [...typed], warning: undefined, storeKeys: async () => {} };
   const times = typed.filter((partition) => partitionKeyOf(partition) === undefined);
   const current = times.length > 0 && !picked ? await currentKeys(records, graph) : [];
-  const most = { runs: limits.partitionsInRange, wayOut: "take it in parts, or as a backfill" };
+  const most = { runs: limits.partitionsInRange, wayOut: "split the range, or use a backfill" };
   const withOldKeys = times.filter((time) => stale || time !== "none");
   const covered = await keysByTime(app, graph, withOldKeys, { picked, current }, most);
   const asked = typed.map((partition) => {

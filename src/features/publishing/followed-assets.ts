@@ -74,8 +74,8 @@ export async function checkDropped(
   const [assets, graphs] = [someOf([...orphans.keys()].map(quote), 8), someOf(names, 20)];
   const [what, them] = orphans.size === 1 ? ["asset", "it"] : ["assets", "them"];
   throw new UserError(
-    `${graph.name} would no longer make the ${what} ${assets}, which ${graphs} ${names.length === 1 ? "follows" : "follow"}; ` +
-      `publish it together with a changed ${graphs}, or with the graph that now makes ${them}, or with --force`,
+    `${graph.name} would no longer produce the ${what} ${assets}, which ${graphs} ${names.length === 1 ? "follows" : "follow"}; ` +
+      `publish it together with a changed ${graphs}, or with the graph that now produces ${them}, or with --force`,
   );
 }
 
@@ -85,7 +85,7 @@ async function missingProducers(app: AppContext, graph: Graph): Promise<string[]
     if (await hasProducer(app, asset)) continue;
     const owned = await app.records.owners.list({ pattern: keyPatterns.owners, limit: 10_000 });
     const others = owned.map(({ key }) => lastKeyPart(key)).filter((each) => each !== asset);
-    const problem = `no graph of this store makes ${asset} yet, so ${graph.name} will wait for it`;
+    const problem = `no graph of this store produces ${asset} yet, so ${graph.name} will wait for it`;
     warnings.push(clauses(problem, didYouMean(asset, others)));
   }
   return warnings;

@@ -120,7 +120,7 @@ export async function withProvenance(app: AppContext, view: RunView, explanation
   const from = view.run.file ?? `the definition ${record.definition.slice(0, 12)}`;
   return {
     ...explanation,
-    reason: `${explanation.reason}\nThis result is not of the published code: its run was given ${from} by "freshet run"`,
+    reason: `${explanation.reason}\nThis result did not come from the published code: its run was given ${from} by "freshet run"`,
     mend: differs && explanation.mend.length === 0 ? [current.fix] : explanation.mend,
   };
 }

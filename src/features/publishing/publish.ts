@@ -59,7 +59,7 @@ function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): 
     ? ['with "freshet publish"', "add --force"]
     : ["by an earlier release of freshet", 'add --force once if only "dev" has published it'];
   throw new ProductionError(
-    `${name} was published ${how}, and "dev" would replace it for good; give "dev" a store of its own with --store, or ${force}`,
+    `${name} was published ${how}, and "dev" would replace it permanently; give "dev" a store of its own with --store, or ${force}`,
   );
 }
 

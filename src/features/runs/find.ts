@@ -76,7 +76,7 @@ export async function noRunsMessage(app: AppContext, graph: string): Promise<str
 /** Returns the message for a run that does not exist. */
 export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<string> {
   if (namePattern.test(name.graph) && (await app.records.getRun(name))?.state === "expired") {
-    return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" makes it anew`;
+    return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" creates it again`;
   }
   const [key] =
     namePattern.test(name.graph) && !partitionKeyOf(name.partition)

@@ -61,6 +61,6 @@ export async function forget(original: AppContext, name: RunName): Promise<Recei
       if (await expire(app, name, run)) continue;
     }
     if ((await records.runs.get(run.key))?.revision === run.revision)
-      return refused(`a process is still at work on ${runLabel(name)}; try again in a moment`);
+      return refused(`a process is still working on ${runLabel(name)}; try again in a moment`);
   }
 }

@@ -98,7 +98,7 @@ export async function outputOf(
 ): Promise<{ readonly output: Json; readonly isSuperseded: boolean }> {
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;
-  if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no record`);
+  if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no result`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
   const record = isEarlier ? await records.outcomes.read(storeKeys.history(view.run.id, node.name, rerun)) : latest;
   if (!record) {

@@ -27,7 +27,7 @@ export async function isBeingEdited(app: AppContext, graph: string): Promise<boo
   return by === "dev" || by === "forced_dev";
 }
 
-const varsKept = "a run that exists keeps its variables; --stale changes them, and makes again what uses them";
+const varsKept = "a run that exists keeps its variables; --stale changes them, and reruns the nodes that use them";
 
 export interface StartOptions extends Previewed {
   /** Also brings existing runs up to date. */

@@ -34,7 +34,7 @@ function describeDelay(taskState: WaitingState, nowMs: number): string {
   if (taskState.for === "source" || taskState.wake)
     return taskState.reason + (taskState.until_ms - nowMs > 1000 * 365 * 86_400_000 ? "" : ` (until ${at})`);
   return taskState.for === "sensor"
-    ? `${taskState.reason} (next look ${at})`
+    ? `${taskState.reason} (next check ${at})`
     : `attempt ${taskState.attempt + 1} at ${at}`;
 }
 
@@ -89,7 +89,7 @@ export class QueuePositions {
     if (id === undefined || !max_active) return undefined;
     const working = await this.working(ref.graph)(id);
     if (working.length < max_active) return undefined;
-    return { limit: `its backfill makes at most ${max_active} at a time`, behind: working.slice(0, behindNamed) };
+    return { limit: `its backfill runs at most ${max_active} at a time`, behind: working.slice(0, behindNamed) };
   }
 
   private async permittedOf(graph: string): Promise<{ ids: Set<string>; named: RunName[] }> {

@@ -87,12 +87,12 @@ function logTick(
   const of = (count = 0): string => (isKeyed ? `${label} for ${plural(count, "key")}` : label);
   const late = lateMs >= 5000 ? `, ${formatDuration(lateMs)} late` : "";
   if (submitted && kind === "lookback")
-    log("info", "looked_back", `making ${of(submitted)} again, as the firing at ${at} looks back`, fields);
+    log("info", "looked_back", `rerunning ${of(submitted)} for the lookback of the tick at ${at}`, fields);
   else if (submitted) log("info", "fired", `fired ${of(submitted)}${isKeyed ? " at" : " for"} ${at}${late}`, fields);
-  if (busy) log("info", "firing_waits", `${of(busy)} is still active, so its firing at ${at} waits`, fields);
+  if (busy) log("info", "firing_waits", `${of(busy)} is still active, so its tick at ${at} waits`, fields);
   if (submitted || busy || kind === "lookback") return;
   const has = results.length > 0 ? "a run already" : "no keys";
-  log("info", "firing_skipped", `${label} has ${has}, so its firing at ${at} starts none`, fields);
+  log("info", "firing_skipped", `${label} has ${has}, so its tick at ${at} starts none`, fields);
 }
 
 /** Applies ticks, and returns the runs that they concern. Stops early if leadership ends. @throws UserError */
@@ -185,6 +185,6 @@ async function finalizeProvisionalRuns(
   if (!names[0]) return names;
   const [name, at] = [{ graph, partition: timeOf(names[0].partition) }, formatTime(atMs)];
   const label = keying ? `${runLabel(name)} for ${plural(names.length, "key")}` : runLabel(name);
-  log("info", "finalizing", `making ${label} again at ${at}, now that it has ended`, { ...name, at });
+  log("info", "finalizing", `rerunning ${label} at ${at}, now that its partition has ended`, { ...name, at });
   return names;
 }

@@ -122,9 +122,9 @@ export class CronScheduler {
     this.lastMissed.set(graph, to);
     const { records } = this.context;
     if ((await records.getRun({ graph, partition: to })) || (await keysAt(records, graph, to))) return;
-    const missed = from === to ? `the firing for ${to}` : `the firings for ${from} to ${to}`;
+    const missed = from === to ? `the tick for ${to}` : `the ticks for ${from} to ${to}`;
     const fix = to === "none" ? `start ${graph} none` : `backfill ${graph} --from ${from} --to ${to}`;
-    const message = `${graph} missed ${missed}; to make up for it: freshet ${fix}`;
+    const message = `${graph} missed ${missed}; to catch up, run: freshet ${fix}`;
     this.context.log("warn", "missed", message, { graph, from, to });
   }
 }
@@ -150,7 +150,7 @@ export class WaitingTicks {
 
   runFinished(name: RunName): void {
     if (this.waiting.size === 0 || !this.waiting.has(storeKeys.waiting(name))) return;
-    const what = `the firing that waited for ${runLabel(name)} failed`;
+    const what = `the tick that waited for ${runLabel(name)} failed`;
     this.context.background.run(this.release(name).catch(logFailure(this.context, "firing_failed", what, { ...name })));
   }
 
@@ -168,7 +168,7 @@ export class WaitingTicks {
       if (result === "busy") return;
       const at = formatTime(atMs);
       if (result === "submitted")
-        log("info", "fired", `fired ${runLabel(name)} for ${at}, once its run had settled`, { ...name, at });
+        log("info", "fired", `fired ${runLabel(name)} for ${at}, once its run had finished`, { ...name, at });
     }
     await records.waiting.delete(tick.key, { expect: tick.revision, sync: false });
   }

@@ -147,7 +147,7 @@ async function applyChanges(
   });
   await Promise.all(writing);
   return changes.rows.map((row) =>
-    replaced.has(row.node) ? { ...row, result: "stale", reason: "it was made again meanwhile" } : row,
+    replaced.has(row.node) ? { ...row, result: "stale", reason: "it ran again meanwhile" } : row,
   );
 }
 

@@ -170,15 +170,15 @@ export class Planner {
     try {
       const status = await this.sources.status(source, run);
       const planned = this.plannedIn(asset, partitionKeyOf(run.partition), status.span);
-      if (planned.length > 0) return notReady(`${asset} is to be made for ${someOf(planned)}`);
+      if (planned.length > 0) return notReady(`${asset} is due to run for ${someOf(planned)}`);
       if ("problem" in status && status.isGone) return undefined;
       const stillHolds = await this.sources.validityTest(source, run, status);
       if ("problem" in status) return { ...notReady(status.problem), stillHolds };
       const describe = (afterMs: number): string => {
         const newer = status.partitions.filter((_, at) => (status.records[at]?.terminated_at_ms ?? 0) >= afterMs);
         return newer.length > 0
-          ? `${isLatest ? `there is a newer ${asset},` : `${asset} was made again`} for ${someOf(newer)}`
-          : `it is not the ${asset} that was read`;
+          ? `${isLatest ? `there is a newer ${asset},` : `${asset} ran again`} for ${someOf(newer)}`
+          : `${asset} has changed since it was read`;
       };
       return { name, version: status.version, describe, stillHolds };
     } catch (error) {

@@ -58,7 +58,7 @@ export class TaskEnvironment {
         (hash) => hash !== unsetHash || !mentionedEnv(node).includes(name),
       );
       if (now.length === 0) continue;
-      if (!Object.hasOwn(before, name)) return `the environment variable ${name} now counts for it`;
+      if (!Object.hasOwn(before, name)) return `it now depends on the environment variable ${name}`;
       if (!now.includes(before[name] ?? unsetHash))
         return `the environment variable ${name} ${now[0] === unsetHash ? "is no longer set" : "changed"}`;
     }

@@ -54,7 +54,7 @@ export class ProvisionalRuns {
       if (ready.size < definition.graph.sources.length) return false;
       const requester = { kind: "trigger", by: "daemon" } as const;
       if (await finalizeProvisionalRun(context, definition, { ...name, run }, atMs, requester)) {
-        context.log("info", "finalizing", `making ${runLabel(name)} again, now that it has ended`, { ...name });
+        context.log("info", "finalizing", `rerunning ${runLabel(name)}, now that its partition has ended`, { ...name });
         return true;
       }
       if (run.state === "active" || anyProvisional(ready)) return false;

@@ -94,6 +94,6 @@ export async function refreshRun(
   const request = { definition, partition: name.partition, backfill: { id: "refresh" }, ...update };
   const wants = (now: RunRecord): boolean => now.id === run.id && now.state !== "cancelled";
   if (!(await submitRun(context, request, { kind: "refresh", by: "daemon" }, wants))) return false;
-  context.log("info", "refreshed", `refreshing ${runLabel(name)}: its source ${source} was made again`, name);
+  context.log("info", "refreshed", `refreshing ${runLabel(name)}: its source ${source} ran again`, name);
   return true;
 }

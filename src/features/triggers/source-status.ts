@@ -60,5 +60,5 @@ export async function sourceBlocker(app: AppContext, graph: Graph, sources: Grap
 export async function ownPastBlocker(app: AppContext, graph: Graph, partition: string): Promise<string | undefined> {
   const own = graph.sources.filter(({ isOwn }) => isOwn);
   const blocker = await sourceBlocker(app, graph, own, partition);
-  return blocker?.hasFinished ? `${graph.name} cannot go on from ${partition}, since ${blocker.problem}` : undefined;
+  return blocker?.hasFinished ? `${graph.name} cannot continue from ${partition}, since ${blocker.problem}` : undefined;
 }
