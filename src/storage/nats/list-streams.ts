@@ -1,3 +1,4 @@
+// Finds which of an account's streams belong to this store.
 import { letsKeysExpire } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
 import { RetryBudget } from "./retry-budget.js";

@@ -48,7 +48,7 @@ async function copyToAssets(records: Records, { run, node }: TaskRef, record: No
 }
 
 /** Copies an outcome to the records of a node's assets, and last to its own, whose absence marks a copy to repeat. */
-async function copyOutcome(records: Records, task: TaskRef, taskState: EndedTaskState): Promise<void> {
+export async function copyOutcome(records: Records, task: TaskRef, taskState: EndedTaskState): Promise<void> {
   let record = nodeRecordOf(task.run, task.node, taskState);
   try {
     if (hasParts(task.node)) await copyToAssets(records, task, record);
