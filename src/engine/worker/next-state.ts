@@ -16,6 +16,7 @@ export function stateAfterFailure(
   retry: RetryPolicy,
   nowMs: number,
   fingerprint: Fingerprint | undefined,
+  isMember: boolean,
 ): TaskState {
   const failed = { ...progress, failures: progress.failures + 1, losses: 0 };
   const hasRetries = failed.failures <= retry.retries;
@@ -24,17 +25,15 @@ export function stateAfterFailure(
     const reason = shorten(result.error, limits.errorCharacters);
     const askedMs = Math.min(result.retryAfterMs ?? 0, limits.retryAfterHours * 3_600_000);
     const until_ms = nowMs + Math.max(retryWaitMs(retry, failed.failures), askedMs);
-    return { state: "waiting", ...failed, for: "retry", until_ms, reason };
+    const waiting = { state: "waiting", ...failed, for: "retry", until_ms, reason } as const;
+    // The times of earlier attempts are kept, except for members, which are too numerous.
+    const { started_at_ms, retried = [] } = progress;
+    if (isMember || started_at_ms === undefined) return waiting;
+    return { ...waiting, retried: [...retried, [started_at_ms, nowMs] as const].slice(-retriedKept) };
   }
   const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
   const error = result.error + (hasRetries && result.cause === "permanent" ? advice : "");
   return endedState(failed, { ...failedOutcome(error, nowMs), fingerprint });
-}
-
-/** Adds the attempt's times to the state of a task that will be retried. Members are too numerous for this. */
-export function withRetried(state: TaskState, nowMs: number): TaskState {
-  if (state.state !== "waiting" || state.for !== "retry" || state.started_at_ms === undefined) return state;
-  return { ...state, retried: [...(state.retried ?? []), [state.started_at_ms, nowMs] as const].slice(-retriedKept) };
 }
 
 /** Returns the state of a sensor between checks. Each check gets its own retries. */

@@ -22,7 +22,7 @@ import type { Leases, ReleaseLease } from "../coordination/leases.js";
 import { Attempts, type AttemptsOptions, type FinishedAttempt, workerNotReady } from "./attempt.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { areSmall, InputMemory } from "./input-memory.js";
-import { stateAfterFailure, waitingState, withRetried } from "./next-state.js";
+import { stateAfterFailure, waitingState } from "./next-state.js";
 import { PoolLimits } from "./pool-limits.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
@@ -241,10 +241,8 @@ export class Worker {
       return endedState(progress, outcome);
     }
     if (result.kind === "not_yet") return waitingState(progress, result, now);
-    if (result.kind === "failed") {
-      const next = stateAfterFailure(progress, result, node.retry, now, fingerprint);
-      return held.offer.member === undefined ? withRetried(next, now) : next;
-    }
+    const isMember = held.offer.member !== undefined;
+    if (result.kind === "failed") return stateAfterFailure(progress, result, node.retry, now, fingerprint, isMember);
     if (!held.stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return endedState({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));

@@ -17,7 +17,7 @@ import { errorDetails, errorSummary, isPermanent } from "./errors.js";
 import type { FunctionCall, Input } from "./protocol.js";
 import { InputValue, outputOf } from "./values.js";
 
-export interface InvocationServices {
+interface InvocationServices {
   inputOf(input: Input): InputValue;
   log(text: string): void;
   /** Receives the full description of an error that the function threw. */

@@ -79,12 +79,7 @@ export type RunnerReport =
   /** The runner has read another batch, and is about to act on it. */
   | { readonly type: "ack" }
   /** `busyMs` is set if the task was aborted: how long the process had computed by then, for any task. */
-  | {
-      readonly type: "ended";
-      readonly task: number;
-      readonly result: AttemptResult;
-      readonly busyMs: number | undefined;
-    }
+  | { readonly type: "ended"; readonly task: number; readonly result: AttemptResult; readonly busyMs?: number }
   /** The task has failed, though its function may not have returned. */
   | { readonly type: "broke"; readonly task: number; readonly result: AttemptResult }
   /** The runner is about to exit. `task` is the task that caused this, if any. */

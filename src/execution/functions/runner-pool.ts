@@ -17,7 +17,7 @@ import { RunnerProcess } from "./runner-process.js";
 import { StrayOutput } from "./stray-output.js";
 import { lost, type RunnerJob, type RunnerResult } from "./task-results.js";
 
-export interface RunnerPoolOptions {
+interface RunnerPoolOptions {
   readonly launcher: Launcher;
   /** The store behind the functions' `state`. */
   readonly store: StoreAddress | undefined;

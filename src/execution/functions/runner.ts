@@ -25,7 +25,7 @@ import {
   resultAfterFailedLoad,
 } from "./task-results.js";
 
-export type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
+type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
 
 export class Runner implements RunnerEvents {
   readonly loaded: Promise<LoadResult>;
@@ -169,7 +169,7 @@ export class Runner implements RunnerEvents {
     this.strayOutput.flush();
     const tasks = this.tasks.values();
     const started = tasks.filter(({ hasStarted }) => hasStarted).length;
-    const { loadResult, death = { task: undefined, why: how } } = this;
+    const { loadResult, death = { why: how } } = this;
     for (const task of tasks) {
       if (!this.death && this.child.session.isExiting) this.end(task, task.stopResult ?? lost);
       else if (loadResult && "failure" in loadResult)
@@ -273,12 +273,12 @@ export class Runner implements RunnerEvents {
   /** Kills the process and returns true, if all of its remaining tasks ignore their signals. */
   private reap(): boolean {
     for (const { ignoresSignal } of this.tasks.values()) if (!ignoresSignal) return false;
-    this.die({ task: undefined, why: "its process was ended" });
+    this.die({ why: "its process was ended" });
     return true;
   }
 
   private dieStuck(): void {
-    this.die({ task: undefined, why: "its process stopped answering", isStuck: true });
+    this.die({ why: "its process stopped answering", isStuck: true });
   }
 
   private die(death: RunnerDeath, end = (): void => this.child.kill()): void {

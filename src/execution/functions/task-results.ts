@@ -41,7 +41,7 @@ export interface RunnerTask {
 
 export interface RunnerDeath {
   /** The task that caused the death, if known. */
-  readonly task: number | undefined;
+  readonly task?: number;
   readonly why: string;
   readonly isStuck?: true;
 }

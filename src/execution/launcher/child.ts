@@ -8,7 +8,7 @@ import type { Spawn, SpawnEvents, Spawned } from "./spawn.js";
 
 const pollMs = 20;
 
-export interface ChildEvents extends Pick<SpawnEvents, "data"> {
+interface ChildEvents extends Pick<SpawnEvents, "data"> {
   ended(exit: Exit): void;
 }
 

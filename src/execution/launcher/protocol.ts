@@ -50,7 +50,7 @@ export type LauncherMessage =
 
 export type Stream = "stdout" | "stderr";
 
-export interface Receiver<Payload> {
+interface Receiver<Payload> {
   message(task: number, message: Payload): void;
   data?(task: number, stream: Stream, bytes: Buffer): void;
 }

@@ -9,9 +9,9 @@ import { killOrphansOf, killSessions, launcherVariable, processId } from "../../
 import { UserError } from "../../util/errors.js";
 import { type Exit, frameReader, type Launch, type LauncherMessage, messageFrame, type Stream } from "./protocol.js";
 
-export type OnData = (stream: Stream, bytes: Buffer) => void;
+type OnData = (stream: Stream, bytes: Buffer) => void;
 
-export interface RunningProgram {
+interface RunningProgram {
   /** Resolves to `lost` if the launcher died first, in which case the program has been killed. */
   readonly exit: Promise<Exit | "lost">;
   stop(): void;

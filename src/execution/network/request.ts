@@ -7,14 +7,14 @@ import type { Pairs } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import type { Dispatchers } from "./dispatchers.js";
 
-export interface HttpRequest {
+interface HttpRequest {
   readonly url: URL;
   readonly method: string;
   readonly headers: Pairs<string>;
   readonly body: string | undefined;
 }
 
-export interface SendOptions {
+interface SendOptions {
   readonly dispatchers: Dispatchers;
   readonly signal: AbortSignal;
   /** The statuses whose `Location` is followed. */

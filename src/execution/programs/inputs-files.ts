@@ -15,7 +15,7 @@ interface Spare {
   readonly removal: NodeJS.Timeout;
 }
 
-export interface InputsFile {
+interface InputsFile {
   readonly path: string;
   release(): void;
 }

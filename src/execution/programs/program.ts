@@ -17,7 +17,7 @@ import type { LauncherSession } from "../launcher/session.js";
 import { OutputBuffer, parseOutput, permanent, tooLarge, transient } from "../output.js";
 import { inputsFileFor } from "./inputs-files.js";
 import { shebangProblem, unstartedProgramIn } from "./shebang.js";
-import { StdoutTail, withCause } from "./stdout-tail.js";
+import { logStdout, tailOf, withCause } from "./stdout-tail.js";
 
 type ProgramAttempt = Attempt<ParamsOf<"shell" | "subprocess">>;
 
@@ -82,7 +82,7 @@ function failureOf(
   stdout: OutputBuffer,
   path: string | undefined,
 ): AttemptResult | undefined {
-  const explained = (problem: string): string => withCause(problem, attempt, new StdoutTail(stdout));
+  const explained = (problem: string): string => withCause(problem, attempt, stdout);
   if ("unstarted" in exit) return whyUnstarted(exit.unstarted, launch, attempt, path);
   if ("signal" in exit) return permanent(explained(`killed by ${exit.signal}`));
   if (exit.status === 0) return undefined;
@@ -132,7 +132,7 @@ async function supervise(
   signal.removeEventListener("abort", stop);
   cancelTimeout?.();
   if (stdout.overflows) return tooLarge("its output");
-  if (timedOut) return transient(withCause(`timed out after ${params.timeout?.text}`, attempt, new StdoutTail(stdout)));
+  if (timedOut) return transient(withCause(`timed out after ${params.timeout?.text}`, attempt, stdout));
   return ended === "lost" ? { kind: "lost" } : failureOf(ended, launch, attempt, stdout, launcher.env.PATH);
 }
 
@@ -202,11 +202,11 @@ export async function runProgram(
     const { accesses, ...rest } = tracing.finish();
     const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
-    const printed = new StdoutTail(stdout);
+    const tail = tailOf(stdout);
     const result =
       failure ??
       (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));
-    if (result.kind === "failed") printed.addToLog(attempt);
+    if (result.kind === "failed") logStdout(tail, attempt);
     return withTrace(result, trace);
   } finally {
     inputsFile?.release();

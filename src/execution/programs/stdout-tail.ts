@@ -8,35 +8,29 @@ const keptBytes = 64 * 1024;
 /** More is masked than is kept, because the cut may fall within a secret. */
 const readBytes = 4 * keptBytes;
 
-export class StdoutTail {
-  private readonly chunks: readonly Uint8Array[];
+/** Returns the end of stdout for `logStdout`. Call it before parsing the output, which empties the buffer. */
+export const tailOf = (stdout: OutputBuffer): Uint8Array[] => stdout.last(readBytes);
 
-  constructor(stdout: OutputBuffer) {
-    this.chunks = stdout.last(readBytes);
-  }
+function maskedEnd(tail: Uint8Array[], { mask }: Attempt) {
+  const read = Buffer.concat(tail);
+  const masked = Buffer.from(mask(read.toString()));
+  const unsafe = read.length < readBytes ? 0 : Buffer.byteLength(mask(read.toString("utf8", 0, keptBytes)));
+  const from = Math.max(masked.length - keptBytes, unsafe);
+  const text = masked.subarray(from).toString();
+  return from === 0 ? { text, isWhole: true } : { text: text.replace(/^[^\n]{0,1000}\n/, ""), isWhole: false };
+}
 
-  /** Returns the end of stdout, with secrets masked. */
-  end({ mask }: Attempt): { readonly text: string; readonly isWhole: boolean } {
-    const read = Buffer.concat(this.chunks);
-    const masked = Buffer.from(mask(read.toString()));
-    const unsafe = read.length < readBytes ? 0 : Buffer.byteLength(mask(read.toString("utf8", 0, keptBytes)));
-    const from = Math.max(masked.length - keptBytes, unsafe);
-    const text = masked.subarray(from).toString();
-    return from === 0 ? { text, isWhole: true } : { text: text.replace(/^[^\n]{0,1000}\n/, ""), isWhole: false };
-  }
-
-  addToLog(attempt: Attempt): void {
-    const { text, isWhole } = this.end(attempt);
-    if (text.trim() === "") return;
-    const lineEnd = (before: string): string => (before === "" || before.endsWith("\n") ? "" : "\n");
-    const title = isWhole ? "its stdout follows" : "the end of its stdout follows";
-    attempt.log.write(`${lineEnd(attempt.log.recent())}[freshet: ${title}]\n${text}${lineEnd(text)}`);
-  }
+export function logStdout(tail: Uint8Array[], attempt: Attempt): void {
+  const { text, isWhole } = maskedEnd(tail, attempt);
+  if (text.trim() === "") return;
+  const lineEnd = (before: string): string => (before === "" || before.endsWith("\n") ? "" : "\n");
+  const title = isWhole ? "its stdout follows" : "the end of its stdout follows";
+  attempt.log.write(`${lineEnd(attempt.log.recent())}[freshet: ${title}]\n${text}${lineEnd(text)}`);
 }
 
 /** Returns an error message: how a program ended and why on one line, then the end of what it wrote. */
-export function withCause(problem: string, attempt: Attempt, stdout: StdoutTail): string {
-  const [logged, printed] = [attempt.log.recent(), stdout.end(attempt).text];
+export function withCause(problem: string, attempt: Attempt, stdout: OutputBuffer): string {
+  const [logged, printed] = [attempt.log.recent(), maskedEnd(tailOf(stdout), attempt).text];
   const quoted = logTail(logged.trim() === "" ? printed : logged);
   const cause = findCauseLine(logged, printed) ?? quoted.slice(quoted.lastIndexOf("\n") + 1).trim();
   if (cause === "") return problem;

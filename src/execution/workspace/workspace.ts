@@ -33,7 +33,7 @@ const describeMissing = (folder: string): string =>
 const advice =
   'publish it again from a folder that stays, or ship what it needs with "files" and read that in graph.dir';
 
-export interface WorkspaceOptions {
+interface WorkspaceOptions {
   /** The store's location. */
   readonly location: string;
   readonly isFleet: boolean;

@@ -47,8 +47,9 @@ async function connect(env: Environment, agent: ProxyingAgent): Promise<BlobServ
   const [key, signature] = [setting("KEY", "ACCOUNT_KEY", "ACCESS_KEY"), setting("SAS_TOKEN", "SAS_KEY")];
   if (key) return new BlobServiceClient(endpoint, new StorageSharedKeyCredential(account, key), options);
   if (signature) return new BlobServiceClient(`${endpoint}?${signature.replace(/^\?/, "")}`, undefined, options);
-  const { entraCredential } = await import("./entra.js");
-  return new BlobServiceClient(endpoint, entraCredential(transport), options);
+  // Entra ID's library is large, so users with a key or a signature do not load it.
+  const { DefaultAzureCredential } = await import("@azure/identity");
+  return new BlobServiceClient(endpoint, new DefaultAzureCredential(transport), options);
 }
 
 function explain(error: unknown): CheckError {
