@@ -12,7 +12,6 @@ import { findRun } from "../features/runs/find.js";
 import { platformFor } from "../runtime/platform.js";
 import { locateStore, openStore, type StoreAddress } from "../storage/location.js";
 import { openRecords, recordsBucket } from "../storage/records/records.js";
-import { checkNotRestoring } from "../storage/records/restoring.js";
 import type { OutageHandler } from "../storage/store.js";
 import { clauses, printedWord } from "../util/text.js";
 import type { FlagsOf, storeUsage } from "./command.js";
@@ -43,11 +42,10 @@ export async function withStore<const Result>(
   // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
   const address = storeOf(options);
-  const store = await openStore(address, { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler });
+  const settings = { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler };
+  const store = await openStore(address, { ...settings, checksRestore: !isRestoring });
   try {
-    const records = openRecords(store);
-    if (!isRestoring) await checkNotRestoring(records);
-    return await use({ records, platform: platformFor(address) });
+    return await use({ records: openRecords(store), platform: platformFor(address) });
   } finally {
     await store.close();
   }

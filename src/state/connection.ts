@@ -1,14 +1,12 @@
 import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { locateProgramStore } from "../storage/location.js";
+import { locateProgramStore, openForState } from "../storage/location.js";
 import { closedError, type Store } from "../storage/store.js";
 import { getOrCreate } from "../util/collections/get-or-create.js";
-import { type Binding, bind } from "./binding.js";
 import { codecFor } from "./codec.js";
-import { toStateError } from "./convert-error.js";
 import { checkSchema, DeclaredStates, type OwnState } from "./declaration.js";
-import { Handle } from "./handle.js";
-import { openForState } from "./open.js";
+import { toStateError } from "./errors.js";
+import { type Binding, bind, Handle } from "./handle.js";
 import type { Connection, ConnectOptions, Declarations, ReadonlyState, State } from "./types.js";
 import { checkOptions } from "./validate.js";
 

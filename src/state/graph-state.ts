@@ -2,9 +2,8 @@
 
 import type { Bucket, Entry, StateBucket } from "../storage/store.js";
 import { checkKey, parsePattern } from "../storage/validate.js";
-import { bind } from "./binding.js";
 import { codecFor } from "./codec.js";
-import { Handle } from "./handle.js";
+import { bind, Handle } from "./handle.js";
 import { onAbort } from "./signals.js";
 import type { State } from "./types.js";
 import { graphsState } from "./validate.js";

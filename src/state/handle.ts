@@ -1,19 +1,47 @@
 // Implements `State`. Each call resolves the state's name, checks its arguments, and adds its place to errors.
 
-import { absent, type PutOptions, type Entry as StoredEntry, type Watch as StoredWatch } from "../storage/store.js";
+import {
+  absent,
+  type BucketUse,
+  type PutOptions,
+  type StateBucket,
+  type Entry as StoredEntry,
+  type Watch as StoredWatch,
+} from "../storage/store.js";
 import { checkKey } from "../storage/validate.js";
-import type { KeyedQueue } from "../util/async/keyed-queue.js";
+import { KeyedQueue } from "../util/async/keyed-queue.js";
 import { messageOf, UserError } from "../util/errors.js";
-import type { Binding } from "./binding.js";
-import { decodeValue } from "./codec.js";
-import { errorAt, toStateError } from "./convert-error.js";
-import { ChangedError, type Place, type StateError } from "./errors.js";
-import type { Locks } from "./locks.js";
+import { decodeValue, type ValueCodec } from "./codec.js";
+import { ChangedError, errorAt, type Place, type StateError, toStateError } from "./errors.js";
+import { Locks } from "./locks.js";
 import { modify } from "./modify.js";
 import { strippedFrom, withStripped } from "./stripped-fields.js";
 import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js";
-import { checkKind, checkOptions, checkRevision, roundedTtl } from "./validate.js";
+import { checkKind, checkOptions, checkRevision, roundedTtl, type StateName } from "./validate.js";
 import { watchIterator } from "./watch-iterator.js";
+
+/** The bucket and codec behind a handle, once its name has been resolved. */
+export interface Binding {
+  readonly name: StateName;
+  readonly bucket: StateBucket;
+  readonly codec: ValueCodec;
+  readonly closed: AbortSignal;
+  /** Absent for another module's state. */
+  readonly modifications?: KeyedQueue;
+  /** Present if the state's keys may expire. */
+  readonly locks?: Locks;
+}
+
+export function bind(
+  bucket: StateBucket,
+  name: StateName,
+  use: BucketUse,
+  codec: ValueCodec,
+  closed: AbortSignal,
+): Binding {
+  const locks = use === "expiring" ? new Locks(bucket, closed) : undefined;
+  return { name, bucket, codec, closed, locks, modifications: use === "foreign" ? undefined : new KeyedQueue() };
+}
 
 function checkOwn({ modifications }: Binding): KeyedQueue {
   if (modifications) return modifications;

@@ -2,9 +2,8 @@
 
 import { absent, type Entry } from "../storage/store.js";
 import type { KeyedQueue } from "../util/async/keyed-queue.js";
-import type { Binding } from "./binding.js";
-import { errorAt } from "./convert-error.js";
-import { ChangedError, type Place } from "./errors.js";
+import { ChangedError, errorAt, type Place } from "./errors.js";
+import type { Binding } from "./handle.js";
 import { pause } from "./signals.js";
 
 /** Together with the store's last try, this makes the 30 s that any call may take. */

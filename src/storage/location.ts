@@ -1,9 +1,11 @@
 // Finds and opens the store that a command or a program means. A backend is loaded only when it is opened.
+
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Environment } from "../core/platform.js";
 import { pathKind } from "../platform/folders.js";
 import { UsageError } from "../util/errors.js";
+import { shellWord } from "../util/text.js";
 import { type NatsAddress, natsAddress, natsOptionsIn } from "./nats-address.js";
 import type { NatsOptions } from "./nats-options.js";
 import { databaseFile } from "./sqlite/files.js";
@@ -13,6 +15,8 @@ export type StoreAddress = NatsAddress | { readonly location: string };
 
 export interface OpenStoreOptions {
   readonly create: boolean;
+  /** Refuses a store that is partly restored, where values would read as absent and writes could be overwritten. */
+  readonly checksRestore?: boolean;
   /** On NATS, which holds other data too, the bucket that shows whether a store exists and in which format. */
   readonly mainBucket?: string;
   /** Makes a NATS store reserve space for urgent writes, as a folder always does. */
@@ -69,10 +73,30 @@ export function locateProgramStore(store: string | undefined, nats: NatsOptions 
   return locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
 }
 
-export async function openStore(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
+async function openBackend(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
   if ("servers" in address) return (await import("./nats/store.js")).openNatsStore(address, options);
   const { location } = address;
   if (pathKind(location) === "file") throw new StoreError(`${location} is a file; give a folder as the store`);
   if (!options.create && pathKind(join(location, databaseFile)) === undefined) throw noStoreError(location);
   return (await import("./sqlite/store.js")).openSqliteStore(location, options.outageHandler);
 }
+
+export async function openStore(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
+  const store = await openBackend(address, options);
+  try {
+    // Opened as a foreign bucket, so that the read does not create it.
+    const entry = options.checksRestore && (await store.bucket("freshet_records", "foreign").get("freshet.restoring"));
+    if (!entry) return store;
+    throw new StoreError(
+      `the store at ${store.location} holds only part of a backup; wait for its restore, or if that was cut off, ` +
+        `repeat "freshet restore ${shellWord(JSON.parse(entry.value).file)}"`,
+    );
+  } catch (error) {
+    await store.close();
+    throw error;
+  }
+}
+
+/** Opens a store for State. On NATS it cannot check for a restore: a module's user may not read freshet's records. */
+export const openForState = (address: StoreAddress, create: boolean): Promise<Store> =>
+  openStore(address, { create, checksRestore: !("servers" in address) });

@@ -3,14 +3,12 @@
 import { Option } from "commander";
 import { limits } from "../../core/limits.js";
 import { roles } from "../../engine/coordination/roles.js";
-import { bind } from "../../state/binding.js";
 import { decodeValue, type ValueCodec } from "../../state/codec.js";
-import { messageAt, toStateError } from "../../state/convert-error.js";
-import { StateError } from "../../state/errors.js";
-import { Handle } from "../../state/handle.js";
-import { openForState } from "../../state/open.js";
+import { messageAt, StateError, toStateError } from "../../state/errors.js";
+import { bind, Handle } from "../../state/handle.js";
 import type { Change, State } from "../../state/types.js";
 import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName } from "../../state/validate.js";
+import { openForState } from "../../storage/location.js";
 import { checkSubjectOptions } from "../../storage/nats-address.js";
 import { grantsFor } from "../../storage/nats-grants.js";
 import { type BucketSettings, type BucketUse, DeniedError, type Store } from "../../storage/store.js";

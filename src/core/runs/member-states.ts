@@ -1,6 +1,6 @@
 // Holds the task states of one mapped node's members compactly, since there may be a million. Ended states mostly
 // differ only in their times and outputs, so each is a row of numbers that points to a shared prototype. Large outputs
-// are dropped, and so are errors and fingerprints once too many differ. `storage/records/members.ts` reads those again.
+// are dropped, and so are errors and fingerprints once too many differ. `fullTaskState` reads those again.
 
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import type { Json } from "../../util/json/text.js";

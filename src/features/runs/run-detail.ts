@@ -13,7 +13,7 @@ import type { NodeStatus, RunStatus } from "../../core/statuses.js";
 import { envNamedIn } from "../../core/templates/parse.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { fullTaskState } from "../../storage/records/members.js";
+import { fullTaskState } from "../../storage/records/trimmed-records.js";
 import { shorten } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import { type Approval, approvalOf } from "../approvals/gates.js";

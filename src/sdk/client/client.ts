@@ -28,7 +28,6 @@ import { onAbort } from "../../state/signals.js";
 import { checkKind, checkOptions } from "../../state/validate.js";
 import { locateProgramStore, openStore, type StoreAddress } from "../../storage/location.js";
 import { openRecords, recordsBucket } from "../../storage/records/records.js";
-import { checkNotRestoring } from "../../storage/records/restoring.js";
 import { UserError } from "../../util/errors.js";
 import { parseValue } from "../../util/json/values.js";
 import type { Client, OpenOptions, RunOptions, RunStatus } from "./types.js";
@@ -113,9 +112,13 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   checkOptions("open's options", options, { store: "string", nats: "object" });
   checkNatsOptions(options.nats);
   const address = locateProgramStore(options.store, options.nats);
-  const store = await openStore(address, { create: true, mainBucket: recordsBucket, keepsReserve: true });
+  const store = await openStore(address, {
+    create: true,
+    mainBucket: recordsBucket,
+    keepsReserve: true,
+    checksRestore: true,
+  });
   const app = { records: openRecords(store), platform: platformFor(address) };
-  await checkNotRestoring(app.records).catch((error) => store.close().then(() => Promise.reject(error)));
   const closing = new AbortController();
   // Each run adds a listener.
   setMaxListeners(0, closing.signal);

@@ -1,8 +1,9 @@
 // Reads trimmed records, and the outputs that were left out of them.
 
 import { limits } from "../../core/limits.js";
-import type { NodeRecord, OutputLocation, StoredOutput } from "../../core/records/records.js";
+import type { NodeRecord, OutputLocation, StoredOutput, TaskState } from "../../core/records/records.js";
 import { shownKey, storeKeys } from "../../core/records/store-keys.js";
+import type { MemberState } from "../../core/runs/member-states.js";
 import type { Upstream } from "../../core/runs/task.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
 import { ignoring } from "../../util/errors.js";
@@ -78,3 +79,15 @@ export const listTrimmed = ({ outcomes }: Records, options: ListOptions): Promis
       return trimmed === value ? entry.value : JSON.stringify(trimmed);
     },
   });
+
+/** Returns a member's task state with what the view trimmed from it, unless the state has changed since. */
+export async function fullTaskState(
+  records: Records,
+  runId: string,
+  node: string,
+  trimmed: MemberState,
+): Promise<TaskState> {
+  const stored =
+    trimmed.isTrimmed && (await records.taskStates.get(storeKeys.taskState(runId, { node, member: trimmed.member })));
+  return stored && stored.revision === trimmed.revision ? stored.value : trimmed.value;
+}
