@@ -48,7 +48,7 @@ export function cron(holds) {
   test("a schedule names the times and days that it was written from", () =>
     holds(200, fields, (parts) => {
       const [minute, hour, day, month, weekday] = parts;
-      const { minutes, hours, matchesDay: firesOn } = parseCron(textOf(parts));
+      const { minutes, hours, matchesDay } = parseCron(textOf(parts));
       expect([minutes, hours]).toEqual([minute.values, hour.values]);
       const isNamed = (date) => {
         const byDay = day.values.includes(date.getUTCDate());
@@ -56,7 +56,7 @@ export function cron(holds) {
         const takesEither = day.text !== "*" && weekday.text !== "*";
         return month.values.includes(date.getUTCMonth() + 1) && (takesEither ? byDay || byWeekday : byDay && byWeekday);
       };
-      expect(leapYear.filter((date) => firesOn(date) !== isNamed(date))).toEqual([]);
+      expect(leapYear.filter((date) => matchesDay(date) !== isNamed(date))).toEqual([]);
     }));
 
   const tokens = [..."*/-,#?+LW@09 \t\n", "sun", "9".repeat(400), "__proto__", "٣"];
@@ -64,10 +64,10 @@ export function cron(holds) {
     holds(1000, mangled(fields.map(textOf), tokens), (text) => {
       const schedule = unlessRefused(CronError, () => parseCron(text));
       if (!schedule) return;
-      const { minutes, hours, firesOn } = schedule;
+      const { minutes, hours, matchesDay } = schedule;
       expect(minutes).toEqual(upTo(0, 59).filter((minute) => minutes.includes(minute)));
       expect(hours).toEqual(upTo(0, 23).filter((hour) => hours.includes(hour)));
-      expect([minutes.length > 0, hours.length > 0, typeof firesOn(leapYear[59])]).toEqual([true, true, "boolean"]);
+      expect([minutes.length > 0, hours.length > 0, typeof matchesDay(leapYear[59])]).toEqual([true, true, "boolean"]);
     }));
 
   test("a step beyond any number names the start of its range", () => {
