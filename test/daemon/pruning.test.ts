@@ -59,7 +59,7 @@ test("the members of a list that has become shorter go, and run again when it gr
   await site.pass(10 * minute);
   const { id } = await site.run("none");
   expect(await site.store.blobs.logs(`runs/${id}/logs/each/2/`)).toEqual([]);
-  expect((await site.app.records.claims.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty("output_blob");
+  expect((await site.app.records.taskStates.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty("output_blob");
   site.items = 3;
   await site.pass(minute);
   expect((await site.app.records.outcomes.get("swale.tasks.g.none.each")).value).toMatchObject({
