@@ -70,7 +70,7 @@ export function messageAt({ module, state, bucket, key }: Place, what: string): 
 export const errorAt = (Class: typeof StateError, place: Place, what: string): StateError =>
   new Class(messageAt(place, what), place);
 
-/** Converts an error of the store or of the input. Other errors pass through. */
+/** Converts an error of the store or the input. Others pass through. */
 export function toStateError(error: unknown, place: Place): unknown {
   if (!(error instanceof UserError)) return error;
   const message = messageAt(place, error.message);

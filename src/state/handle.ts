@@ -20,7 +20,7 @@ import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js
 import { checkKind, checkOptions, checkRevision, roundedTtl, type StateName } from "./validate.js";
 import { watchIterator } from "./watch-iterator.js";
 
-/** The bucket and codec behind a handle, once its name has been resolved. */
+/** The bucket and codec behind a handle. */
 export interface Binding {
   readonly name: StateName;
   readonly bucket: StateBucket;
@@ -75,7 +75,7 @@ export class Handle<T> implements State<T> {
   readonly #name: string;
   readonly #bind: () => Binding;
   #place: Place;
-  #binding: Binding | undefined;
+  #binding?: Binding;
 
   /** Errors name `place` until `bind` has succeeded. */
   constructor(name: string, place: Place, bind: () => Binding) {

@@ -15,12 +15,12 @@ interface LockSpec {
 const lapsed = "it could not be renewed in time";
 
 export class HeldLock {
-  lossReason: string | undefined;
-  onLoss: ((why: string) => void) | undefined;
+  lossReason?: string;
+  onLoss?: (why: string) => void;
   private readonly renewal = new AbortController();
   private readonly renewing: Promise<void>;
   private revision: number;
-  private cancelDeadline: (() => void) | undefined;
+  private cancelDeadline?: () => void;
 
   constructor(
     private readonly bucket: StateBucket,

@@ -14,7 +14,7 @@ const slowMs = 50;
 interface Modification {
   readonly key: string;
   readonly ttlMs: number | undefined;
-  /** Returns the new value, or `undefined` to write nothing. */
+  /** Returns the new value, or undefined to write nothing. */
   change(stored: Entry | undefined): Promise<unknown>;
   readonly place: Place;
 }

@@ -49,7 +49,7 @@ function folderOfUrl(url: string, scheme: string): string {
   }
 }
 
-/** Resolves `given`, the value of `--store`, or else `FRESHET_STORE`, or else the nearest `.freshet`. */
+/** Resolves `--store` (`given`), else `FRESHET_STORE`, else the nearest `.freshet`. */
 export function locateStore(
   given: string | undefined,
   env: Environment,

@@ -28,7 +28,7 @@ export const charactersIn = (entries: readonly Entry[]): number =>
 export const trimEntry = (entry: Entry, { trim }: ListOptions): Entry =>
   trim ? { ...entry, value: trim(entry) } : entry;
 
-/** Returns the sorted keys from `from` onwards, in the direction of the listing. */
+/** Returns the keys from `from` onwards, in the listing's direction. */
 export function inRange(sorted: readonly string[], { from, reverse }: ListOptions): string[] {
   const keys = sorted.filter((key) => from === undefined || (reverse ? key <= from : key >= from));
   return reverse ? keys.reverse() : keys;

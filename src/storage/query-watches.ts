@@ -27,14 +27,14 @@ interface ChangeSource {
   entriesAt(revisions: readonly number[]): Promise<(Entry | undefined)[]>;
   knownKeys(bucket: string, pattern: string | undefined): Promise<KnownKeys>;
   changesAfter(bucket: string, revision: number): Promise<ChangePage>;
-  /** Called when the first watch begins and when the last one ends. */
+  /** Called when the first watch begins and the last one ends. */
   setWatched?(watched: boolean): void;
 }
 
 class QueryFeed implements ChangeFeed {
-  wake: (() => void) | undefined;
+  wake?: () => void;
   private readonly pattern: KeyPattern;
-  private seen: number | undefined;
+  private seen?: number;
   /** The revisions of the current values that are still to be delivered, in reverse order. */
   private unread: number[] = [];
   private wasOverwritten = false;

@@ -29,14 +29,14 @@ export interface ChangeFeed {
 const stopped = Symbol("stopped");
 
 class Watcher {
-  private end: typeof stopped | Error | undefined;
-  private interrupt: ((end: unknown) => void) | undefined;
+  private end?: typeof stopped | Error;
+  private interrupt?: (end: unknown) => void;
   /** The keys whose last delivered change was a value. Only a watch from the current values tracks them. */
   private readonly live: Set<string> | undefined;
   /** Keys whose deletes the store forgot. Each is reported under a revision that no change has any more. */
   private readonly gone = new Set<string>();
   /** Keys that were overwritten before their current value was delivered. */
-  private undelivered: Set<string> | undefined;
+  private undelivered?: Set<string>;
   private isStarting: boolean;
   private isCurrent: boolean;
   private revision = 0;
@@ -132,7 +132,6 @@ class Watcher {
   }
 }
 
-/** The watches of one connection. */
 export class Watches {
   private readonly open = new Set<Watcher>();
   private isClosed = false;

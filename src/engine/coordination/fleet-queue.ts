@@ -34,7 +34,7 @@ export class FleetQueue implements Queue<Offer> {
     private readonly onError: OnError,
   ) {}
 
-  /** Calls `onPool` for each pool that has ever had an offer. */
+  /** Reports each pool that has ever had an offer. */
   watchPools(onPool: (pool: string) => void): Promise<Watch> {
     return this.records.queues.watch({ pattern: keyPatterns.queues, from: "current" }, (change) => {
       if (change.op === "put") onPool(change.value.pool);

@@ -11,12 +11,12 @@ import { PauseDetector } from "./pause-detector.js";
 export class Heartbeat {
   readonly id: string;
   readonly pauses: PauseDetector;
-  onRenewed: (() => void) | undefined;
+  onRenewed?: () => void;
   private readonly startedAtMs: number;
   private renewedAtMs = -Infinity;
   private writing: Promise<void> = Promise.resolve();
   private pendingWrites = 0;
-  private stopRenewing: Cancel | undefined;
+  private stopRenewing?: Cancel;
 
   constructor(
     private readonly records: Records,

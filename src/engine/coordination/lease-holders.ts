@@ -28,7 +28,7 @@ export async function describeSilentDaemon(records: Records): Promise<string | u
   return "the last daemon was killed, or is held up, as by a full disk";
 }
 
-/** Returns true if the definition was ever published, in which case a daemon serves its runs. */
+/** Returns true if the definition was ever published, so that a daemon serves its runs. */
 export async function wasPublished(records: Records, graph: string, definition: string): Promise<boolean> {
   return (await records.published.get(storeKeys.published(graph, definition))) !== undefined;
 }

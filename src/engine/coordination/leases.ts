@@ -12,9 +12,9 @@ import type { Heartbeat } from "./heartbeat.js";
 export type ReleaseLease = () => Promise<unknown>;
 
 interface LeaseOptions {
-  /** Called and awaited each time that another process is found to hold the lease. */
+  /** Awaited whenever another process is found to hold the lease. */
   readonly onHeld?: (holder: HeartbeatRecord) => unknown;
-  /** Returns true to take the lease from this living holder. */
+  /** Returns true to take the lease from a living holder. */
   readonly displaces?: (holder: HeartbeatRecord) => boolean;
   /** A time to live, for a lease that must pass on sooner than a heartbeat expires. */
   readonly ttlMs?: number;
@@ -26,7 +26,7 @@ const pollDelayMs = (polls: number): number => Math.min(20 * polls, 1000);
 export class Leases {
   /** The key prefix that each waiter waits on. */
   private readonly waiters = new Map<() => void, string>();
-  private watch: Promise<Watch> | undefined;
+  private watch?: Promise<Watch>;
   private readonly renewed = new Set<string>();
 
   constructor(
@@ -114,7 +114,6 @@ export class Leases {
     (await this.watch)?.stop();
   }
 
-  /** Writes the lease, and renews it until it is released or another process has it. */
   private async writeAndRenew(key: string, revision: number, ttlMs: number): Promise<ReleaseLease | undefined> {
     const { leases } = this.records;
     const lease = { holder: this.heartbeat.id };

@@ -18,7 +18,7 @@ interface PermitRequest {
 /** Returns a permit. An abandoned run keeps its permit for as long as its tasks go on. */
 export type ReturnPermit = (mayHaveTasks: boolean) => void;
 
-/** The holder of the permits of abandoned runs. */
+/** Holds the permits of abandoned runs. */
 const nobody = "";
 
 interface GraphPermits {
@@ -64,7 +64,7 @@ function allotPermits(self: string, own: GraphPermits, { held, line, undriven }:
 
 export class RunPermits {
   /** Called when a graph's runs begin to wait for those of other processes. */
-  onWait: ((graph: string, limit: number) => void) | undefined;
+  onWait?: (graph: string, limit: number) => void;
   private readonly graphs = new Map<string, GraphPermits>();
   private readonly background: Background;
   /** For each run that no process drives, the state key of the task that was last seen running. */

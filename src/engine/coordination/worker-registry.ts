@@ -13,7 +13,7 @@ export type RegistryChange =
   { readonly id: string; readonly heartbeat: HeartbeatRecord; readonly hasJoined: boolean } | undefined;
 
 export class WorkerRegistry {
-  onChange: ((change: RegistryChange) => void) | undefined;
+  onChange?: (change: RegistryChange) => void;
   private readonly workers = new Map<string, { readonly heartbeat: HeartbeatRecord; readonly seenAtMs: number }>();
   private readonly limits = new Map<string, number>();
   private readonly slotsByPool = new Map<string, number>();
@@ -37,7 +37,6 @@ export class WorkerRegistry {
     return registry;
   }
 
-  /** Returns how many of a pool's tasks can run at once. */
   slotsOf(pool: string): number {
     let slots = this.slotsByPool.get(pool);
     if (slots !== undefined) return slots;

@@ -12,7 +12,7 @@ import { blockingChecks, skippedResult } from "./source-partition.js";
 
 /** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
 const pageSizes = { first: 20, most: 2000 };
-/** The most earlier outcomes of one partition that are searched. */
+/** How many earlier outcomes of a partition are searched. */
 const rerunsMax = 50;
 
 type PartitionRecord = readonly [partition: string, record: NodeRecord];
@@ -33,7 +33,7 @@ export async function* latestFirst(records: Records, asset: string, upTo: string
   }
 }
 
-/** Lists the times of a graph that have recorded partition keys, in order. */
+/** Lists a graph's times that have recorded partition keys, in order. */
 export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<string[]> =>
   (await keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart);
 
@@ -88,9 +88,9 @@ export async function newestSuccess(
     if (!record) continue;
     const name = { graph: producer.name, partition };
     const passes = async (check: Node): Promise<boolean> => {
-      const result = await records.outcomes.read(storeKeys.record(name, check));
+      const result = await records.getResult(name, check);
       if (result?.run === record.run && result.epoch >= record.epoch) return result.status === "succeeded";
-      const run = await records.runs.read(storeKeys.run(name));
+      const run = await records.getRun(name);
       return run !== undefined && (await skippedResult(records, name, run, check)) !== undefined;
     };
     if ((await Promise.all(checks.map(passes))).every(Boolean)) return [partition, record];

@@ -37,7 +37,7 @@ export interface KeyList {
 export const currentKeys = async (records: Records, graph: Graph, onRead?: OnRead): Promise<readonly string[]> =>
   (await keyListOf(records, graph, onRead)).keys;
 
-/** Returns a graph's partition keys, and where they came from. @throws NoKeysError */
+/** @throws NoKeysError */
 export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead): Promise<KeyList> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };

@@ -21,8 +21,7 @@ export async function lastDefinition({ runs }: Records, graph: string): Promise<
 /** Returns a graph's published definition, or else that of its last run. */
 export async function definitionOf(records: Records, graph: string, onRead?: OnRead): Promise<Graph | undefined> {
   onRead?.(storeKeys.graph(graph));
-  const hash =
-    (await records.graphs.read(storeKeys.graph(graph)))?.definition ?? (await lastDefinition(records, graph));
+  const hash = (await records.getGraph(graph))?.definition ?? (await lastDefinition(records, graph));
   return hash === undefined ? undefined : records.definitions.get(hash);
 }
 

@@ -14,7 +14,7 @@ import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { reachable } from "../../util/collections/reachable.js";
 import type { OnRead } from "./producers.js";
 
-/** Why a partition of a source is not ready. */
+/** Why a source's partition is not ready. */
 export interface SourceBlocker {
   /** Text that follows the source's name in a message. */
   readonly problem: string;
@@ -104,7 +104,7 @@ async function unlessOutdated(
   const node = view?.graph.byName.get(assetNode.name);
   if (!view || !node) return result;
   const isEarly = dependsOnProvisional(view, node);
-  const published = await records.graphs.read(storeKeys.graph(name.graph));
+  const published = await records.getGraph(name.graph);
   const isRerun = finalRerunTime(published, producer, run) !== undefined;
   if (isEarly && isRerun && hasEnded(run.bounds, platform.clock.now())) {
     const by = published?.schedule ? "schedule" : "trigger";
@@ -114,7 +114,6 @@ async function unlessOutdated(
   return { ...result, isProvisional: isEarly || (isRerun && producer.trigger !== undefined) };
 }
 
-/** Reads one partition of an asset, and returns its result or why it is not ready. */
 export async function readPartition(
   from: StoreAndClock,
   producer: Graph,
@@ -127,7 +126,7 @@ export async function readPartition(
   const at = (node = nodeProducing(producer, asset)?.name): SourceBlocker["at"] =>
     node === undefined ? undefined : { ...name, node };
   onRead?.(storeKeys.run(name));
-  const run = await records.runs.read(storeKeys.run(name));
+  const run = await records.getRun(name);
   if (!run) return { problem: `${runLabel(name)} has no run yet`, at: at(), hasNoRun: true };
   if (run.state === "expired") return { problem: `${runLabel(name)} has expired`, isGone: true };
   const assetNode = nodeProducing(await records.definitions.get(run.definition), asset);

@@ -37,7 +37,7 @@ interface Examined {
 }
 
 export interface BlockedSource extends SourceBlocker, Examined {
-  /** The position of the blocking partition in the window. */
+  /** The blocking partition's position in the window. */
   readonly position: number;
 }
 
@@ -68,7 +68,6 @@ function readyOf(asset: string, read: KeyedWindow, records: readonly SourceResul
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
   part(producer: Graph, asset: string, partition: string): Promise<PartitionStatus>;
-  /** Returns the newest partition that the work materializes. */
   newest(asset: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
 }
 

@@ -90,7 +90,7 @@ export class Batcher {
     }
   }
 
-  /** Sends an atomic batch. Returns undefined if none of its writes was stored. */
+  /** Sends an atomic batch. Returns undefined if none of it was stored. */
   private async sendBatch(writes: readonly OutgoingWrite[]): Promise<WriteReply[] | undefined> {
     const id = randomUUID();
     const parts = writes.map((write, at) => {

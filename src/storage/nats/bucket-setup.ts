@@ -74,7 +74,7 @@ export function expiryOf({ message, writtenAtMs }: Delivery): number | undefined
 }
 
 export class Expiry {
-  private prepared: Promise<void> | undefined;
+  private prepared?: Promise<void>;
   private maxAgeMs = 0;
 
   constructor(

@@ -69,7 +69,7 @@ export class NatsBucket implements Bucket {
   private readonly publisher: Publisher;
   /** Queues writes of several steps by key, so that a later write does not come between the steps. */
   private readonly writeQueue = new KeyedQueue();
-  /** The number of unqueued writes in flight, by key. */
+  /** Counts the unqueued writes in flight. */
   private readonly unanswered = new Map<string, number>();
   private marker: Readonly<Record<string, string>>;
   private mayRead = true;
@@ -220,7 +220,7 @@ export class NatsBucket implements Bucket {
     };
   }
 
-  /** Converts a message to a change. Returns undefined if a later message has replaced it and its blob is gone. */
+  /** Returns a message's change, unless a later message has replaced it and its blob is gone. */
   private changeOf(delivery: Delivery): FeedChange | Promise<FeedChange | undefined> {
     const [key, revision, id] = [this.keyOf(delivery), delivery.sequence, overflowOf(delivery)];
     if (!id) return { key, value: deliversValue(delivery) ? delivery.message.string() : undefined, revision };

@@ -67,10 +67,10 @@ const unwrittenMs = 5000;
 const outageReportMs = 4000;
 
 export class NatsClient {
-  succeededAt: number | undefined;
-  private outageReportedAt: number | undefined;
+  succeededAt?: number;
+  private outageReportedAt?: number;
   /** The store's reserve, for writes that find the servers full. */
-  reserve: Pick<NatsReserve, "restore" | "release"> | undefined;
+  reserve?: Pick<NatsReserve, "restore" | "release">;
   /** During a restore, new buckets begin above this revision. */
   leastRevision = 0;
   private lastInfo: ServerInfo;
@@ -89,7 +89,7 @@ export class NatsClient {
   private clockReadAt = performance.now();
   private pausedMs = 0;
   private reconnectedAt = this.now();
-  private failure: Error | undefined;
+  private failure?: Error;
 
   private constructor(
     private readonly connection: NatsConnection,
@@ -129,13 +129,13 @@ export class NatsClient {
     return withNamespace(this.address.options.namespace, name);
   }
 
-  /** Reports an outage to the handler, if there is one. Returns true if the call is to wait. */
+  /** Reports an outage to the handler. Returns true if the call is to wait. */
   reportOutage(cause: StoreError): boolean {
     this.outageReportedAt = this.now();
     return this.outageHandler?.shouldWait(cause) ?? false;
   }
 
-  /** Records that a JetStream request succeeded, which may end an outage. */
+  /** Records a successful request, which may end an outage. */
   recordSuccess(call: "read" | "write"): void {
     const now = this.now();
     this.succeededAt = now;

@@ -52,11 +52,11 @@ export class Consumer implements InboxListener {
   private arrived: Delivery[] = [];
   private delivered = 0;
   private pulls = 0;
-  private pull: { messages: number; bytes: number; readonly endsAt: number } | undefined;
+  private pull?: { messages: number; bytes: number; readonly endsAt: number };
   /** Asks the server to end a pull that has had a message as soon as it finds no other. */
   private seeksEnd = false;
-  private wake: (() => void) | undefined;
-  private end: Error | "broken" | undefined;
+  private wake?: () => void;
+  private end?: Error | "broken";
 
   private constructor(
     private readonly stream: NatsStream,
@@ -68,7 +68,7 @@ export class Consumer implements InboxListener {
     this.channel = stream.nats.listen(this);
   }
 
-  /** Creates a consumer. Returns undefined if the stream does not exist. */
+  /** Creates a consumer, unless the stream does not exist. */
   static async open(stream: NatsStream, spec: ConsumerSpec, retry: RetryBudget): Promise<Consumer | undefined> {
     for (;;) {
       const name = `freshet-${randomBytes(9).toString("hex")}`;

@@ -24,7 +24,7 @@ export async function listStreams(nats: NatsClient): Promise<StreamInfo[]> {
   return infos.filter((info) => info !== undefined);
 }
 
-/** Returns the queue's stream, unless no fleet has created it or the user may not read it. */
+/** Returns the queue's stream, if it exists and the user may read it. */
 export function queueStream(nats: NatsClient): Promise<StreamInfo | undefined> {
   return new NatsStream(nats, nats.fullName(offerStream)).info().catch(ignoreDenied("STREAM.INFO"));
 }
@@ -34,7 +34,7 @@ export function isOwn(nats: NatsClient, { config: { metadata = {} } }: StreamInf
   return nats.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
 }
 
-/** Lists this store's buckets, and the names of those on its servers that freshet did not create. */
+/** Lists this store's buckets, and those that freshet did not create. */
 export async function listBuckets(nats: NatsClient) {
   const prefix = streamOfBucket(nats.fullName(""));
   const own: { name: string; keyTtl: boolean }[] = [];

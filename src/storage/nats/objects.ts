@@ -27,7 +27,7 @@ const retryDelaysMs = [200, 800, 2000];
 const base64Url = (bytes: Buffer): string => bytes.toString("base64").replaceAll("+", "-").replaceAll("/", "_");
 const digestOf = (bytes: Uint8Array): string => `SHA-256=${base64Url(createHash("sha256").update(bytes).digest())}`;
 
-/** Parses an object's description. An unreadable one stands for a damaged blob. */
+/** Parses a description. An unreadable one stands for a damaged blob. */
 function infoOf(stored: StoredMessage): ObjectInfo {
   try {
     return JSON.parse(bytesOf(stored).toString());

@@ -32,7 +32,7 @@ interface Baseline {
   readonly highest: number;
   readonly generation: number;
   readonly atMs: number;
-  /** The id of the server process that would remember the write, if a single server holds the stream. */
+  /** The server process that would remember the write, if it is standalone. */
   readonly serverId: string | undefined;
 }
 
@@ -164,7 +164,7 @@ export class Publisher {
       : refusal(result);
   }
 
-  /** Resolves once another try may succeed. @throws FullError */
+  /** Waits until another try may succeed. @throws FullError */
   private async onFull({ description }: ApiError, pending: PendingWrite): Promise<string> {
     const { nats } = this.stream;
     const { write, retry } = pending;
@@ -179,7 +179,7 @@ export class Publisher {
     return `it has no room: ${description}`;
   }
 
-  /** Returns the sequence at which the write landed, or undefined if it did not. */
+  /** Returns the sequence at which the write landed, if it did. */
   private async findLanded(pending: PendingWrite): Promise<number | undefined> {
     const { write, id, retry, baseline } = pending;
     const remembered = await this.probeId(pending);

@@ -11,7 +11,7 @@ const pauseMaxMs = 500;
 
 export class QueuePuller implements InboxListener {
   readonly subject: string;
-  private channel: Channel | undefined;
+  private channel?: Channel;
   private readonly arrived: Msg[] = [];
   /** How many messages the open pull may still bring. */
   private awaited = 0;
@@ -20,10 +20,10 @@ export class QueuePuller implements InboxListener {
   private batchMax = Infinity;
   private pauseMs = pauseMinMs;
   /** Runs while a pull is open, or while the next must wait. */
-  private timer: NodeJS.Timeout | undefined;
+  private timer?: NodeJS.Timeout;
   private readonly waiters = new Set<() => void>();
   private readonly signals = new WeakSet<AbortSignal>();
-  private failure: Error | undefined;
+  private failure?: Error;
 
   constructor(
     private readonly stream: NatsStream,

@@ -110,7 +110,7 @@ export class NatsQueue implements Queue<string> {
       .finally(() => Object.assign(pool, { isChecking: false, checkedAt: performance.now() }));
   }
 
-  /** Creates the consumer and the stream if they are missing. A single server forgets both when it restarts. */
+  /** Creates a missing consumer or stream. A single server forgets both when it restarts. */
   private async ensureConsumer(consumer: string): Promise<void> {
     const { stream } = this;
     const filter = `${this.prefix}.${consumer}.*`;

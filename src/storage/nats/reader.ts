@@ -22,12 +22,12 @@ const replaced = (): StoreError =>
   new StoreError("its bucket was deleted, or recreated, or has lost writes; start the watch again");
 
 export class StreamReader {
-  /** The last sequence that was delivered. */
-  private cursor: number | undefined;
+  /** The last sequence delivered. */
+  private cursor?: number;
   private cursorWrittenAtMs = Infinity;
   /** The leader's last matching sequence when the reading began. */
-  private goal: number | undefined;
-  private consumer: Consumer | undefined;
+  private goal?: number;
+  private consumer?: Consumer;
   private hasExisted = false;
   private hasCaughtUp = false;
   private mayAskLeader = true;
@@ -56,7 +56,7 @@ export class StreamReader {
     }
   }
 
-  /** Calls `take` with the headers of each message that exists now, and perhaps of some that are written meanwhile. */
+  /** Calls `take` with the headers of each existing message, and perhaps of some newer ones. */
   static async all(stream: NatsStream, spec: ConsumerSpec, take: (delivery: Delivery) => void): Promise<void> {
     for await (const { deliveries, isCaughtUp } of StreamReader.each(stream, { ...spec, headersOnly: true })) {
       deliveries.forEach(take);
@@ -190,7 +190,7 @@ export class StreamReader {
     return this.isThrough(consumer) || (await this.nextAtLeader(this.newBudget())) === 0;
   }
 
-  /** Classifies an idle consumer. Asks the leader when a pull has run out, or a caller waits to learn of the end. */
+  /** Checks an idle consumer with the leader, when a pull has run out or a caller waits for the end. */
   private async checkIdle(
     consumer: Consumer,
     mustReport: boolean,

@@ -21,7 +21,7 @@ export class RetryBudget {
   pauses = 0;
   isForWrite = false;
   private readonly startedAt: number;
-  private errorSince: number | undefined;
+  private errorSince?: number;
 
   constructor(
     private readonly nats: NatsClient,

@@ -32,7 +32,7 @@ import { NatsQueue } from "./queue.js";
 import { RetryBudget } from "./retry-budget.js";
 import { formatKey, formatVersion, type NatsStream } from "./stream.js";
 
-/** Closing waits this long for the writes in flight. Those that are left then fail. */
+/** Closing waits this long for the writes in flight, which then fail. */
 const closeLimitMs = 5000;
 
 class NatsStore implements Store, StoreContext {
@@ -45,7 +45,7 @@ class NatsStore implements Store, StoreContext {
   /** Ignores failures, which each write's caller receives. */
   private readonly writes = new Background(() => {});
   private readonly recordBuckets = new Set<string>();
-  private closing: Promise<void> | undefined;
+  private closing?: Promise<void>;
 
   constructor(
     readonly nats: NatsClient,
@@ -141,7 +141,7 @@ class NatsStore implements Store, StoreContext {
     yield* this.logs.dump();
   }
 
-  /** Yields the blobs that are not in `copied`, and returns the names of the damaged ones. */
+  /** Yields the blobs not in `copied`, and returns the damaged ones' names. */
   private async *blobsBesides(copied: Set<string>): AsyncGenerator<DumpItem[], string[]> {
     const damaged: string[] = [];
     for (const name of await this.objects.names("")) {

@@ -103,7 +103,7 @@ export const missReasons = {
 export const refusal = ({ description, err_code }: ApiError): StoreError =>
   new StoreError(`NATS refused it: ${description}${err_code ? ` (JetStream error ${err_code})` : ""}`);
 
-/** Returns a `catch` handler that ignores a missing permission for one API call. */
+/** Returns a `catch` handler that ignores the denial of one API call. */
 export const ignoreDenied =
   (call: "STREAM.MSG.GET" | "STREAM.INFO") =>
   (error: unknown): undefined => {
@@ -120,7 +120,7 @@ export function headerOf({ hdrs }: StoredMessage, name: string): string | undefi
 export const bytesOf = ({ data = "" }: StoredMessage): Buffer => Buffer.from(data, "base64");
 
 export class NatsStream {
-  /** The highest sequence that this connection has seen in the stream. */
+  /** The highest sequence that this connection has seen. */
   highest = 0;
   /** Rises when the stream's sequences turn out to have restarted. */
   generation = 0;
@@ -140,7 +140,7 @@ export class NatsStream {
     readonly nats: NatsClient,
     /** Empty for account-wide calls. */
     readonly name = "",
-    /** Returns the configuration to create the stream from. Absent if the stream is not ours to create. */
+    /** The configuration to create the stream from, if it is ours to create. */
     private readonly config?: () => StreamConfig | Promise<StreamConfig>,
     /** How much the stream is likely to hold, for an account that requires `max_bytes`. */
     private readonly size: "large" | "small" = "small",
@@ -247,7 +247,7 @@ export class NatsStream {
     return (await this.info(retry))?.config;
   }
 
-  /** Creates the stream if it is missing. Checks first, so that an existing stream needs no permission to create. */
+  /** Creates a missing stream. Checks first, so that an existing one needs no permission to create. */
   async ensureExists(retry = this.newBudget()): Promise<void> {
     if (!(await this.describe(retry))) await this.createIfMissing(retry);
   }
@@ -264,12 +264,12 @@ export class NatsStream {
     return retry.join(this.createOnce);
   }
 
-  /** Enlarges the stream. Concurrent ordinary writes that find it full share one attempt. */
+  /** Enlarges the stream, once for all concurrent ordinary writes. */
   grow(wanted: { readonly bytes?: number; readonly isUrgent?: boolean }, retry = this.newBudget()): Promise<boolean> {
     return (wanted.isUrgent ? grow : this.growOnce)(this, wanted, retry);
   }
 
-  /** Sends the create call, and repeats it with ever smaller `max_bytes` if the account requires that setting. */
+  /** Creates the stream, with ever smaller `max_bytes` if the account requires that setting. */
   private async createFrom(config: StreamConfig, retry: RetryBudget): Promise<ApiError | undefined> {
     let error = (await this.request("STREAM.CREATE", config, retry))?.error;
     if (!needsMaxBytes(error)) return error;

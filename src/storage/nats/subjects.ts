@@ -6,7 +6,7 @@ export const writePrefix = (domain: string | undefined): string => (domain ? `${
 
 export const streamOfBucket = (bucket: string): string => `KV_${bucket}`;
 
-/** Returns the name of a bucket or a stream on the servers. A namespace has no `--`, so two never share a name. */
+/** Returns a name as the servers have it. A namespace has no `--`, so two never share a name. */
 export const withNamespace = (namespace: string | undefined, name: string): string =>
   namespace === undefined ? name : `${namespace}--${name}`;
 
@@ -15,7 +15,7 @@ export const logStream = "freshet_logs";
 export const logSubjects = "freshet.logs";
 export const nameStream = "freshet_names";
 export const nameSubjects = "freshet.names";
-/** The names of the orchestrator's own buckets are not registered in `nameStream`. */
+/** freshet's own buckets are not registered in `nameStream`. */
 export const isRegistered = (bucket: string): boolean => !bucket.startsWith("freshet_");
 export const offerStream = "freshet_offers";
 export const offerSubjects = "freshet.offers";

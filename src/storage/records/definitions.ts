@@ -73,7 +73,6 @@ export class Definitions {
     return this.read(blobNames.files(hash), `the shipped files ${hash}`);
   }
 
-  /** Returns the hash of each shipped file, by path. */
   hashesOfFiles(hash: string): Promise<Hashes> {
     return cached(this.shipped, shippedMax, hash, async () => {
       const files = unpackFiles(await this.files(hash));

@@ -40,17 +40,17 @@ const loadsAtOnce = 16;
 
 export class RunFeed {
   /** Receives every change to any run's record, after that run's listeners. */
-  onRun: ((name: RunName, run: RunRecord) => void) | undefined;
+  onRun?: (name: RunName, run: RunRecord) => void;
   /** Receives each new record of an asset, or of a check on an asset. */
-  onAsset: ((asset: string, partition: string) => void) | undefined;
+  onAsset?: (asset: string, partition: string) => void;
   /** Receives each change to the partition keys of a time. */
-  onKeys: ((graph: string, time: string, record: KeysRecord) => void) | undefined;
+  onKeys?: (graph: string, time: string, record: KeysRecord) => void;
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly byKey = new Map<string, FollowedRun>();
   private readonly byId = new Map<string, FollowedRun>();
   private readonly loads = new Set<Promise<void>>();
   private readonly loading = new Budget(loadsAtOnce);
-  private watch: Watch | undefined;
+  private watch?: Watch;
 
   private constructor(
     private readonly records: Records,

@@ -29,14 +29,14 @@ export const lastRemoval = async ({ markers }: Records): Promise<number> =>
 
 export interface IndexReader {
   graphs(): string[];
-  /** Returns a graph's spans in order, each with its totals. */
+  /** Returns the spans in order, with their totals. */
   spansOf(graph: string): Promise<readonly RunSpan[]>;
   runsIn(graph: string, span: RunSpan): Promise<ReadonlyMap<string, IndexedRun>>;
 }
 
 export class RunIndex {
   private graphs = new Map<string, RunSpan[]>();
-  private revision: number | undefined;
+  private revision?: number;
   private removals = 0;
   /** The keys that have changed since a span's runs were read. */
   private readonly changes = new WeakMap<RunSpan, Set<string>>();

@@ -9,7 +9,7 @@ const runsInSpan = 250;
 
 export interface IndexedRun {
   readonly state: RunState;
-  /** True if the run's partition is a time. */
+  /** The run's partition is a time. */
   readonly isDated: boolean;
 }
 
@@ -59,7 +59,7 @@ function totalsOf(runs: ReadonlyMap<string, IndexedRun>): SpanTotals {
   return { counts, latest, isDated };
 }
 
-/** Returns the span with these runs and their totals, split into several if it is too large. */
+/** Returns the span with these runs and their totals, split if it is too large. */
 export function splitSpan(graph: string, { from }: RunSpan, runs: ReadonlyMap<string, IndexedRun>): RunSpan[] {
   let last = { from, runs: new Map<string, IndexedRun>() };
   const spans = [last];

@@ -29,7 +29,7 @@ function putRecord(records: Records, name: RunName, key: string, record: NodeRec
     if (!old) return record;
     const { run, node, rerun, part } = old;
     if (run === record.run && node === record.node && rerun >= record.rerun) return undefined;
-    if (run !== record.run && (await records.runs.read(storeKeys.run(name)))?.id !== record.run) return undefined;
+    if (run !== record.run && (await records.getRun(name))?.id !== record.run) return undefined;
     if (!part) await records.outcomes.put(storeKeys.history(run, node, rerun), old, noSync);
     return succeededWithData(record) ? record : { ...record, data_at_ms: dataAtMs(old) };
   };

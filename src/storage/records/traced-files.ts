@@ -39,7 +39,7 @@ const shippedProfiles = new Map<string, string>();
 /** Hashes a graph's files, by their names in records. Hashes are cached, so use a new instance for each check. */
 export class ProjectFiles {
   private readonly hashes = new Map<string, string>();
-  private shippedHashes: Promise<Hashes> | undefined;
+  private shippedHashes?: Promise<Hashes>;
 
   constructor(
     private readonly disk: Disk,

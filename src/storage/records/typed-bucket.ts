@@ -45,7 +45,7 @@ export class TypedBucket<T> {
     return entry && this.decode(entry);
   }
 
-  /** Like `get`, but returns only the value. */
+  /** Returns a key's value without its revision. */
   async read(key: string): Promise<T | undefined> {
     const entry = await this.bucket.get(key);
     return entry && this.decode(entry).value;

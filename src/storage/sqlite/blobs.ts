@@ -10,7 +10,7 @@ import { isCorrupt } from "./errors.js";
 const rowsAtOnce = 200;
 const putBlob = "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at";
 
-/** Reads a blob's bytes, or "broken" if its chain of pages is. */
+/** Returns "broken" for a broken chain of pages. */
 function selectBytes(select: Statement, name: string): Uint8Array | "broken" | undefined {
   try {
     return select.pluck().get(name) as Uint8Array | undefined;
@@ -20,7 +20,7 @@ function selectBytes(select: Statement, name: string): Uint8Array | "broken" | u
   }
 }
 
-/** Reads and verifies a blob. @throws DamagedError */
+/** @throws DamagedError */
 export function selectBlob(select: Statement, name: string): Uint8Array | undefined {
   const bytes = selectBytes(select, name);
   if (bytes === "broken" || (bytes && matchesHash(name, bytes) === false)) throw damagedBlob(name);

@@ -14,11 +14,11 @@ const pollMs = 250;
 
 export class ChangeNotifier {
   private readonly path: string;
-  private file: number | undefined;
-  private quiet: NodeJS.Timeout | undefined;
+  private file?: number;
+  private quiet?: NodeJS.Timeout;
   private isPending = false;
-  private listener: FSWatcher | undefined;
-  private poll: NodeJS.Timeout | undefined;
+  private listener?: FSWatcher;
+  private poll?: NodeJS.Timeout;
 
   constructor(folder: string) {
     this.path = join(folder, notifierFile);

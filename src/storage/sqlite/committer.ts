@@ -11,7 +11,7 @@ interface Write {
   readonly durable: boolean;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
-  /** The result in the write's latest transaction, unless that was rolled back. */
+  /** The result in the latest transaction, unless that was rolled back. */
   result: unknown;
 }
 
@@ -34,7 +34,7 @@ const urgentTries = 4;
 export class Committer {
   private readonly ordinary: Queue = { isUrgent: false, waiting: [] };
   private readonly urgent: Queue = { isUrgent: true, waiting: [] };
-  private lastWritten: Promise<unknown> | undefined;
+  private lastWritten?: Promise<unknown>;
   private syncs = true;
   private closed = false;
   private readonly begin: Statement;
@@ -51,7 +51,7 @@ export class Committer {
     this.commit = db.prepare("COMMIT");
   }
 
-  /** Queues a write. `apply` runs inside a transaction, and again if that transaction is rolled back. */
+  /** Queues a write. `apply` runs inside a transaction, and again after a rollback. */
   write<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
     const queue = urgent ? this.urgent : this.ordinary;
     const written = new Promise<unknown>((resolve, reject) => {

@@ -51,7 +51,7 @@ const sql = {
 const rangeOf = (prefix: string): [string, string] => [prefix, `${prefix}~`];
 
 export class Entries {
-  /** The changes of the open transaction, or of the last one. */
+  /** The changes of the open or last transaction. */
   changes: StoredChange[] = [];
   private revision = 0;
   private readonly statement;
@@ -191,7 +191,7 @@ export class Entries {
       this.remove(bucket, key);
   }
 
-  /** Tries the usual conditional write in one statement. Returns false if the write needs the full checks. */
+  /** Tries the usual conditional write in one statement. False means that it needs the full checks. */
   private tryFastPut(bucket: string, key: string, value: string, expect: number | undefined): boolean {
     if (expect === undefined) return false;
     const next = this.revision + 1;

@@ -60,7 +60,7 @@ function causeIn(folder: string): string | undefined {
   }
 }
 
-/** Converts an error of SQLite or the file system. Other errors pass through. */
+/** Converts an error of SQLite or the file system. Others pass through. */
 export function toStoreError(error: unknown, folder: string): Error {
   const code = errorCode(error);
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;

@@ -45,7 +45,7 @@ class SqliteStore implements Store {
   /** This process's last commit. A watcher that keeps up gets it from here, without a query. */
   private recent: readonly StoredChange[] = [];
   private knowsFile = false;
-  private closing: Promise<void> | undefined;
+  private closing?: Promise<void>;
 
   constructor(
     readonly location: string,
