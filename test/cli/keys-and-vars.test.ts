@@ -58,7 +58,7 @@ test("the commands that are suggested for one key work, and keep to that key", a
   expect((await follow(failed.stderr)).exit).toBe(0);
   await publish("echo 2");
   const why = await project.freshet("why g 2026-09-15=acme a");
-  expect((await follow(why.stdout.split("If the change of code")[0])).exit).toBe(0);
+  expect((await follow(why.stdout.split("If the code change")[0])).exit).toBe(0);
   expect((await project.freshet("output g 2026-09-15=acme a")).stdout).toBe("2\n");
   expect(await project.json("status g")).toMatchObject([{ partition: "20260915=acme" }]);
   expect((await project.freshet("start g 2026-09-15 --var n=2")).stderr).toMatch("keeps its variables");

@@ -1,16 +1,18 @@
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
+import type { Cancel } from "../../core/platform.js";
 import type { Definition } from "../../definition/definition.js";
 import { readGraphFile } from "../../definition/load/file.js";
 import type { AppContext } from "../../features/context.js";
 import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { ProductionError, publish } from "../../features/publishing/publish.js";
 import { dirsOf } from "../../runtime/runtime.js";
+import type { OnError } from "../../util/async/background.js";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { UserError } from "../../util/errors.js";
 import type { Logger } from "../../util/logger.js";
 import { clauses } from "../../util/text.js";
-import { defineCommand, type ExitCode, type FlagsOf } from "../command.js";
+import { defineCommand, type FlagsOf } from "../command.js";
 import { duplicateGraphError, type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
 import { fileHelp, forceHelp, takeAssetsOption } from "../options.js";
 import { shortHash } from "../output/table.js";
@@ -107,51 +109,51 @@ async function republish(state: DevState, file: string, watcher: GraphWatcher, i
   return hasChanges;
 }
 
-function develop(files: readonly string[], flags: Flags): Promise<ExitCode> {
-  // A file with errors may be fixed later, but a missing file is probably a typing mistake.
-  for (const file of files) readGraphFile(file);
-  return runDaemon(flags, {
-    role: "dev",
-    runsSchedules: flags.schedules ?? false,
-    async prepare(app, log, onError) {
-      const state: DevState = { app, flags, log, defined: new Map(), duplicates: new Set(), refused: new Set() };
-      const turns = new KeyedQueue();
-      const watched = new Map<string, { watcher: GraphWatcher; reload(): void }>();
-      const stopWatching = (): void => {
-        for (const { watcher } of watched.values()) watcher.close();
-      };
-      // An error during startup stops the command. Later errors go to the log.
-      let isStarting = true;
-      const errors: unknown[] = [];
-      for (const file of new Set(files)) {
-        let isQueued = false;
-        const reload = (): void => {
-          if (isQueued) return;
-          isQueued = true;
-          const work = async (): Promise<void> => {
-            isQueued = false;
-            if (await republish(state, file, watcher, isStarting))
-              for (const other of state.refused) if (other !== file) watched.get(other)?.reload();
-            // This file may no longer define the graph that the others duplicate.
-            if (!state.duplicates.has(file)) for (const duplicate of state.duplicates) watched.get(duplicate)?.reload();
-          };
-          turns.run("publish", work).catch((error) => (isStarting ? errors.push(error) : onError(error)));
-        };
-        const watcher = new GraphWatcher(file, reload);
-        watched.set(file, { watcher, reload });
-        reload();
-      }
-      await turns.pending("publish");
-      isStarting = false;
-      if (errors.length === 0) return stopWatching;
-      stopWatching();
-      throw errors[0];
-    },
-  });
+/** Publishes the files, and again after each change. Returns a function that stops watching them. */
+async function watchFiles(state: DevState, files: readonly string[], onError: OnError): Promise<Cancel> {
+  const turns = new KeyedQueue();
+  const watchers = new Map(files.map((file) => [file, new GraphWatcher(file, () => reload(file))]));
+  const queued = new Set<string>();
+  // An error during startup stops the command. Later errors go to the log.
+  let isStarting = true;
+  const errors: unknown[] = [];
+
+  function reload(file: string): void {
+    const watcher = watchers.get(file);
+    if (!watcher || queued.has(file)) return;
+    queued.add(file);
+    const work = async (): Promise<void> => {
+      queued.delete(file);
+      if (await republish(state, file, watcher, isStarting))
+        for (const other of state.refused) if (other !== file) reload(other);
+      // This file may no longer define the graph that the others duplicate.
+      if (!state.duplicates.has(file)) state.duplicates.forEach(reload);
+    };
+    turns.run("publish", work).catch((error) => (isStarting ? errors.push(error) : onError(error)));
+  }
+
+  const stopWatching = (): void => {
+    for (const watcher of watchers.values()) watcher.close();
+  };
+  files.forEach(reload);
+  await turns.pending("publish");
+  isStarting = false;
+  if (errors.length === 0) return stopWatching;
+  stopWatching();
+  throw errors[0];
 }
 
 export default defineCommand({
   examples: ["graph.ts"],
   usage,
-  run: develop,
+  run(files, flags) {
+    // A file with errors may be fixed later, but a missing file is probably a typing mistake.
+    for (const file of files) readGraphFile(file);
+    return runDaemon(flags, {
+      role: "dev",
+      runsSchedules: flags.schedules ?? false,
+      prepare: (app, log, onError) =>
+        watchFiles({ app, flags, log, defined: new Map(), duplicates: new Set(), refused: new Set() }, files, onError),
+    });
+  },
 });
