@@ -11,7 +11,7 @@ import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
 import { LatenessMonitor } from "../features/alerts/lateness.js";
 import { Backfiller } from "../features/backfills/backfiller.js";
-import type { JobContext } from "../features/job-context.js";
+import { type JobContext, watchInJob } from "../features/job-context.js";
 import { Retention, type RetentionOptions } from "../features/retention/retention.js";
 import { CronScheduler, type InOrder, WaitingTicks } from "../features/schedules/cron-scheduler.js";
 import { SourceTriggers } from "../features/triggers/source-triggers.js";
@@ -104,10 +104,7 @@ export class Leader {
     feed.onAsset = this.triggers?.assetChanged;
     feed.onKeys = this.triggers?.keysChanged;
     if (this.registry) this.registry.onChange = (change) => this.registryChanged(change);
-    const watch = await records.graphs.watch({ pattern: keyPatterns.graphs, from: "current", signal }, (change) =>
-      this.graphChanged(change),
-    );
-    background.run(watch.done);
+    await watchInJob(this.context, records.graphs, keyPatterns.graphs, (change) => this.graphChanged(change));
     await this.limiter.holdFor(undefined, () => this.supervisor.considerOpenRuns());
     await Promise.all([this.backfiller.start(), this.waitingTicks?.start(), this.alertSender?.start()]);
     // A `dev` must not apply its short default retention to graphs that a production daemon serves.

@@ -1,12 +1,11 @@
 // The run supervisor hands the scheduler each open run whose definition is published and whose lease is free.
 
-import type { Cancel } from "../core/platform.js";
 import type { Directories, HeartbeatRecord, RunName, RunRecord, Versioned } from "../core/records/records.js";
 import { runLabel, storeKeys } from "../core/records/store-keys.js";
 import type { Engine } from "../engine/engine.js";
 import { type RunLimiter, RunSlot } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
-import type { JobContext } from "../features/job-context.js";
+import { type JobContext, JobTimers } from "../features/job-context.js";
 import { openRuns, removeOpenEntries } from "../storage/records/open-runs.js";
 import { LostError } from "../storage/store.js";
 import { UserError } from "../util/errors.js";
@@ -39,15 +38,13 @@ const lostBlobRetryMs = 30_000;
 
 export class RunSupervisor {
   private readonly runs = new Map<string, SupervisedRun>();
-  private readonly retries = new Map<string, Cancel>();
+  private readonly retries: JobTimers<string>;
 
   constructor(
     private readonly context: JobContext,
     private readonly options: RunSupervisorOptions,
   ) {
-    context.signal.addEventListener("abort", () => {
-      for (const cancel of this.retries.values()) cancel();
-    });
+    this.retries = new JobTimers(context);
   }
 
   /** Checks all open runs. Resolves once the scheduler has read those that it was given. */
@@ -100,25 +97,13 @@ export class RunSupervisor {
       // A problem with one run, such as a definition that a newer freshet wrote, must not stop the others.
       if (!(error instanceof UserError)) throw error;
       log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
-      if (error instanceof LostError) this.retryLater(name);
+      // No record changes when a lost blob is restored, so the run is checked again on a timer.
+      if (error instanceof LostError) this.retries.set(storeKeys.run(name), lostBlobRetryMs, () => this.consider(name));
     } finally {
       this.runs.delete(storeKeys.run(name));
       entry.slot.release();
       onTaken();
     }
-  }
-
-  /** Checks a run again on a timer, because no record changes when a lost blob is restored. */
-  private retryLater(name: RunName): void {
-    const { platform, signal } = this.context;
-    const key = storeKeys.run(name);
-    this.retries.get(key)?.();
-    if (signal.aborted) return;
-    const retry = (): void => {
-      this.retries.delete(key);
-      void this.consider(name);
-    };
-    this.retries.set(key, platform.clock.after(lostBlobRetryMs, retry));
   }
 
   private async dirsOf({ graph }: RunName, { definition }: RunRecord): Promise<Directories | undefined> {

@@ -20,7 +20,7 @@ export interface ReadyTask {
   /** Builds the offer, or none if its inputs are lost. Called once the pool has room, since inputs may be large. */
   readonly offer: () => Offer | Promise<Offer | undefined>;
   /** Called once, when the task is offered or withdrawn. */
-  readonly onLeave?: (() => void) | undefined;
+  readonly onLeave?: () => void;
 }
 
 interface Entry {

@@ -87,25 +87,23 @@ export async function storeAttemptFiles(
   const files = new ProjectFiles(platform.disk, records.definitions, graph, dirs);
   let fromUpstreams: Promise<Set<string>> | undefined;
   const writtenBy = async (input: Node): Promise<readonly string[]> => {
-    const record = (await records.outcomes.get(storeKeys.record(run, input)))?.value;
+    const record = await records.outcomes.read(storeKeys.record(run, input));
     return (await loadTracedFiles(records.blobs, record?.fingerprint).catch(ignoreUnreadable))?.wrote ?? [];
   };
-  const found = await resolveTrace(
-    isDbtCall(node.params) ? undeclared(platform, traced) : await withMentions(platform, traced),
-    {
-      disk: platform.disk,
-      dirs,
-      run,
-      startedAtMs,
-      endedAtMs: platform.clock.now(),
-      shipped: () => files.shipped(),
-      async isFromUpstream(name) {
-        const covering = node.inputs.filter(({ cutoff }) => !cutoff);
-        fromUpstreams ??= Promise.all(covering.map(writtenBy)).then((all) => new Set(all.flat()));
-        return (await fromUpstreams).has(name);
-      },
+  const trace = isDbtCall(node.params) ? undeclared(platform, traced) : await withMentions(platform, traced);
+  const found = await resolveTrace(trace, {
+    disk: platform.disk,
+    dirs,
+    run,
+    startedAtMs,
+    endedAtMs: platform.clock.now(),
+    shipped: () => files.shipped(),
+    async isFromUpstream(name) {
+      const covering = node.inputs.filter(({ cutoff }) => !cutoff);
+      fromUpstreams ??= Promise.all(covering.map(writtenBy)).then((all) => new Set(all.flat()));
+      return (await fromUpstreams).has(name);
     },
-  );
+  });
   const code = isDbtCall(node.params) && { ...found?.code, ...(await profilesOf(platform, files, traced)) };
   return storeTracedFiles(records.blobs, run.id, code ? withoutEmptyFields({ ...found, code }) : found);
 }

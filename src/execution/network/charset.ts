@@ -2,31 +2,19 @@
 import { isUtf8 } from "node:buffer";
 import { MIMEType } from "node:util";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
+import { tryOr } from "../../util/try-or.js";
 
 /** An XML declaration, or the `meta` element of HTML. */
 const declaration = /<(?:\?xml[^>]*\sencoding|meta[^>]*[\s;]charset)\s*=\s*["']?([\w.:-]+)/i;
 
-function parseType(header: string | string[] | undefined): MIMEType | undefined {
-  try {
-    return new MIMEType([header ?? ""].flat().at(-1) ?? "");
-  } catch {
-    return undefined;
-  }
-}
-
 /** Returns a label's encoding. An unknown label is ignored, as in a browser. */
-function encodingNamed(label: string | null | undefined): string | undefined {
-  try {
-    return label ? new TextDecoder(label).encoding : undefined;
-  } catch {
-    return undefined;
-  }
-}
+const encodingNamed = (label: string | null | undefined): string | undefined =>
+  label ? tryOr(() => new TextDecoder(label).encoding, undefined) : undefined;
 
 export function encodingOf(bytes: Buffer, contentType: string | string[] | undefined): string {
   const marked = getBOMEncoding(bytes);
   if (marked) return marked;
-  const type = parseType(contentType);
+  const type = tryOr(() => new MIMEType([contentType ?? ""].flat().at(-1) ?? ""), undefined);
   const named = encodingNamed(type?.params.get("charset"));
   if (!isUtf8(bytes))
     return named ?? encodingNamed(declaration.exec(bytes.toString("latin1", 0, 1024))?.[1]) ?? "utf-8";

@@ -6,6 +6,7 @@ import type { Clock, Environment, ObjectMetadata } from "../../../core/platform.
 import type { Attempt, AttemptResult } from "../../../core/runs/task.js";
 import { localPath } from "../../../core/staleness/file-names.js";
 import { hashMetadata } from "../../../core/staleness/traced-files.js";
+import { getOrCreate } from "../../../util/collections/get-or-create.js";
 import { errorCode, messageOf, TaskError } from "../../../util/errors.js";
 import { jsonObject, jsonOf } from "../../../util/json/text.js";
 import { formatTime } from "../../../util/time/duration.js";
@@ -40,9 +41,9 @@ const checkFile: CheckObject = async (url) => {
 };
 
 export class ObjectSensor {
-  /** The clients keep their tokens, and the agent its connections, between checks. */
+  /** Each cloud's client keeps its tokens, and its agent the connections, between checks. */
   private readonly clients = new Map<string, CheckObject>();
-  private agent?: Promise<ProxyingAgent>;
+  private readonly agents: ProxyingAgent[] = [];
   /** When a check of each bucket last failed. */
   private readonly failedAtMs = new Map<string, number>();
   /** The protocols of the object stores that have answered a check. */
@@ -105,17 +106,18 @@ export class ObjectSensor {
   }
 
   async close(): Promise<void> {
-    (await this.agent)?.destroy();
+    for (const agent of this.agents) agent.destroy();
   }
 
   private async checkerFor({ protocol }: URL): Promise<CheckObject> {
     if (protocol === "file:") return checkFile;
     const load = clouds[protocol];
     if (!load) throw new TaskError(`object_exists takes file://, s3://, gs:// and az:// URLs, not ${protocol}//`);
-    this.agent ??= import("../../network/node-agent.js").then(({ ProxyingAgent }) => new ProxyingAgent(this.env));
-    const [create, agent] = await Promise.all([load(), this.agent]);
-    const client = this.clients.get(protocol) ?? create(this.env, agent);
-    this.clients.set(protocol, client);
-    return client;
+    const [create, { ProxyingAgent }] = await Promise.all([load(), import("../../network/node-agent.js")]);
+    return getOrCreate(this.clients, protocol, () => {
+      const agent = new ProxyingAgent(this.env);
+      this.agents.push(agent);
+      return create(this.env, agent);
+    });
   }
 }
