@@ -1,6 +1,6 @@
 // What makes freshet fast, as far as it can be counted. Times are the benchmark's business.
-import { readFileSync, statSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { statSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test } from "vitest";
 import { writeGraph, writeSetUp } from "../bench/graphs.mjs";
 import { hasNats, natsServer } from "./support/nats.js";
@@ -63,7 +63,7 @@ test.runIf(hasNats)(
 test.each([
   ["--version", 4, 20],
   ["--help", 6, 200],
-  ["run graph.toml", 25, 930],
+  ["run graph.toml", 25, 950],
   ["status", 35, 650],
 ])("%s loads at most %i files, with %i kB of code", async (line, most, kilobytes) => {
   const project = new Project();

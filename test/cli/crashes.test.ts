@@ -159,7 +159,7 @@ test("a run that was only frozen stops its copy of a task that another has finis
   const project = new Project([
     sh("a", `echo $$ >> pids; [ "$FRESHET_ATTEMPT" = 2 ] || sleep 600; echo "$FRESHET_ATTEMPT"`),
     sh("b", "echo {{ upstream.a }} >> b", { after: ["a"] }),
-  ]);
+  ]).shortenTimings();
   const frozen = project.start("run graph.toml");
   await until(() => project.lines("pids").length === 1);
   frozen.child.kill("SIGSTOP");

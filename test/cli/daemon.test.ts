@@ -215,7 +215,7 @@ test("a pool's limit holds across a daemon and a run, which take turns", async (
 });
 
 test("a frozen worker's task is killed before its place in a limited pool goes to another", async () => {
-  const project = new Project([sh("a", "echo $$ > pid; sleep 600", { pool: "db" })]);
+  const project = new Project([sh("a", "echo $$ > pid; sleep 600", { pool: "db" })]).shortenTimings();
   project.graph(
     [sh("a", "! grep -qs '^State:.*[RSDT] ' /proc/$(cat pid)/status", { pool: "db" })],
     { name: "other" },

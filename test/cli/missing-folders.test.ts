@@ -50,7 +50,7 @@ test("a graph whose folder is gone runs what needs nothing from there, and says 
   expect([await project.output("reads"), project.read("store/work/g/between.json")]).toEqual(["7", "7\n"]);
 });
 
-test("a worker that systemd starts in / with no home works in its state folder", async () => {
+test("a worker that systemd starts in / with no home works in its state folder", { tags: "servers" }, async () => {
   const project = new Project();
   project.env.FRESHET_STORE = (await natsServer()).url;
   project.graph([sh("a", "cp {{ graph.dir }}/n.json .")], { files: ["n.json"] }, "build/g.toml");

@@ -1,6 +1,6 @@
 // The token that a server makes, the links that sign in, and expiry.
 import { readFileSync, rmSync, statSync } from "node:fs";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { createLink, linkMs, redeemLink, sessionMs, verifySession } from "../../src/features/access/sign-ins.js";
 import { createToken as makeToken, verifyToken } from "../../src/features/access/tokens.js";
 import { Site } from "../daemon/site.js";
@@ -22,46 +22,48 @@ async function follow(link, api = new URL("api/v1", link)) {
   return status === 200 ? { ...key, cookie: headers["set-cookie"][0].split(";")[0] } : status;
 }
 
-test.each(["folder", ...(hasNats ? ["NATS"] : [])])(
-  "servers on a %s store make one private token, log none of it, and honour a link once between them",
-  async (kind) => {
-    const project = new Project([sh("a", "touch ran")]);
-    if (kind === "NATS") project.env.FRESHET_STORE = (await natsServer()).url;
-    project.env.FRESHET_LOG = "debug";
-    await project.freshet("publish graph.toml");
-    const servers = await Promise.all(
-      ["daemon", "web"].map((command) => startDaemon(project, "", { command, ready: "listening" })),
-    );
-    const sites = servers.map((server) => ({ api: `${server.events("listening")[0].url}api/v1` }));
-    const [{ file }, ...others] = servers.flatMap((server) => server.events("token_made"));
-    const token = readFileSync(file, "utf8").trim();
-    expect([others, statSync(file).mode & 0o777]).toEqual([[], 0o600]);
-    expect(await project.json("token list")).toMatchObject([{ name: "owner", role: "operator" }]);
-    for (const site of sites) {
-      expect((await ask(`${site.api}/graphs/g/runs/none`, { method: "POST" })).status).toBe(401);
-      expect(await statusAs(site, { token })).toBe(200);
-    }
+async function sharesOneToken(kind) {
+  const project = new Project([sh("a", "touch ran")]);
+  if (kind === "NATS") project.env.FRESHET_STORE = (await natsServer()).url;
+  project.env.FRESHET_LOG = "debug";
+  await project.freshet("publish graph.toml");
+  const servers = await Promise.all(
+    ["daemon", "web"].map((command) => startDaemon(project, "", { command, ready: "listening" })),
+  );
+  const sites = servers.map((server) => ({ api: `${server.events("listening")[0].url}api/v1` }));
+  const [{ file }, ...others] = servers.flatMap((server) => server.events("token_made"));
+  const token = readFileSync(file, "utf8").trim();
+  expect([others, statSync(file).mode & 0o777]).toEqual([[], 0o600]);
+  expect(await project.json("token list")).toMatchObject([{ name: "owner", role: "operator" }]);
+  for (const site of sites) {
+    expect((await ask(`${site.api}/graphs/g/runs/none`, { method: "POST" })).status).toBe(401);
+    expect(await statusAs(site, { token })).toBe(200);
+  }
 
-    const link = await newLink(project);
-    expect(await statusAs(sites[0], { token: link.split("=")[1] })).toBe(401);
-    const tries = await Promise.all([...sites, ...sites].map(({ api }) => follow(link, api)));
-    expect(tries.filter((each) => each === 401)).toHaveLength(3);
-    const headers = tries.find((each) => each !== 401);
-    // As behind a proxy, which gives both servers one name.
-    const { host } = new URL(sites[tries.indexOf(headers) % 2].api);
-    for (const site of sites) expect(await statusAs(site, { headers: { ...headers, host } })).toBe(200);
-    // This is all that a server on another port of the host would get.
-    expect(await statusAs(sites[0], { headers: { host, cookie: headers.cookie } })).toBe(401);
+  const link = await newLink(project);
+  expect(await statusAs(sites[0], { token: link.split("=")[1] })).toBe(401);
+  const tries = await Promise.all([...sites, ...sites].map(({ api }) => follow(link, api)));
+  expect(tries.filter((each) => each === 401)).toHaveLength(3);
+  const headers = tries.find((each) => each !== 401);
+  // As behind a proxy, which gives both servers one name.
+  const { host } = new URL(sites[tries.indexOf(headers) % 2].api);
+  for (const site of sites) expect(await statusAs(site, { headers: { ...headers, host } })).toBe(200);
+  // This is all that a server on another port of the host would get.
+  expect(await statusAs(sites[0], { headers: { host, cookie: headers.cookie } })).toBe(401);
 
-    await Promise.all(servers.map((server) => server.stop("SIGINT")));
-    const again = await serve(project, "", { token });
-    expect(again.daemon.events("token_made")).toEqual([]);
-    expect([...servers, again.daemon].map(({ stdout, stderr }) => stdout + stderr).join()).not.toMatch(anySecret);
-    expect((await project.freshet("records")).stdout).not.toMatch(anySecret);
-  },
-);
+  await Promise.all(servers.map((server) => server.stop("SIGINT")));
+  const again = await serve(project, "", { token });
+  expect(again.daemon.events("token_made")).toEqual([]);
+  expect([...servers, again.daemon].map(({ stdout, stderr }) => stdout + stderr).join()).not.toMatch(anySecret);
+  expect((await project.freshet("records")).stdout).not.toMatch(anySecret);
+}
 
-test("a terminal gets a link, whose session ends with signing out, or with the token", async () => {
+describe("servers create one private token, log none of it, and honour a link once between them", () => {
+  test("on a folder", () => sharesOneToken("folder"));
+  test.runIf(hasNats)("on NATS", { tags: "servers" }, () => sharesOneToken("NATS"));
+});
+
+test("a terminal gets a link, whose session ends with signing out, or with the token", { tags: "tools" }, async () => {
   const project = new Project();
   const daemon = onTerminal(project, "freshet daemon");
   const [link] = await until(() => /http\S+#sign-in=\w+(?=\n)/.exec(daemon.text()));

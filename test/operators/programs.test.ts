@@ -1,6 +1,6 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell
 import { describe, expect, test } from "vitest";
-import { awaitFile, isAlive, Project, ran, sh, until } from "../support/project.js";
+import { awaitFile, isAlive, Project, ran, sh, shortTimings, until } from "../support/project.js";
 
 const program = (name, argv, { params, ...rest } = {}) => ({
   name,
@@ -11,7 +11,7 @@ const program = (name, argv, { params, ...rest } = {}) => ({
 const errorsOf = (nodes) => Object.fromEntries(Object.entries(nodes).map(([name, { error }]) => [name, error]));
 
 describe.each(["native", "node"])("started by the %s call", (FRESHET_SPAWN) => {
-  const run = (nodes) => ran(nodes, { env: { FRESHET_SPAWN } });
+  const run = (nodes) => ran(nodes, { env: { FRESHET_SPAWN, ...shortTimings } });
 
   test("megabytes of stderr do not block a task, and all are in its log", async () => {
     const { project, exit } = await run([sh("a", "seq 1 2000000 >&2; echo 1")]);

@@ -56,11 +56,14 @@ export const onFolder = () => !defaultStore.onNats;
 /** A preload after which a process cannot see whether others are alive, as if it had a machine to itself. */
 const apart = join(repository, "test/support/apart.cjs");
 
+/** Overrides of src/core/timings.ts. They leave enough time for a busy machine. */
+export const shortTimings = {
+  FRESHET_TEST_TIMINGS: JSON.stringify({ heartbeatPeriodMs: 500, heartbeatTtlMs: 7000, killGraceMs: 1500 }),
+};
+
 const wordsOf = (line) => (Array.isArray(line) ? line : line.split(" "));
 
 export class Project {
-  /** Set by a test in which the command's process is the point. */
-  spawnsAll = false;
   dir = scratchFolder();
   /** Nothing of the developer's own: no proxy, store or cloud credentials. */
   env = {
@@ -78,6 +81,12 @@ export class Project {
     this.write("bin/freshet", `#!/bin/sh\nexec ${shellWord(process.execPath)} ${shellWord(command)} "$@"\n`, 0o755);
     this.env.PATH = `${this.path("bin")}:${this.env.PATH}`;
     if (nodes) this.graph(nodes, graph);
+  }
+
+  /** Shortens the waits for a lost process or a program that ignores SIGTERM. */
+  shortenTimings() {
+    Object.assign(this.env, shortTimings);
+    return this;
   }
 
   /** Lets its programs import the built package. */
@@ -128,8 +137,8 @@ export class Project {
   /** Runs a command to its end, in this process where that makes no difference. */
   freshet = (line, options = {}) => {
     const [args, env] = [wordsOf(line), { ...this.env, ...options.env }];
-    const needsProcess =
-      isBusy || options.isApart || this.spawnsAll || Object.keys(env).some((name) => name.startsWith("NODE_"));
+    // Node reads its own variables only when it starts.
+    const needsProcess = isBusy || options.isApart || Object.keys(env).some((name) => name.startsWith("NODE_"));
     if (needsProcess) return this.start(args, options).ended;
     return runInProcess(args, { env, cwd: this.path(options.cwd ?? ".") });
   };

@@ -1,4 +1,5 @@
 // Many tasks to a process: whose fault a crash is, and whose output a line is.
+// @module-tag slow
 import { availableParallelism } from "node:os";
 import { expect, test } from "vitest";
 import { isAlive, Script, until } from "../support/project.js";
