@@ -15,18 +15,28 @@ import { type BucketSettings, type BucketUse, DeniedError, type Store } from "..
 import { checkKey, parsePattern, valueTooLarge } from "../../storage/validate.js";
 import { decodeText, utf16Refusal } from "../../util/encoding.js";
 import { messageOf, UsageError, UserError } from "../../util/errors.js";
+import { stringifyWith } from "../../util/json/text.js";
 import { quote, shellWord, shorten } from "../../util/text.js";
 import { defineCommand, type FlagsOf, jsonUsage, storeUsage } from "../command.js";
 import { duration, repeated, wholeNumber } from "../options.js";
 import { oneLine, terminal } from "../output/terminal.js";
 import { commandLine, type StoreOptions, storeOf } from "../store.js";
 
+/** Returns an argument parser that runs one of the library's checks. */
+const checkedBy =
+  (check: (text: string) => unknown) =>
+  (text: string): string => {
+    asArgument(() => check(text));
+    return text;
+  };
+
 const stateUsage = () => storeUsage().argument("<module.state>", "the state's name, such as billing.cursors");
-const keyUsage = () => stateUsage().argument("<key>", "the State key");
+const keyUsage = () => stateUsage().argument("<key>", "the State key", checkedBy(checkKey));
 const patternUsage = () =>
   stateUsage().argument(
     "[pattern]",
     "a key in which * matches one segment, and a final ** the rest (default: every key)",
+    checkedBy(parsePattern),
   );
 const writeUsage = () =>
   keyUsage()
@@ -62,13 +72,13 @@ function asArgument<T>(check: () => T): T {
 
 async function withState(
   typed: string,
-  options: StoreOptions,
+  flags: StoreOptions,
   access: "read" | "change" | "create",
   use: (opened: OpenState) => Promise<void>,
 ): Promise<void> {
   const name = asArgument(() => parseStateName(typed));
   if (access !== "read" && name.bucket !== graphsState.bucket) checkWritable(name);
-  const store = await openForState(storeOf(options), access === "create");
+  const store = await openForState(storeOf(flags), access === "create");
   const state = (bucketUse: BucketUse): State<string> =>
     new Handle(typed, name, () =>
       bind(store.bucket(name.bucket, bucketUse), name, bucketUse, asText, new AbortController().signal),
@@ -84,16 +94,16 @@ async function withState(
 }
 
 /** Returns the bucket's settings, or "unknown" if the user may use the bucket but not inspect it. */
-function traitsOf({ store, name }: OpenState): Promise<BucketSettings | undefined | "unknown"> {
+function settingsOf({ store, name }: OpenState): Promise<BucketSettings | undefined | "unknown"> {
   return store
     .describe(name.bucket)
     .catch((error) => (error instanceof DeniedError ? "unknown" : Promise.reject(error)));
 }
 
-async function noteIfMissing(opened: OpenState): ReturnType<typeof traitsOf> {
-  const traits = await traitsOf(opened);
-  if (!traits) terminal.note(messageAt(opened.name, `nobody has written or declared it in ${opened.store.location}`));
-  return traits;
+async function noteIfMissing(opened: OpenState): ReturnType<typeof settingsOf> {
+  const settings = await settingsOf(opened);
+  if (!settings) terminal.note(messageAt(opened.name, `nobody has written or declared it in ${opened.store.location}`));
+  return settings;
 }
 
 async function readStdin(): Promise<string> {
@@ -131,33 +141,31 @@ async function write(
   typed: string,
   key: string,
   json: string,
-  options: FlagsOf<typeof writeUsage> & { readonly revision?: number },
+  flags: FlagsOf<typeof writeUsage> & { readonly revision?: number },
 ): Promise<void> {
-  asArgument(() => checkKey(key));
-  const ttlMs = options.ttl === undefined ? undefined : asArgument(() => roundedTtl(options.ttl));
+  const ttlMs = flags.ttl === undefined ? undefined : asArgument(() => roundedTtl(flags.ttl));
   const value = checkJson(json === "-" ? await readStdin() : json);
-  return withState(typed, options, verb === "update" ? "change" : "create", async (opened) => {
-    const traits = ttlMs === undefined ? undefined : await traitsOf(opened);
-    if (typeof traits === "object" && !traits.keyTtl) {
+  return withState(typed, flags, verb === "update" ? "change" : "create", async (opened) => {
+    const settings = ttlMs === undefined ? undefined : await settingsOf(opened);
+    if (typeof settings === "object" && !settings.keyTtl) {
       throw new UserError(
-        `its keys have no time to live. To allow one:\n  ${commandLine(options, "state", "declare", typed, "--key-ttl")}`,
+        `its keys have no time to live. To allow one:\n  ${commandLine(flags, "state", "declare", typed, "--key-ttl")}`,
       );
     }
     const state = opened.state(ttlMs === undefined ? "plain" : "expiring");
     const revision = await (verb !== "put"
-      ? state.update(key, value, options.revision ?? 0, { ttlMs })
+      ? state.update(key, value, flags.revision ?? 0, { ttlMs })
       : ttlMs === undefined
         ? state.put(key, value)
         : state.renewTtl(key, value, ttlMs));
-    if (options.json) terminal.json({ key, revision });
+    if (flags.json) terminal.json({ key, revision });
     else terminal.print(String(revision));
   });
 }
 
 function showChange({ value, ...change }: Change<string>, { json }: StoreOptions): void {
   const { op, key, revision } = change;
-  if (json)
-    terminal.jsonText(`${JSON.stringify(change).slice(0, -1)}${value === undefined ? "" : `,"value":${value}`}}`);
+  if (json) terminal.jsonText(stringifyWith(change, "value", value));
   else terminal.jsonText([revision, op, oneLine(key), value ?? []].flat().join(" "));
 }
 
@@ -165,9 +173,8 @@ const get = defineCommand({
   summary: "Print a key's value, and with --json its revision",
   examples: ["billing.cursors orders"],
   usage: keyUsage,
-  run(typed, key, flags) {
-    asArgument(() => checkKey(key));
-    return withState(typed, flags, "read", async (opened) => {
+  run: (typed, key, flags) =>
+    withState(typed, flags, "read", async (opened) => {
       const entry = await opened.state("foreign").get(key);
       if (!entry) {
         await noteIfMissing(opened);
@@ -176,8 +183,7 @@ const get = defineCommand({
       terminal.jsonText(
         flags.json ? `{"key":${JSON.stringify(key)},"value":${entry.value},"revision":${entry.revision}}` : entry.value,
       );
-    });
-  },
+    }),
 });
 
 const put = defineCommand({
@@ -210,42 +216,37 @@ const remove = defineCommand({
   summary: "Delete a key",
   examples: ["billing.cursors orders"],
   usage: () => keyUsage().option("--revision <n>", "delete it only if it is still at this revision", wholeNumber(0)),
-  run(typed, key, flags) {
-    asArgument(() => checkKey(key));
-    return withState(typed, flags, "change", async (opened) => {
+  run: (typed, key, flags) =>
+    withState(typed, flags, "change", async (opened) => {
       // A mistyped name must not leave a bucket behind.
-      const traits = await noteIfMissing(opened);
-      const use = typeof traits === "object" && traits.keyTtl ? "expiring" : "plain";
-      if (traits || flags.revision) await opened.state(use).delete(key, { revision: flags.revision });
+      const settings = await noteIfMissing(opened);
+      const use = typeof settings === "object" && settings.keyTtl ? "expiring" : "plain";
+      if (settings || flags.revision) await opened.state(use).delete(key, { revision: flags.revision });
       if (flags.json) terminal.json({ key, deleted: true });
-    });
-  },
+    }),
 });
 
 const keys = defineCommand({
   summary: "List the keys that have a value",
   examples: ["billing.flags 'approve.*'"],
   usage: patternUsage,
-  run(typed, pattern, flags) {
-    asArgument(() => parsePattern(pattern));
-    return withState(typed, flags, "read", async (opened) => {
+  run: (typed, pattern, flags) =>
+    withState(typed, flags, "read", async (opened) => {
       const keys = await opened.state("foreign").keys(pattern);
       if (keys.length === 0) await noteIfMissing(opened);
       for (const key of keys) {
         if (flags.json) terminal.json({ key });
         else terminal.print(oneLine(key));
       }
-    });
-  },
+    }),
 });
 
 const watch = defineCommand({
   summary: "Print the current values, and then each change",
   examples: ["billing.flags"],
   usage: patternUsage,
-  run(typed, pattern, flags) {
-    asArgument(() => parsePattern(pattern));
-    return withState(typed, flags, "read", async (opened) => {
+  run: (typed, pattern, flags) =>
+    withState(typed, flags, "read", async (opened) => {
       await noteIfMissing(opened);
       let unwritten = 0;
       const watch = await opened.state("foreign").watch(pattern, async (change) => {
@@ -257,8 +258,7 @@ const watch = defineCommand({
         await terminal.drained();
       });
       await watch.done;
-    });
-  },
+    }),
 });
 
 const declareBucket = defineCommand({
