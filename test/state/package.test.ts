@@ -28,18 +28,20 @@ async function loadedFor(store) {
   expect(await project.spawn(process.execPath, ["main.mjs", store]).ended).toMatchObject({ exit: 0 });
   const files = project.lines("loaded").flatMap((url) => (url.startsWith("file:") ? fileURLToPath(url) : []));
   const sources = files.map((file) => (file.includes("node_modules") ? file : readFileSync(file, "utf8"))).join("\n");
-  const origins = sources.matchAll(/(?:^\/\/ src\/(store\/(?:nats|sqlite)(?=\/store)|\w+)|node_modules\/([@\w-]+))/gm);
+  const origins = sources.matchAll(
+    /(?:^\/\/ src\/(storage\/(?:nats|sqlite)(?=\/store)|\w+)|node_modules\/([@\w-]+))/gm,
+  );
   return [...new Set([...origins].map(([, folder, dependency]) => folder ?? dependency))].sort();
 }
 
 describe("it loads nothing of the orchestrator and only the backend in use, and lets the process exit", () => {
-  const always = ["fastest-levenshtein", "model", "state", "store", "system"];
+  const always = ["@exodus", "core", "fastest-levenshtein", "platform", "state", "storage", "util"];
   test("on import", async () => expect(await loadedFor("")).toEqual(always));
   test("on SQLite", async () =>
-    expect(await loadedFor("data")).toEqual([...always, "better-sqlite3", "store/sqlite"].sort()));
+    expect(await loadedFor("data")).toEqual([...always, "better-sqlite3", "storage/sqlite"].sort()));
   test.runIf(hasNats)("on NATS", { tags: "servers" }, async () => {
     expect(await loadedFor((await natsServer()).url)).toEqual(
-      [...always, "@nats-io", "store/nats", "tweetnacl"].sort(),
+      [...always, "@nats-io", "storage/nats", "tweetnacl"].sort(),
     );
   });
 });
