@@ -1,4 +1,4 @@
-// The command, and a daemon, on a store in a folder.
+// Runs the command, or a daemon, on a store in a folder.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
@@ -18,7 +18,7 @@ export const freshet = (folder, ...args) =>
     maxBuffer: 1e9,
   });
 
-/** `use` gets the process, and a way to wait for an event of its log, or for so many of them. */
+/** Runs a daemon while `use` runs. `use` gets the process, and a function that waits for events in its log. */
 export async function withDaemon(folder, use, nodeFlags = []) {
   const child = spawn(process.execPath, [...nodeFlags, command, "daemon"], optionsIn(folder));
   const [seen, waiters] = [new Map(), new Map()];

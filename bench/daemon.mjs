@@ -9,7 +9,7 @@ import { family, peakMb, residentMb } from "./memory.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 
 const [graphs, runs] = [1000, 10_000];
-/** It holds the first pass of retention, which later comes once an hour. */
+/** The idle period. It includes the first pass of retention, which later comes once an hour. */
 const idleMs = 60_000;
 
 /** The heap that a backfill's daemon may have. One that kept a kilobyte of each run would die. */
@@ -21,7 +21,7 @@ function timed(work) {
   return performance.now() - began;
 }
 
-/** From the spawn until it has fired a schedule that was due, which is the last of the graphs. */
+/** Returns the time from a daemon's spawn until it has fired a due schedule, which belongs to the last graph. */
 function startMs(folder, round) {
   freshet(
     folder,
@@ -37,7 +37,7 @@ function startMs(folder, round) {
   });
 }
 
-/** In ticks of a hundredth of a second. */
+/** Returns a process's CPU time, which /proc gives in hundredths of a second. */
 const cpuMs = (pid) =>
   family(pid).reduce((sum, each) => {
     const fields = readFileSync(`/proc/${each}/stat`, "utf8").split(") ")[1].split(" ");
@@ -93,7 +93,7 @@ export async function measure({ rounds, scratch }) {
         taken[name].push(timed(() => freshet(folder, "status", "g0")));
       for (const size of [1000, 10_000]) taken[size].push(await backfill(join(root, `${size}-${round}`), size));
     }
-    // Apart from the timings, since it collects far more often.
+    // This is measured separately from the timings, since a small heap collects garbage far more often.
     const capped = await backfill(join(root, "capped"), 30_000, [
       `--max-old-space-size=${heapMb}`,
       "--max-semi-space-size=2",

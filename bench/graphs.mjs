@@ -1,4 +1,4 @@
-// The benchmark's graphs. A work is a `kind` of task (process or function), a `shape` and a `size`.
+// The benchmark's graphs. A `work` is a workload: a `kind` of task (process or function), a `shape` and a `size`.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Database from "better-sqlite3";
@@ -38,14 +38,14 @@ const scriptOf = ({ shape, size }) => `import { graph } from "freshet";
   ${scripts[shape]}
   export default g;`;
 
-/** Gives the file's name. */
+/** Writes a workload's graph file, and returns its name. */
 export function writeGraph(folder, work) {
   const [file, text] = work.kind === "process" ? ["graph.toml", tomlOf(work)] : ["graph.ts", scriptOf(work)];
   writeFileSync(join(folder, file), text);
   return file;
 }
 
-/** A run of it makes a store's streams, as a first command makes the peers' tables. */
+/** Writes a graph whose run creates a store's streams, as a first command creates the peers' tables. */
 export function writeSetUp(folder) {
   const node = 'name = "a"\noperator = "shell"\nparams = { command = "true" }';
   writeFileSync(join(folder, "set-up.toml"), `[graph]\nname = "set_up"\n[[node]]\n${node}`);

@@ -9,7 +9,7 @@ import { median, printTargets } from "./report.mjs";
 const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 const range = ["--from", "2025-01-01", "--to", "2025-12-31"];
 const days = Array.from({ length: 365 }, (_, day) => new Date(Date.UTC(2025, 0, 1 + day)).toISOString().slice(0, 10));
-/** A plan is short, so it takes many to tell a few percent. */
+/** A plan is short, so it takes many to detect a difference of a few percent. */
 const plansInRound = 20;
 
 const graphs = {

@@ -1,4 +1,4 @@
-// Whether a firing's cost for each run grows with the number of keys, and what it does to another graph's tasks.
+// Measures whether a tick's cost per run grows with the number of partition keys, and how it delays another graph.
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -7,7 +7,7 @@ import { median, printTable, printTargets } from "./report.mjs";
 
 const sizes = [500, 5000];
 
-/** A chain that lasts longer than the firing. Each step notes when it started. */
+/** A chain that lasts longer than the tick. Each step records when it started. */
 const neighbour = `import { appendFileSync } from "node:fs";
 import { graph } from "freshet";
 let chain = graph({ name: "neighbour" });
@@ -28,7 +28,7 @@ function publishKeyed(folder, name, size) {
   freshet(folder, "publish", `${name}.ts`);
 }
 
-/** From the first run's request until the last has settled. */
+/** Times one tick, from the first run's request until the last run has finished. */
 function fire(folder, size, beside) {
   mkdirSync(folder);
   // A tick that starts the runners first, so that the small one is not charged for that.

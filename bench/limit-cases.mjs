@@ -1,4 +1,4 @@
-// What bench/limits.mjs measures: for a size, the files, the command line, and what that says once it has done its work.
+// The cases of bench/limits.mjs. For a size, each returns its files, its command line and the output to expect.
 
 const times = (count, make) => Array.from({ length: count }, (_, i) => make(i));
 const names = (count, prefix) => JSON.stringify(times(count, (i) => prefix + i));

@@ -1,4 +1,4 @@
-// A store that has been in use for long. All its history is that of the graph g0, which is the worst case for that one.
+// Builds a store with a long history. All of it belongs to the graph g0, which is the worst case for that graph.
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { freshet } from "./daemon-process.mjs";

@@ -13,7 +13,7 @@ function read(path) {
 const fieldMb = (file, field) =>
   (Number(new RegExp(`^${field}:\\s*(\\d+)`, "m").exec(read(file))?.[1] ?? 0) * 1024) / 1e6;
 
-/** A process, and all below it. */
+/** Returns the pids of a process and its descendants. */
 export const family = (pid) => [
   pid,
   ...read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean).flatMap(family),
@@ -21,17 +21,19 @@ export const family = (pid) => [
 
 export const ownMb = (pid) => fieldMb(`/proc/${pid}/status`, "VmRSS");
 
-/** Of a process and all below it. Shared pages count in each. */
+/** Returns the resident memory of a process and its descendants. Shared pages count in each. */
 export const residentMb = (pid) => family(pid).reduce((sum, each) => sum + ownMb(each), 0);
 
 /** The most that one process has had resident. */
 export const peakMb = (pid) => fieldMb(`/proc/${pid}/status`, "VmHWM");
 
-/** Of processes and all below them. A page that several share counts once, which is fair to servers that fork. */
+/**
+ * Returns the memory of processes and their descendants. A shared page counts once, which is fair to servers that fork.
+ */
 export const proportionalMb = (...pids) =>
   pids.flatMap(family).reduce((sum, each) => sum + fieldMb(`/proc/${each}/smaps_rollup`, "Pss"), 0);
 
-/** The highest that `gauge` reads for a child's pid. Linux only. */
+/** Returns the highest value that `gauge` reads for a child's pid. Linux only. */
 export async function peakWhile(child, gauge) {
   let most = 0;
   for (; child.exitCode === null && child.signalCode === null; await sleep(10)) most = Math.max(most, gauge(child.pid));

@@ -4,7 +4,7 @@ import { findNatsServer, installNatsServer } from "../scripts/nats-server.mjs";
 import { freePorts } from "../scripts/ports.mjs";
 import { serve } from "./serve.mjs";
 
-/** One server on loopback, with its default settings unless it `syncs`. */
+/** Starts one server on loopback, with its default settings unless `syncs` is set. */
 export async function startNats(folder, { syncs = false } = {}) {
   await installNatsServer();
   const [port, monitor] = await freePorts(2);

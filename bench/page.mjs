@@ -1,4 +1,4 @@
-// How soon the page shows large things, what it then holds, and how smoothly it scrolls.
+// Measures how soon the web UI shows large views, how much it then holds, and how smoothly it scrolls.
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
@@ -25,7 +25,7 @@ export default [layers("small", 10), layers("large", 1000), year, graph({ name: 
 const lastLine = (mb) =>
   `[...document.querySelectorAll(".lines div div")].at(-1)?.textContent.includes("0${mb * 10_000} ")`;
 const hasNodes = `document.querySelector(".node")`;
-/** Each is a title, a path, what holds once it is shown, and what scrolls by how much in a frame. */
+/** Each view has a title, a path, a condition for being shown, and an element to scroll with its distance per frame. */
 const views = [
   ["a run of 10 nodes", "graphs/small/runs/none", hasNodes],
   ["a run of 1,000 nodes", "graphs/large/runs/none", hasNodes, [".canvas", 40, 0]],
@@ -39,7 +39,7 @@ const views = [
   ["a log of 100 MB", "graphs/logs/runs/none/nodes/mb100", lastLine(100), [".lines", 0, -200]],
 ];
 
-/** It runs in the page, and gives the time of each frame. */
+/** Scrolls an element, and returns the time of each frame. It runs in the browser. */
 async function scroll([selector, left, top]) {
   const frames = [];
   for (let last = await new Promise(requestAnimationFrame); frames.length < 180; ) {
@@ -51,7 +51,7 @@ async function scroll([selector, left, top]) {
   return frames;
 }
 
-/** With an empty cache, from the start of the navigation. */
+/** Measures one view with an empty cache, from the start of the navigation. */
 async function visit(browser, { url, signIn }, path, isShown, scrolling) {
   const page = await browser.newPage({ viewport: { width: 1280, height: 900 } });
   await signIn(page);
@@ -65,7 +65,7 @@ async function visit(browser, { url, signIn }, path, isShown, scrolling) {
   return { ms, elements, usual: frames[90], slow: frames[171] };
 }
 
-/** Through a backfill of the year, beside a hundred readers that have stalled. */
+/** Measures the rate of events during a backfill of a year, beside a hundred readers that have stalled. */
 async function eventsASecond({ url, headers, freshet, until }) {
   const { hostname, port, host } = new URL(url);
   const sockets = Array.from({ length: 101 }, () => connect(port, hostname).on("error", () => {}));

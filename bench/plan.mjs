@@ -17,7 +17,7 @@ let count = 0;
 for (const value of rows.pluck().iterate()) if (JSON.parse(value).status === "succeeded") count++;
 console.log(count);`;
 
-/** Notes each SQL file that is read. */
+/** A preload that records each SQL file that is read. */
 const counter = `
 const fs = require("node:fs"), read = fs.readFileSync;
 fs.readFileSync = (path, options) => (/sql$/.test(path) && fs.appendFileSync("opened", path + "\\n"), read(path, options));

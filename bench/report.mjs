@@ -3,7 +3,7 @@ export function median(numbers) {
   return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
 }
 
-/** To three significant digits. */
+/** Formats a number to three significant digits. */
 export const figure = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
 
 export function printTable(rows) {
@@ -18,7 +18,7 @@ export function printTable(rows) {
     );
 }
 
-/** Each is a title, a figure, and `{ most }` or `{ least }`. */
+/** Prints a table of targets. Each is a title, a figure, and `{ most }` or `{ least }`. */
 export function printTargets(targets) {
   if (targets.length === 0) return;
   printTable(

@@ -1,4 +1,4 @@
-// A folder with a graph, a nats-server of its own, and the processes that are started on it.
+// A fleet for a benchmark: a folder with a graph, a nats-server of its own, and the processes that are started on it.
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -9,7 +9,7 @@ import { serve } from "./serve.mjs";
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const command = path("../dist/freshet.cjs");
 
-/** `nodes` adds to the graph `g`, which is published. */
+/** Publishes the graph `g`, to which the code in `nodes` adds, and calls `use` with the fleet. */
 export async function withSite({ scratch, nodes, syncs }, use) {
   const cwd = mkdtempSync(join(scratch, "fleet-"));
   const nats = await startNats(cwd, { syncs });
@@ -30,7 +30,7 @@ export async function withSite({ scratch, nodes, syncs }, use) {
       .trimEnd()
       .split("\n")
       .map((line) => JSON.parse(line).value);
-  /** None can see whether another is alive, as on machines of their own. */
+  /** Starts a process that cannot see whether the others are alive, as on a machine of its own. */
   const start = (line) =>
     services[
       services.push(

@@ -65,7 +65,7 @@ const sides = {
   },
 };
 
-/** A fifth as many calls go first, to warm up. */
+/** Measures calls per second, after a fifth as many calls to warm up. */
 async function rate(work) {
   await work(calls, calls * 1.2);
   const began = performance.now();
@@ -95,7 +95,7 @@ const works = {
     if (commits === 0) throw new Error("no commit was seen");
     return commits / (calls / inFlight);
   },
-  /** From just before the write to the handler, on the clock that processes share. */
+  /** Measures the delay from just before a write to its handler, on the clock that processes share. */
   async watch({ state }) {
     await state.put("start", 0);
     const delaysMs = [];

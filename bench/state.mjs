@@ -1,4 +1,4 @@
-// State beside the client that it stands on. Each figure comes from a process of its own, and the sides take turns.
+// Compares State with the client that it is built on. Each figure comes from its own process, and the sides take turns.
 import { execFileSync } from "node:child_process";
 import { mkdtempSync, rmSync } from "node:fs";
 import { join } from "node:path";

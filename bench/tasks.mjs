@@ -16,7 +16,7 @@ const ours = [freshet, runOnNats, fleet, runOnLazyNats];
 
 const columns = ["process", "function"].flatMap((kind) => ["chain", "fan"].map((shape) => [kind, shape]));
 
-/** Each is one of our sides, a work, another side, and how many times as slow or as fast ours is to be. */
+/** Each target names a freshet side, a workload, another side, and how many times as slow or as fast freshet may be. */
 const targets = [
   [freshet, "process fan", make, { most: 2 }],
   [freshet, "process chain", shellRunner, { most: 1.5 }],

@@ -9,7 +9,9 @@ import { peakWhile } from "./memory.mjs";
 /** The same short PATH for all, since each folder before that of `true` costs every launch a failed call. */
 export const environmentIn = (folder) => ({ PATH: "/usr/bin:/bin", HOME: folder, LANG: "C.UTF-8", DO_NOT_TRACK: "1" });
 
-/** Times a whole command. With `gauge`, a function of its pid, it also gives that one's peak, and the time is spoilt. */
+/**
+ * Times a whole command. With `gauge`, a function of its pid, it also returns the gauge's peak, which spoils the time.
+ */
 export async function timeCommand([program, ...args], { cwd, env, gauge }) {
   const files = ["stdout", "stderr"].map((name) => join(cwd, name));
   const outputs = files.map((file) => openSync(file, "w"));
@@ -25,7 +27,9 @@ export async function timeCommand([program, ...args], { cwd, env, gauge }) {
 
 const busyMs = () => cpus().reduce((sum, { times }) => sum + times.user + times.nice + times.sys, 0);
 
-/** Until less than half a core is in use, or for twenty seconds. A server may work on after a command has ended. */
+/**
+ * Waits until less than half a core is in use, or for twenty seconds. A server may work on after a command has ended.
+ */
 export async function untilQuiet() {
   const spanMs = 200;
   for (let waitedMs = 0; waitedMs < 20_000; waitedMs += spanMs) {

@@ -1,4 +1,4 @@
-// How a fleet grows with its workers, how soon it gets over a death, and how many messages it takes.
+// Measures how a fleet scales with its workers, how soon it recovers from a kill, and how many messages it sends.
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -48,7 +48,7 @@ const starts = (site) =>
     : [];
 const noteStart = 'appendFileSync("starts", Date.now() + "\\n")';
 
-/** From a kill to the start of the task so many after the last one before it. */
+/** Returns the time from a kill until `tasks` further tasks have started. */
 async function secondsAfterKill(site, victim, tasks) {
   while (starts(site).length === 0) await sleep(10);
   // At any point between two renewals.
@@ -88,7 +88,7 @@ function workerDies(scratch) {
 
 const many = 16;
 
-/** For each worker, with the daemon's share. */
+/** Returns the messages per second for each worker, including the daemon's share. */
 function messagesEachSecond(scratch) {
   return withSite({ scratch, nodes: mapped }, async (site) => {
     const daemon = site.start("daemon --no-worker");

@@ -1,4 +1,4 @@
-# Three NATS servers, two daemons, four workers and the page. docs/guides/deployment.md says how to start and use them.
+# Three NATS servers, two daemons, four workers and the web UI. docs/guides/deployment.md says how to use them.
 name: freshet
 
 x-nats: &nats

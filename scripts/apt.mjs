@@ -1,7 +1,7 @@
 import { spawnSync } from "node:child_process";
 import { findProgram } from "./programs.mjs";
 
-/** It changes the system only under CI, where that is the machine's purpose. */
+/** Installs a Debian package, but only under CI, where the system may be changed. */
 export function installWithApt(name) {
   if (!process.env.CI || process.getuid?.() !== 0 || !findProgram("apt-get")) return;
   console.error(`Installing ${name} with apt-get.`);

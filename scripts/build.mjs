@@ -1,4 +1,4 @@
-// Builds dist/: the command, the library, their types, the page and the schema.
+// Builds dist/: the command, the library, their types, the web UI and the schema.
 //
 // Dependencies stay outside the bundles. The clouds' and NATS' clients are development dependencies and so go inside: parts
 // of them ask for Node 22, and a version range could not keep an installation from picking those up. So do the HTTP
@@ -36,7 +36,7 @@ writeFileSync("dist/types-cjs/package.json", '{ "type": "commonjs" }\n');
 
 writeFileSync("dist/graph.schema.json", execFileSync(process.execPath, ["dist/freshet.cjs", "schema"]));
 
-// The page's worker and fonts are not among its chunks' modules.
+// The web UI's worker and fonts are not among its chunks' modules.
 const inPage = [
   "@dagrejs/dagre",
   "@dagrejs/graphlib",

@@ -1,4 +1,4 @@
-// The page's tests, benchmark and screenshots use a real Chromium: the one on PATH, or CHROMIUM.
+// The web UI's tests, benchmark and screenshots use a real Chromium: the one on PATH, or CHROMIUM.
 import { chromium } from "playwright-core";
 import { installWithApt } from "./apt.mjs";
 import { findProgram } from "./programs.mjs";

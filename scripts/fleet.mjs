@@ -1,4 +1,4 @@
-// `npm run fleet`: three NATS servers from deploy/, two daemons and four workers on loopback, which make a week of the
+// `npm run fleet`: three NATS servers from deploy/, two daemons and four workers on loopback, which run a week of the
 // quakes example. On a terminal they then stay up until Ctrl-C.
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -26,7 +26,10 @@ const passwords = Object.fromEntries(
 const storeOf = (user) => `nats://${user}:${passwords[user]}@${clients}`;
 const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith("FRESHET_")));
 
-/** Resolves once it has logged something that matches `ready`. Apart from the terminal, so that it stops in its turn. */
+/**
+ * Starts a program, and resolves once it logs a match of `ready`. It is detached from the terminal, so that it stops in
+ * its turn.
+ */
 function start(program, args, env, ready) {
   const child = spawn(program, args, {
     cwd: folder,

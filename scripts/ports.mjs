@@ -7,7 +7,7 @@ const isFree = (port) =>
     probe.listen(port, "127.0.0.1", () => probe.close(() => resolve(true)));
   });
 
-/** Distinct ports of loopback that nothing listens on. They lie below those that outgoing connections are given. */
+/** Returns distinct free ports on loopback. They lie below those that outgoing connections are given. */
 export async function freePorts(count) {
   const ports = new Set();
   while (ports.size < count) {

@@ -2,11 +2,11 @@ import { spawnSync } from "node:child_process";
 import { existsSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
-/** Looks on PATH, and then in the further folders. */
+/** Returns a program's path, searching PATH and then the further folders. */
 export const findProgram = (program, ...folders) =>
   [...(process.env.PATH ?? "").split(delimiter), ...folders].map((folder) => join(folder, program)).find(existsSync);
 
-/** From conda-forge. Does nothing on a machine without an installer. */
+/** Installs a package from conda-forge. Does nothing on a machine without an installer. */
 export function installWithConda(spec, prefix) {
   const installer = findProgram("micromamba") ?? findProgram("mamba") ?? findProgram("conda");
   if (!installer) return;

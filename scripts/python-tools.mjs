@@ -16,7 +16,7 @@ const requirements = {
   openlineage: ["openlineage-python==1.56.0"],
 };
 
-/** The folder of the tool's programs, or undefined where it cannot be installed. */
+/** Installs a tool, and returns the folder of its programs, or undefined where it cannot be installed. */
 export function installPythonTool(name) {
   const prefix = fileURLToPath(new URL(`../.cache/${name}`, import.meta.url));
   const [bin, done] = [join(prefix, "bin"), join(prefix, requirements[name].join(" "))];

@@ -1,4 +1,5 @@
-// `npm run screenshots` remakes the README's picture. With `-- FOLDER` it saves every view there, in both themes and at a phone's width.
+// `npm run screenshots` regenerates the README's picture. With `-- FOLDER` it saves every view there, in both themes
+// and at a phone's width.
 import { cpSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -86,7 +87,7 @@ async function shoot(browser, look, site, address, act, file) {
   await page.goto(site.url + address);
   await settled();
   await act?.(page);
-  // For what is asked for only once the rest is shown.
+  // Some data is requested only once the rest is shown.
   await page.waitForTimeout(600);
   await settled();
   await page.screenshot({ path: file, fullPage: folder !== undefined && !act });

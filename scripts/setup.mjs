@@ -1,4 +1,4 @@
-// Makes a clone ready: installs the dependencies if the lockfile has changed since, and builds.
+// Prepares a clone: installs the dependencies if the lockfile has changed, and builds.
 import { spawnSync } from "node:child_process";
 import { statSync } from "node:fs";
 import { fileURLToPath } from "node:url";

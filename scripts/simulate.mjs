@@ -1,4 +1,4 @@
-// test/simulation/main.ts has the flags.
+// Bundles and runs the simulation. test/simulation/main.ts has the flags.
 import { pathToFileURL } from "node:url";
 import { bundleSimulation } from "./simulation-bundle.mjs";
 

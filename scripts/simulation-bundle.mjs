@@ -12,7 +12,7 @@ function planting({ file, right, wrong }) {
   return { name: "planting", setup: ({ onLoad }) => onLoad({ filter: /\.ts$/ }, load) };
 }
 
-/** Gives the file's path. */
+/** Bundles the simulation, and returns the file's path. */
 export async function bundleSimulation(bug) {
   const outfile = path(`.cache/simulation/${bug ? "planted" : "main"}.mjs`);
   await build({

@@ -1,4 +1,4 @@
-// A store in a folder, with the built command and a daemon's page on it.
+// Runs the built daemon and its web UI on a store in a folder.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -8,7 +8,7 @@ import { fileURLToPath } from "node:url";
 
 const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 
-/** `onLine` hears the daemon's log. */
+/** Starts the daemon, calls `use` with clients for it, and stops it. `onLine` receives each line of its log. */
 export async function withPage(cwd, use, { flags = [], nodeFlags = [], onLine } = {}) {
   const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: `${cwd}/.freshet` } };
   const freshet = (line) =>

@@ -1,4 +1,4 @@
-// `npm start`: makes one day's earthquake bulletin from real data, shows it, and says what to try next.
+// `npm start`: builds one day's earthquake bulletin from real data, shows it, and says what to try next.
 import { spawnSync } from "node:child_process";
 import { readFileSync, rmSync } from "node:fs";
 import { fileURLToPath } from "node:url";
@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 const freshet = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 process.chdir(fileURLToPath(new URL("../examples/quakes", import.meta.url)));
 
-// A store of its own, made anew, so that the example runs every time and touches no store of yours.
+// A new store of its own, so that the example runs every time and touches no store of yours.
 const store = "out/.freshet";
 rmSync(store, { recursive: true, force: true });
 

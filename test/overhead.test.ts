@@ -26,7 +26,7 @@ async function forEachTask(work, count) {
   return (field) => (many[field] - few[field]) / work.size;
 }
 
-// On a slow machine, a pulse adds a commit now and then.
+// On a slow machine, a heartbeat adds a commit now and then.
 test.each(["process", "function"])("a %s in a chain takes two commits, of which one is synced", async (kind) => {
   const each = await forEachTask({ kind, shape: "chain", size: 200 }, run);
   expect(each("commits")).toBeCloseTo(2, 0);

@@ -1,4 +1,4 @@
-// The parallel works as bars on a logarithmic scale, in SVG.
+// Draws the parallel workloads as bars on a logarithmic scale, in SVG.
 import { figure } from "../report.mjs";
 
 const [width, labelWidth, decade, rowHeight] = [910, 320, 88, 22];

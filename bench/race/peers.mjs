@@ -1,4 +1,4 @@
-// The programs that are compared. Others' are installed into .cache/ when first needed.
+// Installs the other orchestrators into .cache/ when first needed, and sets the workloads' sizes.
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
@@ -13,7 +13,7 @@ export const fullSizes = { process: { chain: 200, fan: 1000 }, function: { chain
 export const programFile = (name) => fileURLToPath(new URL(`programs/${name}`, import.meta.url));
 export const nodeProgram = (name, { kind, shape, size }) => [process.execPath, programFile(name), kind, shape, size];
 
-/** Each is `name@version`. */
+/** Installs npm packages, each given as `name@version`. */
 export function installPackages(...packages) {
   mkdirSync(peers, { recursive: true });
   if (packages.every((each) => existsSync(join(peers, "node_modules", each.replace(/@[^@]*$/, ""))))) return;

@@ -1,4 +1,5 @@
-// The sides take turns within each round, so a machine that drifts slows them alike. A side's servers run for its turn only.
+// Times the programs under comparison, the "sides". They take turns within each round, so a machine that drifts slows
+// them alike. A side's servers run for its turn only.
 import { taskCount } from "../graphs.mjs";
 import { proportionalMb } from "../memory.mjs";
 import { median } from "../report.mjs";
@@ -36,7 +37,7 @@ async function takeTurn(side, scratch, use) {
         return result;
       });
     try {
-      // A new server may still have tables to make and code to load.
+      // A new server may still have tables to create and code to load.
       if (servers.length > 0) await run(worksOf(side)[0]);
       await use(run);
     } finally {
@@ -56,19 +57,19 @@ class Result {
     this.#times.set(nameOf(work), [...(this.#times.get(nameOf(work)) ?? []), ms]);
   }
 
-  /** Of a command with one task. */
+  /** Returns the time of a whole command with one task. */
   wholeMs(kind) {
     return this.side.sizes[kind] && median(this.#times.get(nameOf(singleOf(kind))));
   }
 
-  /** A whole command's time, less that with one task, over the number of further tasks. */
+  /** Returns the time per task: a whole command's time, less that with one task, over the number of further tasks. */
   taskMs(kind, shape) {
     const work = { kind, shape, size: this.side.sizes[kind]?.[shape] };
     return work.size && (median(this.#times.get(nameOf(work))) - this.wholeMs(kind)) / (taskCount(work) - 1);
   }
 }
 
-/** Gives each side's result. A first round, which is not timed, takes the memory of its last work and fills the caches. */
+/** Returns each side's result. A first round, which is not timed, measures memory and fills the caches. */
 export async function race(sides, { rounds, scratch }) {
   const results = sides.map((side) => new Result(side));
   for (let round = 0; round <= rounds; round++) {

@@ -7,7 +7,7 @@ let database: Promise<DuckDBInstance> | undefined;
 
 export const dataFile = (day: string): string => join(import.meta.dirname, "../quakes/data", `${day}.csv`);
 
-/** Under out/, in the folder where freshet runs. */
+/** Returns a file's path under out/, in the folder where freshet runs. */
 export async function outFile(date: string, name: string): Promise<string> {
   const path = join("out", date, name);
   await mkdir(dirname(path), { recursive: true });
@@ -27,7 +27,10 @@ export async function query<Row>(sql: string, values: Record<string, string>, si
   }
 }
 
-/** Gives the number of rows. A task may be cut off and run again, so the file appears whole or not at all. */
+/**
+ * Writes a Parquet file, and returns its number of rows. The write is atomic, since a task may be interrupted and
+ * retried.
+ */
 export async function writeParquet(
   file: string,
   select: string,

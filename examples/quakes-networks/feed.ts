@@ -18,7 +18,7 @@ function parseEvent(line: string): SeismicEvent {
   return { mag: Number(mag), depthKm: Number(depth), net, type, place: place.join(",").replace(/^"|"$/g, "") };
 }
 
-/** Undefined if the file has not landed. */
+/** Returns a day's events, or undefined if its file has not landed. */
 export function readFeed(folder: string, date: string): SeismicEvent[] | undefined {
   const file = join(folder, `${date.replaceAll("-", "")}.csv`);
   return existsSync(file) ? readFileSync(file, "utf8").trimEnd().split("\n").slice(1).map(parseEvent) : undefined;

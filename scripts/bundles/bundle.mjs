@@ -16,7 +16,7 @@ export async function bundle(input, external, { groups = {}, ...output }) {
     platform: "node",
     resolve: { mainFields: ["module", "main"] },
     transform: { target: "node20" },
-    // What the packages do among themselves is not ours to mend.
+    // Warnings about the packages' own code are not ours to fix.
     checks: { eval: false, bundlerTimings: false, ineffectiveDynamicImport: false },
     output: { dir: "dist", comments: false, codeSplitting: ranked.length > 0 && { groups: ranked }, ...output },
   });

@@ -9,7 +9,7 @@ const entries = {
   runner: "src/execution/functions/process/main.ts",
 };
 
-/** Gives the files that went in. */
+/** Bundles the library, and returns the files that went in. */
 export async function bundleLibrary(external) {
   const files = await bundle(entries, external, {
     format: "esm",

@@ -16,7 +16,7 @@ const groups = {
   scripts: ["execution/functions/runner-pool", "execution/functions/inspect"],
 };
 
-/** Gives the files that went in. */
+/** Bundles the programs, and returns the files that went in. */
 export async function bundlePrograms(external) {
   const files = await Promise.all([
     bundle({ freshet: "src/cli/main.ts", "command/execute": "src/cli/execute.ts" }, external, {

@@ -1,4 +1,5 @@
-// Made-up graphs for the screenshots: a shop's day, its weekly report, and each store's takings. Files named like `broken-20260915` stage trouble.
+// Fictional graphs for the screenshots: a shop's day, its weekly report, and each store's takings. Files named like
+// `broken-20260915` cause failures.
 import { existsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { graph, PermanentError, stateKey } from "freshet";

@@ -16,7 +16,7 @@ function unlessGone(look) {
 const procFile = (pid, name) => unlessGone(() => readFileSync(`/proc/${pid}/${name}`, "utf8")) ?? "";
 const descriptors = (pid) => unlessGone(() => readdirSync(`/proc/${pid}/fd`).length) ?? 0;
 
-/** Runners come and go with the load, so the largest stands for them. */
+/** Measures the daemon and its children. Runners come and go with the load, so the largest stands for them. */
 export function processGauges(daemon) {
   const pids = family(daemon);
   const running = (file) => pids.filter((pid) => procFile(pid, "cmdline").includes(file));
@@ -33,7 +33,7 @@ export function processGauges(daemon) {
   };
 }
 
-/** Of a process and all that it started, living or not. */
+/** Returns the CPU time of a process and all that it started, living or not. */
 export const cpuSeconds = (pid) =>
   family(pid)
     .flatMap((each) =>
@@ -44,7 +44,7 @@ export const cpuSeconds = (pid) =>
     )
     .reduce((sum, ticks) => sum + ticks / 100, 0);
 
-/** An expired run leaves a record for good, by design. These are left out, each with its key again for the index. */
+/** Measures the store. The record that an expired run leaves by design is not counted, nor is its key in the index. */
 export function storeGauges(folder) {
   const db = new Database(join(folder, "freshet.db"), { readonly: true });
   try {

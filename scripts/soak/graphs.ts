@@ -1,4 +1,4 @@
-// What the soak's daemon makes: programs and functions, members, a retry, a failure, a blob, logs and State.
+// The graphs that the soak runs: programs and functions, members, a retry, a failure, a blob, logs and State.
 import { graph, shell } from "freshet";
 
 const busy = (name: string) =>

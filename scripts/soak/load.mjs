@@ -1,4 +1,4 @@
-// A steady load on a daemon's API: backfills, reruns, the page's reads, and event streams that come and go.
+// A steady load on a daemon's API: backfills, reruns, the web UI's reads, and event streams that come and go.
 import { get } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -6,7 +6,7 @@ const backfillEveryMs = 1000;
 const readEveryMs = 100;
 const streamLastsMs = 3000;
 const daysInBackfill = 3;
-/** Takes longer to go round than a run is kept, so expired runs are made anew. */
+/** One cycle through the days takes longer than a run is kept, so expired runs are started again. */
 const daysInRing = 120;
 
 const day = (number) => new Date(Date.UTC(1980, 0, 1 + number)).toISOString().slice(0, 10);
@@ -25,7 +25,7 @@ export async function applyLoad({ url, headers }, work, signal) {
     return text;
   }
   const api = async (path, body) => JSON.parse(await call(`api/v1${path}`, body));
-  /** The latest run that a backfill has made. */
+  /** The latest run that a backfill has finished. */
   let shown;
 
   async function backfill(turn) {
@@ -57,7 +57,7 @@ export async function applyLoad({ url, headers }, work, signal) {
     await rest(readEveryMs);
   }
 
-  /** It goes without a word, as a closed tab does. */
+  /** Opens an event stream, and later drops it without notice, as a closed tab does. */
   async function listen(forMs) {
     const request = get(`${url}api/v1/events`, { agent: false, headers }, (response) => {
       response.on("error", () => {});

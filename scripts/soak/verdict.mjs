@@ -1,4 +1,5 @@
-// Whether a soak passed. The first third of its samples is a warm-up, and the last third is held against the second.
+// Decides whether a soak passed. The first third of its samples is a warm-up, and the last third is compared with the
+// second.
 import { median } from "../../bench/report.mjs";
 
 /** A gauge's median may rise by this share, or by this much if that is more. */
@@ -29,7 +30,10 @@ const counters = {
 
 const leastSamples = 9;
 
-/** A sample has `minute`, each gauge, and each counter's total so far. Gives `{ title, before, after, bound, holds }`. */
+/**
+ * Returns `{ title, before, after, bound, holds }` for each measure. A sample has `minute`, each gauge, and each
+ * counter's total.
+ */
 export function judge(samples) {
   if (samples.length < leastSamples)
     return [{ title: "samples", before: 0, after: samples.length, bound: `at least ${leastSamples}`, holds: false }];

@@ -11,7 +11,7 @@ function alerting(nodes, ...tables) {
   return project;
 }
 
-test("a daemon posts the cause, the log's end and a link, as text, once the receiver takes them", async () => {
+test("a daemon posts the cause, the log's end and a link, as text, once the receiver accepts them", async () => {
   const hooks = await httpServer(({ url }) =>
     hooks.requests.filter((request) => request.url === url).length === 1
       ? [429, "", { "retry-after": "1" }]
@@ -79,7 +79,7 @@ test("alert test says of each alert whether it was sent, and shows no address", 
   ]);
 });
 
-test("a faulty alert is reported where it stands, in TOML and in a script", async () => {
+test("an invalid alert is reported at its position, in TOML and in a script", async () => {
   const toml = alerting(
     [sh("a", "true")],
     '\n[[alert]]\non = ["faild"]\nurl = "hooks.test"\n',

@@ -45,7 +45,7 @@ test.each([
   ["status --store ftp://host", "no ftp:// store"],
   ["status g 1/2/2026", "is not a partition"],
   ["status g --limit 0", "whole number"],
-])("%s is a wrong argument, and makes no store", async (line, reason) => {
+])("%s is a wrong argument, and creates no store", async (line, reason) => {
   const project = new Project([sh("load", "true")], { partition: "daily" });
   expect(await project.freshet(line)).toMatchObject({ exit: 2, stdout: "", stderr: expect.stringContaining(reason) });
   expect(project.has("store")).toBe(false);

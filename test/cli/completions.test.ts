@@ -1,4 +1,4 @@
-// What is offered. The shells themselves are in test/long/tools.test.ts.
+// Which completions are offered. test/long/tools.test.ts tries them in real shells.
 import { expect, test } from "vitest";
 import { complete } from "../../src/cli/completions/complete.js";
 import { buildProgram } from "../../src/cli/program.js";

@@ -8,7 +8,10 @@ import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
 
-/** `slow` notes its attempt, its pid, a grandchild's and its launcher's or host's, and then waits for the file `go`. */
+/**
+ * Starts a run whose task `slow` records its attempt and three pids (its own, a grandchild's, and its launcher's or
+ * runner's), and then waits for the file `go`.
+ */
 async function startedRun(Kind, rest = {}) {
   const project = new Kind([
     sh("first", "echo ran >> first"),
@@ -89,7 +92,7 @@ forBothKinds((Kind) => {
     expect([(await project.run()).exit, attempts()]).toEqual([0, ["1", "2"]]);
   });
 
-  test("when the launcher or the host is killed, its tasks are too, and they run again under a new one", async () => {
+  test("when the launcher or the runner is killed, its tasks are too, and they run again under a new one", async () => {
     const { project, run, pids, launcher, attempts } = await startedRun(Kind);
     process.kill(launcher, "SIGKILL");
     await until(() => attempts().length === 2 && !pids.some(isAlive));
@@ -97,7 +100,7 @@ forBothKinds((Kind) => {
     expect((await run.ended).exit).toBe(0);
   });
 
-  test("a follower takes over when the first is killed", async () => {
+  test("a second run command takes over when the first is killed", async () => {
     const { project, run, attempts } = await startedRun(Kind);
     const second = project.startRun();
     await until(() => second.stderr.includes("following"));
@@ -207,7 +210,7 @@ test("after Ctrl-Z, one fg is enough for a run that was resumed without its file
   await ended;
 });
 
-test("twenty terminals start runs and ask for status, and the page is read, while one run is busy writing", async () => {
+test("twenty terminals start runs and ask for status, and the web UI is read, while one run is busy writing", async () => {
   const members = JSON.stringify(Array.from({ length: 50_000 }, (_, i) => i));
   const project = new Project([sh("a", "echo $FRESHET_PARTITION >> ran")]);
   project.graph([sh("m", "true", { each: members })], { name: "busy" }, "busy.toml");
@@ -224,7 +227,7 @@ test("twenty terminals start runs and ask for status, and the page is read, whil
   expect([(await busy.ended).exit, new Set(project.lines("ran")).size]).toEqual([130, 10]);
 });
 
-test("processes that create a store at the same moment all succeed, and make one partition once", async () => {
+test("processes that create a store at the same moment all succeed, and run one partition once", async () => {
   const project = new Project([sh("a", "echo ran >> ran", { produces: "x" })]);
   const results = await Promise.all(Array.from({ length: 8 }, () => project.run()));
   expect(results.map(({ exit }) => exit)).toEqual(Array(8).fill(0));
@@ -247,7 +250,7 @@ test.runIf(onFolder())("when the store cannot grow, run says where, and goes on 
 });
 
 test.runIf(process.platform === "linux")(
-  "a program dies with its launcher, though no other process is left to see to it",
+  "a program dies with its launcher, though no other process is left to stop it",
   async () => {
     const { run, launcher, pids } = await startedRun(Project);
     for (const signal of ["SIGSTOP", "SIGKILL"]) for (const pid of [run.child.pid, launcher]) process.kill(pid, signal);

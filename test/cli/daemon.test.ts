@@ -49,7 +49,7 @@ test("the quakes example, backfilled by a daemon that is killed twice, gives the
 
 describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
-  test("so it does there", () => backfillsQuakesThroughKills(deployment.newStore()));
+  test("the quakes backfill survives the same kills", () => backfillsQuakesThroughKills(deployment.newStore()));
 });
 
 test("a schedule fires by the real clock, with each partition's bounds, and swale's flags are taken", async () => {
@@ -145,7 +145,7 @@ forBothKinds((Kind) => {
   });
 });
 
-test("a run whose last task ends during the drain is settled", async () => {
+test("a run whose last task ends during the drain is finished", async () => {
   const project = await published([sh("a", `${note("a")}; ${awaitFile("go")}`)]);
   const daemon = await startDaemon(project);
   await project.freshet("start g none");
@@ -214,7 +214,7 @@ test("a pool's limit holds across a daemon and a run, which take turns", async (
   );
 });
 
-test("a frozen worker's task is killed before its place in a limited pool goes to another", async () => {
+test("a frozen worker's task is killed before its slot in a limited pool goes to another", async () => {
   const project = new Project([sh("a", "echo $$ > pid; sleep 600", { pool: "db" })]).shortenTimings();
   project.graph(
     [sh("a", "! grep -qs '^State:.*[RSDT] ' /proc/$(cat pid)/status", { pool: "db" })],
@@ -257,7 +257,7 @@ test.runIf(process.platform === "linux" && onFolder())(
   },
 );
 
-test.runIf(onFolder())("retention gives the room back, and leaves what tasks wrote", async () => {
+test.runIf(onFolder())("retention frees disk space, and leaves what tasks wrote", async () => {
   const command = `${note("a")}; echo mine > {{ graph.dir }}/mine; head -c 4000000 /dev/zero | tr '\\0' x >&2`;
   const project = new Project([sh("a", command)], { ...daily, files: ["data"] });
   project.write("data/shipped");
@@ -292,7 +292,7 @@ test("on a terminal the log is for people, a task's text stays text, and a backf
   expect((await daemon.ended).exit).toBe(0);
 });
 
-test("dev warns of a source that nothing makes, and leaves the reruns of other graphs as they are", async () => {
+test("dev warns of a source that nothing produces, and leaves the reruns of other graphs as they are", async () => {
   const project = new Project([sh("a", "true")]);
   await project.run();
   project.graph([sh("b", "true", { after: ["x"] })], { name: "h" }, "h.toml");

@@ -13,7 +13,7 @@ const blobCheck = async (project) => (await project.json("doctor")).find(({ chec
 
 function onAnyStore(placed) {
   test.each(["damaged", "missing"])(
-    "an output that is %s fails only its reader, and a rerun mends it",
+    "an output that is %s fails only its reader, and a rerun fixes it",
     async (fault) => {
       const project = placed(new Project([big, use, sh("other", "echo 1")]));
       await project.run();
@@ -42,7 +42,7 @@ function onAnyStore(placed) {
     },
   );
 
-  test("publishing again mends a definition, a bundle and shipped files, and the daemon lives through each", async () => {
+  test("publishing again fixes a definition, a bundle and shipped files, and the daemon lives through each", async () => {
     const project = placed(new Script('export default graph({ name: "g", files: ["data.txt"] }).task("a", () => 1);'));
     project.write("data.txt", "some data");
     await project.freshet("publish graph.ts");
@@ -89,7 +89,7 @@ describe("in a folder", () => {
     expect((await project.freshet("doctor")).stdout).toMatch(/database +error.*freshet backup/s);
   });
 
-  test("a daemon outlives a damaged source and a damaged list of keys, and makes what needs neither", async () => {
+  test("a daemon outlives a damaged source and a damaged list of keys, and runs what needs neither", async () => {
     const project = new Project([
       sh("list", `seq -f '"%0190.0f"' 2000 | paste -sd, | sed 's/.*/[&]/'`, { produces: "list" }),
     ]);
@@ -121,13 +121,13 @@ describe("in a folder", () => {
     const daemon = await startDaemon(project);
     expect((await daemon.logs("task_hindered")).message).toMatch(/is damaged; run or publish its file again/);
     await project.freshet("publish graph.ts");
-    // A rerun spares the wait for its next try.
+    // A rerun skips the wait for the next attempt.
     await project.freshet("cancel g none");
     await project.freshet("rerun g none a");
     await until(async () => (await project.states()).a === "succeeded");
   });
 
-  test("running its file again mends a definition", async () => {
+  test("running its file again fixes a definition", async () => {
     const project = new Project([sh("a", "echo 1")]);
     await project.run();
     await spoil(project, "damaged", named("definitions/"));
@@ -150,7 +150,7 @@ describe("in a folder", () => {
     expect([await project.records("swale/assets/"), (await blobCheck(project)).level]).toEqual([{}, "ok"]);
   });
 
-  test("a mapped node fails if its list of items or a member's output is damaged, and a rerun mends it", async () => {
+  test("a mapped node fails if its list of items or a member's output is damaged, and a rerun fixes it", async () => {
     const command = `touch began{{ item }}; [ {{ item }} = 1 ] || ${awaitFile("go")}; printf '"%0400000d"' {{ item }}`;
     for (const isChosen of [isLarge, ({ bytes }) => bytes.includes('"items"')]) {
       const project = new Project([sh("each", command, { each: "[1,2]" })]);

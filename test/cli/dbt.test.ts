@@ -83,7 +83,7 @@ test("import prints assets and checks, from an old manifest if there is no dbt",
   });
 });
 
-test("one node makes every asset, and lists no more paths than a node may", () => {
+test("one node produces every asset, and lists no more paths than a node may", () => {
   const many = Array.from({ length: 150 }, (_, i) => resource(`model.shop.m${i}`));
   const [build, ...checks] = nodesIn(projectWith([...shop, ...many]), { oneNode: true, prefix: "x_" });
   expect(build.produces).toHaveLength(152);
@@ -121,7 +121,7 @@ test.each(Object.keys(saved))("a manifest that was saved %s reads the same", (wa
   expect(readManifest(project.path("copy.json"))).toEqual(readManifest(project.path("shop/target/manifest.json")));
 });
 
-test("what cannot be imported is refused with the way out", async () => {
+test("what cannot be imported is refused with a hint", async () => {
   const project = projectWith();
   expect(() => nodesIn(new Project())).toThrow("name the folder of a dbt project");
   expect(() => nodesIn(projectWith(shop, 7))).toThrow(/version 7.*dbt 1\.6 or later/);
@@ -158,7 +158,7 @@ test("calls on a warehouse with one writer take turns, and a stopped one interru
   expect(project.lines("turns")).toEqual(["in", "out", "in"]);
 });
 
-test("the manual's script is valid from any folder, and a misspelled option is a fault at its line", async () => {
+test("the manual's script is valid from any folder, and a misspelled option is an error at its line", async () => {
   const project = projectWith();
   const script = sampleOf("dbt", "typescript").replace('"warehouse"', '"shop"');
   project.write("good.ts", script);

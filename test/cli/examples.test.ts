@@ -20,7 +20,7 @@ test("a week of earthquakes gives the results that were computed independently",
   }
 });
 
-test("a day whose file never lands fails, and pages", async () => {
+test("a day whose file never lands fails, and runs its pager handler", async () => {
   const project = new Project();
   expect((await project.freshet(["run", quakes, "--partition", "2018-02-08"])).exit).toBe(1);
   expect(JSON.parse(project.read("out/20180208/page.json")).upstreams.landed.error).toMatch("did not appear within 2s");

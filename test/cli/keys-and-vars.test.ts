@@ -77,7 +77,7 @@ test("one key's failure is not hidden by a later key's success, and status keeps
   expect((await project.freshet("status g 2026-01-02 --tag t")).exit).toBe(2);
 });
 
-test("an asset with keys shows the key that was made last as its newest", async () => {
+test("an asset with keys shows the key that was materialized last as its newest", async () => {
   const others = Array.from({ length: 110 }, (_, at) => `k${at}`);
   const project = new Project([sh("a", "true", { produces: "x" })], { keys: ["acme", ...others] });
   await project.run(others.map((key) => `--key ${key}`).join(" "));

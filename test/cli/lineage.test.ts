@@ -6,7 +6,7 @@ import { freePort, httpServer } from "../support/servers.js";
 
 const namesOf = (datasets = []) => datasets.map(({ name }) => name).join();
 
-test("a collector hears each run and node start and end once, with what it read and made", async () => {
+test("a collector receives each run and node start and end once, with what it read and produced", async () => {
   const { requests, events } = await lineageOfTwoRuns();
   expect(requests[0]).toMatchObject({ url: "/api/v1/lineage", headers: { authorization: "Bearer k" } });
   expect(
@@ -38,7 +38,7 @@ test("a collector hears each run and node start and end once, with what it read 
   ]);
 });
 
-test("a daemon tells a collector that was away for a moment", async () => {
+test("a daemon delivers events to a collector that was briefly down", async () => {
   const collector = await httpServer(() => [collector.requests.length === 1 ? 503 : 200]);
   const project = new Project([sh("a", "true")]);
   await project.freshet("publish graph.toml");

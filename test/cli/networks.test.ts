@@ -9,7 +9,7 @@ const name = "quakes_networks";
 const feedOf = (day) => readFileSync(join(repository, `examples/quakes/data/${day}.csv`), "utf8");
 const networksIn = (day) => [...new Set(feedOf(day).match(/(?<=^([^,]*,){4})[a-z]{2}(?=,)/gm))].sort();
 
-/** Counted from the last firing, at 00:30. Both that and the next look back to the days 2 and 3 before it. */
+/** Days count from the last tick, at 00:30. Both that tick and the next look back to the days 2 and 3 before it. */
 const lastTickMs = Date.now() - 1_800_000;
 const [early, late] = [3, 2].map((days) => new Date(lastTickMs - days * 86_400_000).toISOString().slice(0, 10));
 const compact = (date) => date.replaceAll("-", "");
@@ -51,7 +51,7 @@ test("late data, an empty day, a new threshold and a fix, with each bulletin sen
     bulletin: { state: "skipped" },
   });
 
-  // The file lands late, and a firing looks back to it.
+  // The file lands late, and a tick looks back to it.
   project.write(`landing/${compact(late)}.csv`, feedOf("20180201"));
   await does(`resume ${name}`);
   await daemon.logs("fired");
@@ -68,7 +68,7 @@ test("late data, an empty day, a new threshold and a fix, with each bulletin sen
   expect(project.read(`out/${late}-ak.md`)).toMatch(/^# Earthquakes: 40, down to 113 km\n/);
   expect(Math.min(...magnitudes())).toBeLessThan(3);
 
-  // A new threshold makes only the node that reads it, and what is made from that.
+  // A new threshold reruns only the node that reads it, and that node's dependents.
   const before = await counts(late);
   await does("publish graph.ts --var landing=landing --var min_mag=3.7");
   expect((await does(`why ${name} ${late}=ak bulletin`)).stdout).toMatch(

@@ -14,7 +14,7 @@ const modeOf = (path) => statSync(path).mode & 0o777;
 const openIn = (folder) => readdirSync(folder).filter((name) => modeOf(join(folder, name)) & 0o077);
 const privacyOf = async (project) => (await project.json("doctor")).find(({ check }) => check === "privacy");
 
-test("a new store is private, whether a run, a restore or State makes it, or its empty folder was there", async () => {
+test("a new store is private, whether a run, a restore or State creates it, or its empty folder was there", async () => {
   const project = new Project([sh("a", "echo private >&2")]).withPackage();
   mkdirSync(project.path("empty"));
   project.write(

@@ -37,7 +37,7 @@ test("dev replaces a graph that publish has published only with --force, each ti
   expect(await project.freshet("dev branch/graph.toml")).toMatchObject(refusal("add --force"));
 });
 
-test("a graph of an earlier release, which noted no publisher, takes --force once", async () => {
+test("a graph of an earlier release, which recorded no publisher, takes --force once", async () => {
   const project = new Project(nodesGiving(1));
   await project.freshet("publish graph.toml");
   const store = await openStore({ location: project.path("store") }, { create: false });

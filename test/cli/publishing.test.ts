@@ -40,7 +40,7 @@ test("an asset that another graph follows is dropped only with --force, and doct
   expect(await doctor()).toMatchObject({ level: "error", message: expect.stringContaining("rev (for report)") });
 });
 
-test("it may be renamed together with its follower, or moved together with its new maker", async () => {
+test("it may be renamed together with its consumer, or moved together with its new producer", async () => {
   const { project, makes, follows, doctor } = shop();
   await project.freshet("publish a.toml report.toml");
   makes("a", "revenue");
@@ -54,7 +54,7 @@ test("it may be renamed together with its follower, or moved together with its n
   expect(await doctor()).toMatchObject({ level: "error" });
 });
 
-test("dev publishes a rename once the follower's file has it too", async () => {
+test("dev publishes a rename once the consumer's file has it too", async () => {
   const { project, makes, follows } = shop();
   const dev = await startDaemon(project, "a.toml report.toml", { command: "dev" });
   makes("a", "revenue");

@@ -17,19 +17,22 @@ test("the manual shows the example's files as they are", () => {
   );
 });
 
-test.runIf(findProgram("python3"))("the Python example runs, and a stray print is told the way out", async () => {
-  const project = new Project();
-  cpSync(example, project.dir, { recursive: true });
-  // A version manager's python3 finds its interpreter from the home folder.
-  const options = { env: { HOME: process.env.HOME } };
-  expect(await project.run("--partition 2026-09-15", options)).toMatchObject({ exit: 0 });
-  const show = async (verb) => (await project.freshet(`${verb} readings 2026-09-15 summarise`)).stdout;
-  expect(JSON.parse(await show("output"))).toEqual({ mean: 15.5, highest: 19 });
-  expect(await show("logs")).toBe("summarising 3 readings\n");
+test.runIf(findProgram("python3"))(
+  "the Python example runs, and a stray print gets an error that says how to fix it",
+  async () => {
+    const project = new Project();
+    cpSync(example, project.dir, { recursive: true });
+    // A version manager's python3 finds its interpreter from the home folder.
+    const options = { env: { HOME: process.env.HOME } };
+    expect(await project.run("--partition 2026-09-15", options)).toMatchObject({ exit: 0 });
+    const show = async (verb) => (await project.freshet(`${verb} readings 2026-09-15 summarise`)).stdout;
+    expect(JSON.parse(await show("output"))).toEqual({ mean: 15.5, highest: 19 });
+    expect(await show("logs")).toBe("summarising 3 readings\n");
 
-  project.write("tasks/measure.py", project.read("tasks/measure.py").replace(", file=sys.stderr", ""));
-  await project.run("--partition 2026-09-15 --stale", options);
-  expect((await project.nodes("readings 2026-09-15")).measure.error).toMatch(
-    /measuring 2026-09-15.*set stdout = "log"/,
-  );
-});
+    project.write("tasks/measure.py", project.read("tasks/measure.py").replace(", file=sys.stderr", ""));
+    await project.run("--partition 2026-09-15 --stale", options);
+    expect((await project.nodes("readings 2026-09-15")).measure.error).toMatch(
+      /measuring 2026-09-15.*set stdout = "log"/,
+    );
+  },
+);

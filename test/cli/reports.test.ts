@@ -162,7 +162,7 @@ test("records --watch prints what is there, and then what other processes write"
   expect(jsonLines(watcher.stdout).map(({ key }) => key)).toEqual(["swale/assets/x/none", "swale/assets/x/later"]);
 });
 
-test("validate prints a count, or every fault with its line, and goes on to the next file", async () => {
+test("validate prints a count, or every error with its line, and goes on to the next file", async () => {
   const project = new Project([sh("a", "true"), sh("b", "true", { after: ["a"] })]);
   project.write(
     "bad.toml",
@@ -182,7 +182,7 @@ test("validate prints a count, or every fault with its line, and goes on to the 
   expect(await project.json("validate bad.toml")).toMatchObject([{ valid: false, faults: [{ line: 5, column: 1 }] }]);
 });
 
-test("thousands of faults all reach a pipe", async () => {
+test("thousands of errors all reach a pipe", async () => {
   const project = new Project(Array.from({ length: 5000 }, (_, i) => sh(`n${i}`, "true", { retrys: 1 })));
   const { stderr } = await project.freshet("validate graph.toml");
   expect([stderr.match(/^error: /gm).length, stderr.split("\n").at(-2)]).toEqual([5000, "graph.toml has 5000 errors"]);

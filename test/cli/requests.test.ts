@@ -30,7 +30,7 @@ forBothKinds((Kind) => {
     });
   });
 
-  test("a rerun of a failed node raises it alone; what it blocked runs, and its handler does not again", async () => {
+  test("a rerun of a failed node reruns only that node; what it blocked runs, and its handler does not again", async () => {
     const project = new Kind([
       noted("a", {}, mendable),
       noted("b", { after: ["a"] }),

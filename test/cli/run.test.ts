@@ -3,7 +3,7 @@ import { awaitFile, jsonLines, Project, ran, sh, until } from "../support/projec
 
 const noted = (name, rest) => sh(name, `echo ${name} >> ran`, rest);
 
-test("piped, it prints swale's lines, and on a settled run repeats them and runs nothing", async () => {
+test("piped, it prints swale's lines, and on a finished run repeats them and runs nothing", async () => {
   const project = new Project([
     noted("a"),
     sh("b", "printf 'one\\ntwo\\n' >&2; exit 3", { after: ["a"] }),
@@ -117,7 +117,7 @@ test("without --partition it takes the latest that has ended, and says which", a
   ]);
 });
 
-test("a range makes each partition once, goes on past a failure, and exits 1 for it", async () => {
+test("a range runs each partition once, goes on past a failure, and exits 1 for it", async () => {
   const project = new Project([sh("a", "echo {{ partition }} >> ran; [ {{ partition }} != 20260102T00 ]")], {
     partition: "hourly",
   });
@@ -127,7 +127,7 @@ test("a range makes each partition once, goes on past a failure, and exits 1 for
   expect(stderr).toContain("--from 20260101T00 --to 20260103T23 --stale");
 });
 
-test("--only makes a node and what it needs, and a plain run makes the rest", async () => {
+test("--only runs a node and what it needs, and a plain run completes the rest", async () => {
   const project = new Project([noted("a"), noted("b", { after: ["a"] }), noted("c", { after: ["b"] }), noted("d")]);
   expect([(await project.run("--only b")).exit, project.lines("ran")]).toEqual([0, ["a", "b"]]);
   expect(await project.json("status g")).toMatchObject([{ state: "complete", partial: true }]);
@@ -137,7 +137,7 @@ test("--only makes a node and what it needs, and a plain run makes the rest", as
   expect(await project.json("status g")).toMatchObject([{ state: "complete", partial: false }]);
 });
 
-test("--retry-failed, --rerun and --all move a run to the file, and each makes what it names", async () => {
+test("--retry-failed, --rerun and --all move a run to the file, and each reruns what it names", async () => {
   const graph = (b, ...more) => [noted("a"), sh("b", b, { after: ["a"] }), noted("c", { after: ["b"] }), ...more];
   const project = new Project(graph("exit 1", noted("dropped")));
   const made = async (flags) => {
@@ -157,7 +157,7 @@ test("--retry-failed, --rerun and --all move a run to the file, and each makes w
   expect(await project.json("history g none dropped")).toMatchObject([{ status: "succeeded" }]);
 });
 
-test("a move to another definition raises a mapped node that has not begun, which may begin meanwhile", async () => {
+test("a move to another definition reruns a mapped node that has not begun, which may begin meanwhile", async () => {
   const nodes = (command) => [
     sh("a", command),
     sh("plain", "true", { after: ["a"] }),
@@ -225,7 +225,7 @@ test("a run under a name of its own does not stand for the graph", async () => {
 test.each([
   ["--stale", "--from 20260101 --to 20260228 --stale"],
   ["--all", "--from 20260101 --to 20260201; freshet run graph.toml --from 20260202 --to 20260228 --all"],
-])("a range that is interrupted is resumed with %s where it had not come to", async (flag, rest) => {
+])("a range that is interrupted is resumed with %s in the partitions that it had not reached", async (flag, rest) => {
   const project = new Project([sh("a", "echo >> began; sleep 600")], { partition: "daily" });
   const run = project.startRun(`--from 2026-01-01 --to 2026-02-28 --concurrency 32 ${flag}`);
   await until(() => project.lines("began").length === 32);

@@ -72,7 +72,7 @@ test("a script reads its shipped files beside itself", async () => {
   expect(await project.output("a")).toBe('"published"');
 });
 
-test("a damaged copy is mended, and an old one goes except for what a task wrote there", async () => {
+test("a damaged copy is fixed, and an old one is removed except for what a task wrote there", async () => {
   const project = new Project();
   const files = ["a/kept", "a/edited", "b/c/plain"].map((path) => ({
     path,
@@ -97,7 +97,7 @@ test("a damaged copy is mended, and an old one goes except for what a task wrote
   expect(existsSync(other)).toBe(false);
 });
 
-test("dev publishes when a script, its import or a shipped file changes, and outlasts a fault", async () => {
+test("dev publishes when a script, its import or a shipped file changes, and survives an invalid edit", async () => {
   const code = (from) =>
     `import { n } from "${from}"; export default graph({ name: "g", partition: "hourly", schedule: "@hourly", catchup: "5h", files: ["sql"] }).asset("a", () => n);`;
   const project = new Script(code("./lib/n.ts"));

@@ -106,7 +106,7 @@ test.each([
   ["update billing.cursors a 1", "--revision"],
   ["grants", "name the module's states"],
   ['grants a.b --domain "]', "is not a JetStream domain"],
-])("state %s is a wrong argument, and makes no store", async (line, words) => {
+])("state %s is a wrong argument, and creates no store", async (line, words) => {
   const project = new Project();
   const { exit, stderr } = await project.freshet(`state ${line}`);
   expect([exit, stderr, project.has("store")]).toEqual([2, expect.stringContaining(words), false]);

@@ -6,7 +6,7 @@ import { onTerminal } from "../support/terminal.js";
 // biome-ignore lint/suspicious/noControlCharactersInRegex: a colour starts with the escape character
 const colour = /\x1b\[[\d;]*m/;
 
-test("run shows a bar and the last log line, and ends with a failure's log and the command that mends it", async () => {
+test("run shows a bar and the last log line, and ends with a failure's log and the command that fixes it", async () => {
   const project = new Project([
     sh("first", "true"),
     sh("load", `seq 1 30 >&2; echo halfway >&2; ${awaitFile("go")}; exit 3`, { after: ["first"] }),

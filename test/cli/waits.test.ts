@@ -6,7 +6,7 @@ const daily = { partition: "daily", start: "2026-01-01" };
 const waitsOf = async (project) =>
   (await project.json("queues default")).map(({ waits_for }) => waits_for ?? "runs").join();
 
-test("a run that has its turn waits for a slot, and one that no process makes for that", async () => {
+test("an admitted run waits for a slot, and a run that no process serves waits for a process", async () => {
   const project = new Project([sh("a", awaitFile("go"))], { ...daily, max_active_runs: 2 });
   await project.freshet("publish graph.toml");
   for (const day of [1, 2, 3]) await project.freshet(`start g 2026-01-0${day}`);

@@ -6,7 +6,7 @@ import { dirname, join } from "node:path";
 const declared = /^(?:export )?(?:declare )?(?:abstract )?(?:interface|type|class|function|const|enum) (\w+)/;
 const borrowed = /^(?:import|export) (?:type )?\{(.*)\} from "(.*)";$/;
 
-/** By name: a file's own statements, and where its other names come from. */
+/** Returns a file's own statements by name, and where its other names come from. */
 function parse(file) {
   const text = readFileSync(file, "utf8")
     .replace(/^ *\/\*\*.*?\*\/\n/gms, "")
@@ -32,7 +32,7 @@ function parse(file) {
   return { own, links, exported };
 }
 
-/** `entries` maps what a program imports to its `.d.ts` file. */
+/** Describes the public types. `entries` maps what a program imports to its `.d.ts` file. */
 export function describeTypes(entries) {
   const [files, visited, found] = [new Map(), new Set(), []];
   const read = (file) => files.get(file) ?? files.set(file, parse(file)).get(file);

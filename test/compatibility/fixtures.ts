@@ -1,4 +1,4 @@
-// What scripts/fixture wrote to a folder, and what any later version must make of it.
+// Opens the stores that scripts/fixture wrote, and checks that this version reads them.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
@@ -30,7 +30,10 @@ function namesIn(fixture) {
   });
 }
 
-/** The families of src/core/records/store-keys.ts, with `ANY` for each part that varies, of which no fixture has a member. */
+/**
+ * Returns the families of src/core/records/store-keys.ts that no fixture has a member of. `ANY` stands for a part that
+ * varies.
+ */
 export function missingFamilies(fixtures) {
   const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
   // These are caches, or hold only while a process lives. No backup has them, so no later release needs to read them.
@@ -52,7 +55,7 @@ export function missingFamilies(fixtures) {
 /** An index of open runs is named by revisions, which a restore begins anew. */
 const lasting = (lines) => lines.filter(({ key }) => !key?.startsWith("freshet/open/"));
 
-/** Answers may have gained fields. */
+/** Expects the saved commands to print what they printed then, though their output may have gained fields. */
 export async function expectWhole(project, fixture) {
   for (const [question, answer] of Object.entries(answersIn(fixture).answers))
     expect(lasting(await project.json(question)), question).toMatchObject(lasting(answer));

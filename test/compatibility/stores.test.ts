@@ -1,4 +1,4 @@
-// What users stored opens whole in every later release. A released fixture is never made again, or changed.
+// Every later release must open what users stored. A released fixture is never regenerated or changed.
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { expectCarriesOn, expectWhole, fixtures, missingFamilies, projectOn } from "./fixtures.js";

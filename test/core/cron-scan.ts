@@ -1,5 +1,5 @@
-// The manual's rule for firings, applied to every minute of a few days. It shares no code with freshet: a schedule is
-// drawn as text and as a test at once, and the clocks are read from Intl.
+// Applies the manual's rule for ticks to every minute of a few days. It shares no code with freshet: a random schedule
+// is generated both as text and as a predicate, and local times are read from Intl.
 import { expect } from "vitest";
 import { parseCron } from "../../src/core/schedules/cron.js";
 import { occurrencesAfter } from "../../src/core/schedules/occurrences.js";

@@ -23,7 +23,7 @@ const claims = fc
   // As it is read from a store, without the fields that it lacks.
   .map((fields) => JSON.parse(JSON.stringify({ ...progress, ...fields })));
 
-test("members' claims read back as they were last set, in whatever order they came", () => {
+test("members' task states read back as they were last set, in whatever order they came", () => {
   const parent = { ...progress, rerun: 1, started_at_ms: 1.8e12 + 15 * day, mapping: { members: 41, keep_from: 0 } };
   const agrees = (writes) => {
     const [members, plain] = [new MemberStates(), new Map()];

@@ -51,13 +51,13 @@ describe("clocks that change", () => {
     ]);
   });
 
-  test("a firing that a gap pushes past midnight still counts for its own day", () => {
+  test("a tick that a gap pushes past midnight still counts for its own day", () => {
     const made = ticks(timeline("30 23 * * *", "daily", "America/Nuuk"), "2026-03-27T12:00Z", 4);
     expect(made.map((text) => text.slice(-8))).toEqual(["20260326", "20260327", "20260328", "20260329"]);
     expect(made[1]).toMatch("2026-03-29T01:00:00Z");
   });
 
-  test.each(["0 0 * * *", "30 2 * * *"])("%s makes no partition for a day that a zone skipped", (cron) => {
+  test.each(["0 0 * * *", "30 2 * * *"])("%s starts no partition for a day that a zone skipped", (cron) => {
     const made = ticks(timeline(cron, "daily", "Pacific/Apia"), "2011-12-29T00:00Z", 3);
     expect(made.map((text) => text.slice(-8))).toEqual(["20111228", "20111229", "20111231"]);
   });
@@ -93,11 +93,11 @@ test.each([
   ["0 3 * * mon", "weekly", "2026-06-08T03:00:00Z 2026W23"],
   ["0 0 29 2 +mon", "daily", "2044-02-29T00:00:00Z 20160229"],
   ["0 0 30 2 *", "daily", undefined],
-])("%s on a %s graph makes the partition that holds the firing before", (cron, kind, first) => {
+])("%s on a %s graph runs the partition that holds the previous tick", (cron, kind, first) => {
   expect(ticks(timeline(cron, kind), "2026-06-06T00:00Z", 1)[0]).toBe(first);
 });
 
-test("a minutely run spans from one firing to the next, also by hand and in a range", () => {
+test("a minutely run spans from one tick to the next, also by hand and in a range", () => {
   const line = timeline("*/20 9 * * *", "minutely", "Asia/Kolkata");
   const now = Date.parse("2026-06-01T04:15Z");
   expect(latestIn(line, now)).toBe("20260601T0350");
@@ -110,7 +110,7 @@ test("a minutely run spans from one firing to the next, also by hand and in a ra
   expect(formatTime(boundsIn(line, "20260601T0331").end_ms)).toBe("2026-06-01T03:32:00Z");
 });
 
-test("no firing and no range reaches before the graph's start", () => {
+test("no tick and no range reaches before the graph's start", () => {
   const line = timeline("0 2 * * *", "daily", "UTC", "20260310");
   expect(ticks(line, "2020-01-01T00:00Z", 1)).toEqual(["2026-03-11T02:00:00Z 20260310"]);
   expect([...ticksUpTo(line, Date.parse("2026-03-12T03:00Z"))].map(({ partition }) => partition)).toEqual([
@@ -121,7 +121,7 @@ test("no firing and no range reaches before the graph's start", () => {
   expect(() => rangeIn(line, { from: "2026-01", to: "2026-02" }, 0)).toThrow("before the graph's first");
 });
 
-test("firings agree with a scan of every minute, around the changes of many zones and years", () => {
+test("ticks agree with a scan of every minute, around the changes of many zones and years", () => {
   const { changes, ticks: compared } = checkAgainstScan(1, 150);
   expect(changes).toBeGreaterThan(75);
   expect(compared).toBeGreaterThan(10_000);

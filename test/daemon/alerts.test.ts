@@ -22,7 +22,7 @@ async function alertingSite({ graph = hourly, nodes, on, seed } = {}) {
   return site;
 }
 
-test("each failure is told once by two daemons, and so is the recovery", async () => {
+test("each failure is reported once by two daemons, and so is the recovery", async () => {
   const site = await alertingSite({ nodes: [node("a", { owner: "data", tags: ["money"] })] });
   site.start();
   site.start();
@@ -44,7 +44,7 @@ test("each failure is told once by two daemons, and so is the recovery", async (
   expect(await site.keys("freshet.alerted.**")).toEqual([]);
 });
 
-test("an alert hears only of the events that it is on", async () => {
+test("an alert is sent only for the events in its `on`", async () => {
   const site = await alertingSite({ on: ["recovered"] });
   site.start();
   await site.pass(minute);
@@ -82,7 +82,7 @@ test("a refusal is not tried again, and is logged", async () => {
   expect(site.events("alert_abandoned")).toEqual([expect.stringContaining("no_service")]);
 });
 
-test("no failure goes untold, and none gets a second id, though daemons die at any await", async () => {
+test("no failure goes unreported, and none gets a second id, though daemons die at any await", async () => {
   let deaths = 0;
   for (let seed = 1; seed <= 25; seed++) {
     const site = await alertingSite({ seed });
@@ -99,7 +99,7 @@ test("no failure goes untold, and none gets a second id, though daemons die at a
   expect(deaths).toBeGreaterThan(100);
 });
 
-test("a backfill that fails 500 times tells the first, and then sums up", async () => {
+test("a backfill that fails 500 times reports the first failure, and then a summary", async () => {
   const site = await alertingSite({ graph: { partition: "hourly" } });
   site.start();
   const id = await site.backfill({ from: "20260101T00", to: "20260121T19" });
@@ -121,7 +121,7 @@ test("many failures at once come as a few digests, which leave none out", async 
   expect(site.titles().at(-1)).toMatch(/^\d+ alerts of g: \d+ failed$/);
 });
 
-test("an asset is told late once, recovered when it is made, and late again", async () => {
+test("an asset is reported late once, recovered when it is materialized, and late again", async () => {
   const nodes = [node("a", { produces: "orders", fresh_within: "10m" })];
   const site = await alertingSite({ graph: { ...hourly, schedule: "20 * * * *" }, nodes });
   site.behave = () => ({});

@@ -14,7 +14,7 @@ const fails = { kind: "failed", cause: "permanent", error: "no" };
 const daily = { partition: "daily" };
 const orders = (fresh_within = "26h") => [node("a", { produces: "orders", fresh_within })];
 
-/** It is noon on Tuesday the 15th. `endings` is by "NODE PARTITION". */
+/** Returns a system with the graph published, at noon on Tuesday the 15th. `results` is keyed by "NODE PARTITION". */
 async function siteOf(graph, nodes) {
   const site = new Site("2026-09-15T12:00Z");
   site.definition = await site.publish(graph, nodes, undefined, [{ url: "http://hooks.test/x" }]);
@@ -56,7 +56,7 @@ describe("freshness", () => {
     expect([fresh_until.slice(0, 16), freshness]).toEqual([until, until < "2026-09-15T12" ? "late" : "fresh"]);
   });
 
-  test("old days, remaking and skipping leave an asset late, which is told once", async () => {
+  test("old days, reruns and skips leave an asset late, which is reported once", async () => {
     const site = await siteOf(daily, orders());
     site.results["a 20260914"] = skips;
     for (const day of ["20260905", "20260906", "20260914"]) await site.make(day);
@@ -73,7 +73,7 @@ describe("freshness", () => {
     expect(site.posts.map(({ event }) => event)).toEqual(["late", "recovered"]);
   });
 
-  test("an asset that is made in place keeps the age of its data through any number of skips and failures", async () => {
+  test("an asset that is updated in place keeps the age of its data through any number of skips and failures", async () => {
     const site = await siteOf({}, orders("2h"));
     await site.make("none");
     const { fresh_until } = await site.orders();
@@ -180,7 +180,7 @@ describe("checks", () => {
   });
 });
 
-test("a list with an item that is no key is told of once, and no run starts", async () => {
+test("a list with an item that is no key is reported once, and no run starts", async () => {
   const site = new Site("2026-09-15T00:50Z");
   await site.publish({ name: "l" }, [node("list", { produces: "names" })]);
   const graph = { partition: "hourly", schedule: "0 * * * *", keys_from: "names" };

@@ -45,32 +45,29 @@ test("ten years of hours are one record, and runs start only as room appears", a
   expect(site.created).toHaveLength(4);
 });
 
-test.each([1, 2, 3])(
-  "through crashes at any point, --all makes each node again exactly once (seed %i)",
-  async (seed) => {
-    const site = new Site(now, seed);
-    await site.publish(daily, chain);
-    let daemon = site.daemon();
-    await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-20" }));
-    const id = await site.backfill({ from: "2026-01-01", to: "2026-02-09", all: true });
-    site.faults.crash = 0.004;
-    let deaths = 0;
-    await site.until(async () => {
-      if (daemon.isDead && ++deaths) daemon = site.daemon();
-      return (await site.backfillOf(id)).state !== "active";
-    });
-    expect(deaths).toBeGreaterThan(3);
-    const runs = await Promise.all(site.created.map(({ run }) => site.run(run.slice(2))));
-    expect(runs.map(({ epoch }) => epoch).sort()).toEqual([...Array(20).fill(0), ...Array(20).fill(1)]);
-    const { complete, failed } = (await site.backfillOf(id)).settled;
-    expect([complete, failed]).toEqual(
-      ["complete", "failed"].map((state) => runs.filter((run) => run.state === state).length),
-    );
-    expect(complete + failed).toBe(40);
-  },
-);
+test.each([1, 2, 3])("through crashes at any point, --all reruns each node exactly once (seed %i)", async (seed) => {
+  const site = new Site(now, seed);
+  await site.publish(daily, chain);
+  let daemon = site.daemon();
+  await site.settled(await site.backfill({ from: "2026-01-01", to: "2026-01-20" }));
+  const id = await site.backfill({ from: "2026-01-01", to: "2026-02-09", all: true });
+  site.faults.crash = 0.004;
+  let deaths = 0;
+  await site.until(async () => {
+    if (daemon.isDead && ++deaths) daemon = site.daemon();
+    return (await site.backfillOf(id)).state !== "active";
+  });
+  expect(deaths).toBeGreaterThan(3);
+  const runs = await Promise.all(site.created.map(({ run }) => site.run(run.slice(2))));
+  expect(runs.map(({ epoch }) => epoch).sort()).toEqual([...Array(20).fill(0), ...Array(20).fill(1)]);
+  const { complete, failed } = (await site.backfillOf(id)).settled;
+  expect([complete, failed]).toEqual(
+    ["complete", "failed"].map((state) => runs.filter((run) => run.state === state).length),
+  );
+  expect(complete + failed).toBe(40);
+});
 
-test("a plain backfill leaves runs alone, and --retry-failed remakes what failed from the fixed definition", async () => {
+test("a plain backfill leaves runs alone, and --retry-failed reruns what failed from the fixed definition", async () => {
   const site = new Site(now);
   await site.publish(daily, chain);
   site.behave = ({ partition, node: name, params }) =>
@@ -93,7 +90,7 @@ test("a plain backfill leaves runs alone, and --retry-failed remakes what failed
   expect([tasks(site), (await site.run("20260102")).state]).toEqual([["02b"], "complete"]);
 });
 
-test("--only makes partial runs, which a later backfill finishes, and --rerun takes a node's dependents along", async () => {
+test("--only creates partial runs, which a later backfill finishes, and --rerun takes a node's dependents along", async () => {
   const site = new Site(now);
   await site.publish(daily, [...chain, node("c", { after: ["b"] })]);
   site.daemon();
@@ -113,7 +110,7 @@ test.each([
   expect(tasks(site).join(" ")).toBe(order);
 });
 
-test("a run that waits for a sensor gives up its place, and the limit holds when it wakes", async () => {
+test("a run that waits for a sensor gives up its run slot, and the limit holds when it wakes", async () => {
   const site = new Site(now);
   await site.publish(daily, chain);
   const notYet = { result: { kind: "not_yet", againMs: 1500, reason: "a file" } };
@@ -217,7 +214,7 @@ test("rerun --latest keeps a partial run partial, and refuses what is blocked", 
   expect(tasks(site)).toEqual(["01a", "01a", "01b"]);
 });
 
-test("a running run that moves to another definition keeps its place under max_active_runs", async () => {
+test("a running run that moves to another definition keeps its run permit under max_active_runs", async () => {
   const site = new Site(now);
   await site.publish({ ...daily, max_active_runs: 1 }, chain);
   site.behave = () => ({ ms: 10 * second });

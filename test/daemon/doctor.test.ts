@@ -4,7 +4,7 @@ import { findClockSkew } from "../../src/features/doctor/clock-skew.js";
 import { durability } from "../../src/storage/sqlite/diagnose.js";
 import { minute, Site, second } from "./site.js";
 
-/** A site with the pulse of another machine. `renew` writes it with a time that is so far ahead. */
+/** Returns a system with another machine's heartbeat. `renew` writes it with a time that is the given amount ahead. */
 function withHeartbeat() {
   const site = new Site("2026-09-15T00:00Z");
   site.app.platform.probe = () => "unknown";
@@ -20,13 +20,13 @@ test.each([minute, -minute])("a clock that is off by %i ms is named", async (ahe
   expect(await skew()).toEqual({ host: "far", aheadMs: expect.closeTo(aheadMs, -3) });
 });
 
-test("a pulse that a full store neither renews nor expires says nothing of a clock", async () => {
+test("a heartbeat that a full store neither renews nor expires says nothing of a clock", async () => {
   const { renew, skew } = withHeartbeat();
   await renew(-minute);
   expect(await skew()).toBeUndefined();
 });
 
-test("nor does a renewal that was held up, and lands late", async () => {
+test("a renewal that was delayed says nothing of a clock", async () => {
   const { site, renew, skew } = withHeartbeat();
   await renew(-minute);
   site.clock.after(second, () => renew(-50 * second));

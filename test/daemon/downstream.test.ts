@@ -1,4 +1,4 @@
-// A preview names the other runs that a change sets going. Each is compared with the runs that then get tasks.
+// A preview names the other runs that a change will start. Each preview is compared with the runs that then get tasks.
 import { expect, test } from "vitest";
 import { readRun } from "../../src/features/runs/find.js";
 import { mark, previewMark } from "../../src/features/runs/mark.js";
@@ -15,7 +15,7 @@ class Graphs extends Site {
   failing = new Set();
   behave = ({ graph, node }) => (this.failing.has(`${graph}.${node}`) ? { result: failed } : {});
 
-  /** `up` makes `u`, which its node `check` checks. */
+  /** Publishes the graph `up`, which produces the asset `u` and checks it with the node `check`. */
   static async withUp(graph) {
     const site = new Graphs("2026-02-01T00:00:00Z");
     const nodes = [node("u", { produces: "u" }), node("check", { checks: "u" })];
@@ -24,7 +24,7 @@ class Graphs extends Site {
     return site;
   }
 
-  /** A graph that makes the asset of its own name. */
+  /** Publishes a graph that produces the asset of its own name. */
   reader(name, sources, graph) {
     const consumes = sources.map((source) => source.name ?? source.asset);
     const nodes = [node("x", { produces: name, consumes }), node("mail", { after: ["x"] })];
@@ -74,7 +74,7 @@ test("a rerun names what is refreshed, through windows and further graphs, but n
   expect(await site.rerun(up, "check")).toEqual([]);
 });
 
-test("a mended check names what is triggered, but no run that lacks another source", async () => {
+test("a fixed check names what is triggered, but no run that lacks another source", async () => {
   const site = await Graphs.withUp();
   await site.publish({ name: "never", partition: "daily" }, [node("n", { produces: "n" })]);
   await site.reader("down", [{ asset: "u" }], follows);
@@ -109,7 +109,7 @@ test("a start says what waits for a source, and a mark names that run, or is ref
   expect(await site.compare(up, await previewMark(app, marking), act)).toEqual([`wt/${day} goes_on`]);
 });
 
-test("a start counts on a source that is being made", async () => {
+test("a start's preview counts on a source that is still running", async () => {
   const site = await Graphs.withUp();
   await site.reader("wt", [{ asset: "u" }]);
   await start(site.app, "up", [day]);

@@ -3,7 +3,7 @@ import { start } from "../../src/features/runs/start.js";
 import { heartbeatsBucket } from "../../src/storage/records/records.js";
 import { Site, second } from "./site.js";
 
-/** As when the pulses' stream elects a leader later than the records' stream does. */
+/** Delays heartbeats, as when their stream elects a leader later than the records' stream does. */
 function holdHeartbeats(site, fromMs, toMs) {
   const bucketOf = site.store.bucket.bind(site.store);
   const beganAt = site.clock.now();
@@ -26,7 +26,7 @@ test.each([
   ["has lapsed", 25, 0],
   ["is about to lapse", 16, 0],
   ["is only late", 8, 1],
-])("a worker starts a task only under a pulse that will last: one that %s", async (_, atSeconds, started) => {
+])("a worker starts a task only under a heartbeat that will last: one that %s", async (_, atSeconds, started) => {
   const site = new Site("2026-09-15T00:00Z");
   holdHeartbeats(site, 4 * second, 30 * second);
   await site.publish({});

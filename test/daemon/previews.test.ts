@@ -35,7 +35,7 @@ class Trial {
   nodes = [];
   named = 0;
   failing = new Set();
-  /** Each task once, however many attempts or looks it took. */
+  /** Each task once, however many attempts or polls it took. */
   tasks = new Map();
 
   constructor(seed) {
@@ -63,7 +63,7 @@ class Trial {
     await this.site.publish({ partition: "daily", vars: { size: 1 } }, nodes);
   }
 
-  /** Makes some nodes again, of which some fail, and may cancel that half-way. */
+  /** Reruns some nodes, of which some fail, and may cancel that half-way. */
   async damage() {
     const { dice, app } = this;
     this.failing = new Set(this.nodes.filter(() => dice.chance(0.35)).map((each) => each.name));
@@ -83,7 +83,7 @@ class Trial {
     expect((await cancel(this.app, name, effect)).outcome.kind).toBe("cancelled");
   }
 
-  /** A request, as its dry run and as itself. */
+  /** Picks a random request, and returns its dry run and the request itself. */
   async request() {
     const { dice, app } = this;
     const view = await this.view();
@@ -115,7 +115,7 @@ class Trial {
     return { kind, look, act };
   }
 
-  /** Gives the tasks that began from `act` on. */
+  /** Returns the tasks that began from `act` on. */
   async tasksOf(act) {
     const before = this.tasks.size;
     const result = await act();

@@ -1,4 +1,4 @@
-// Results from before a partition's end, and the firings and triggers that make them again.
+// Results from before a partition's end, and the ticks and triggers that rerun them.
 import { expect, test } from "vitest";
 import { cancel } from "../../src/features/runs/cancel.js";
 import { start } from "../../src/features/runs/start.js";
@@ -32,7 +32,7 @@ async function trial(graph, nodes, behave = () => ({})) {
   return { site, definition, daemon };
 }
 
-test("a trial run is stale once its partition has ended, and its firing makes all again but what runs once", async () => {
+test("a trial run is stale once its partition has ended, and its tick reruns every node except those that run once", async () => {
   const nodes = [node("a"), node("each", { each: "[1, 2]", after: ["a"] }), node("mail", { after: ["a"], once: true })];
   const { site, definition } = await trial(hourly, nodes);
   expect(await causes(site, definition)).toEqual([]);
@@ -58,13 +58,13 @@ test.each([
   ["skipped", { result: skips }],
   ["failed", { result: failed }],
   ["is still running", { ms: 45 * minute }],
-])("a trial run that %s is made again by its firing", async (_, behaviour) => {
+])("a trial run that %s is rerun by its tick", async (_, behaviour) => {
   const { site, definition } = await trial(hourly, [node("a"), node("b", { after: ["a"] })], () => behaviour);
   await site.runTo("2026-09-15T10:20Z");
   expect([times(site, "a").length, times(site, "b").length, await causes(site, definition)]).toEqual([2, 1, []]);
 });
 
-test("so is one that was cancelled, and one that was left unfinished under a definition that is not published", async () => {
+test("a tick reruns a trial run that was cancelled, and one that was left unfinished under a definition that is not published", async () => {
   const { site } = await trial({ ...hourly, keys: ["cancelled"] }, [node("a")], () => ({ ms: hour }));
   await cancel(site.app, { graph: "g", partition: `${open}=cancelled` });
   const { graph } = await site.publish({ ...hourly, name: "left" });
@@ -79,7 +79,7 @@ test("so is one that was cancelled, and one that was left unfinished under a def
   expect(times(site, "draft")).toEqual([]);
 });
 
-test("the rest of a partial trial run is made from final results", async () => {
+test("the rest of a partial trial run runs on final results", async () => {
   const site = new Site("2026-09-15T09:30Z");
   const definition = await site.publish(hourly, [node("a"), node("mail", { after: ["a"], once: true })]);
   await submitRun(site.app, { definition, partition: open, only: ["a"] }, { kind: "start", by: "t" }, () => true);
@@ -88,7 +88,7 @@ test("the rest of a partial trial run is made from final results", async () => {
   expect(site.attempts.map((each) => each.node)).toEqual(["a", "a", "mail"]);
 });
 
-test("a firing leaves a trial run that was brought up to date after its end", async () => {
+test("a tick leaves a trial run that was brought up to date after its end", async () => {
   const { site } = await trial(hourly);
   await site.runTo("2026-09-15T10:05Z");
   await start(site.app, "g", [open], { stale: true });
@@ -96,7 +96,7 @@ test("a firing leaves a trial run that was brought up to date after its end", as
   expect(times(site, "a")).toEqual(["09:30", "10:05"]);
 });
 
-test("if its own firing is missed, the next makes it", async () => {
+test("if its own tick is missed, the next tick reruns a trial run", async () => {
   const { site, daemon } = await trial(hourly);
   daemon.crash();
   site.skipTo("2026-09-15T11:05Z");
@@ -105,7 +105,7 @@ test("if its own firing is missed, the next makes it", async () => {
   expect(times(site, "a")).toEqual(["09:30", "11:10"]);
 });
 
-test("a backfill makes a provisional run again once its partition has ended", async () => {
+test("a backfill reruns a provisional run once its partition has ended", async () => {
   const { site } = await trial({ partition: "hourly" });
   for (const time of ["09:40", "10:01", "10:02"]) {
     await site.runTo(`2026-09-15T${time}Z`);
@@ -122,7 +122,7 @@ test.each([0, 1])("current takes the last data once, with lookback = %i", async 
   expect([times(site, "a"), times(site, "a", "20260915T10")]).toEqual([["09:30", "10:00"], ["10:00"]]);
 });
 
-test("another graph waits for a provisional source to be made again, once that has ended", async () => {
+test("another graph waits for a provisional source to be rerun, once that has ended", async () => {
   const { site } = await trial(hourly, [node("a", { produces: "a" })]);
   const report = [node("mail", { after: ["a"], once: true })];
   await site.publish({ name: "report", partition: "hourly", schedule: "5 * * * *" }, report, [{ asset: "a" }]);
@@ -136,7 +136,7 @@ const follower = (name, partition, asset, rest) => [
   [{ asset, ...rest }],
 ];
 
-test("a trigger that started early makes its run again at the end, though the daemon was replaced or paused", async () => {
+test("a trigger that started early reruns its run at the end, though the daemon was replaced or paused", async () => {
   const site = new Site("2026-09-15T09:05Z");
   await site.publish({ ...hourly, start: "20260915T08" }, [node("a", { produces: "a" })]);
   await site.publish(...follower("ahead", "hourly", "a", { offset: -1 }));
@@ -155,7 +155,7 @@ test("a trigger that started early makes its run again at the end, though the da
   ]);
 });
 
-test("what a trial run triggered is made once more from the final data, all the way down, without refresh", async () => {
+test("what a trial run triggered is rerun once from the final data, all the way down, without refresh", async () => {
   const site = new Site("2026-09-15T23:30Z");
   await site.publish({ partition: "daily", schedule: "20 0 * * *" }, [node("a", { produces: "a" })]);
   const followers = [
@@ -172,7 +172,7 @@ test("what a trial run triggered is made once more from the final data, all the 
   expect([await causes(site, followers[2]), await site.keys("freshet.provisional.**")]).toEqual([[], []]);
 });
 
-test("a triggered run that fails when it is made again is not tried for ever", async () => {
+test("a triggered run that fails when it is rerun is not tried for ever", async () => {
   const { site } = await trial(hourly, [node("a", { produces: "a" })]);
   site.behave = (attempt) => (attempt.node === "broken" ? { result: failed } : {});
   await site.publish(...follower("broken", "hourly", "a"));
@@ -180,7 +180,7 @@ test("a triggered run that fails when it is made again is not tried for ever", a
   expect(times(site, "broken")).toEqual(["09:30", "10:10"]);
 });
 
-test("each is made again exactly once, though daemons die at any await", async () => {
+test("each provisional run is rerun exactly once, though daemons die at any await", async () => {
   let deaths = 0;
   for (let seed = 1; seed <= 20; seed++) {
     const site = new Site("2026-09-15T09:59:30Z", seed);

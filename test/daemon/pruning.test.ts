@@ -31,7 +31,7 @@ const mapped = [node("a"), node("list"), node("each", { after: ["list"], each: "
 test.each([
   ["settled", 100],
   ["active", 14_000],
-])("a run that is remade for ever stays flat, if it is %s at each pass", async (_, ms) => {
+])("a run that is rerun for ever takes no more space, if it is %s at each pass", async (_, ms) => {
   const site = busySite(1, ms);
   await site.publish(current, mapped);
   site.daemon(options);
@@ -50,7 +50,7 @@ test.each([
   await expect(outputOf(site.app, view, a, 0)).rejects.toThrow(/retention has removed it/);
 });
 
-test("the members of a list that has become shorter go, and run again when it grows", async () => {
+test("the members of a list that has become shorter are removed, and run again when it grows", async () => {
   const site = busySite(1);
   await site.publish(current, mapped);
   site.daemon(options);
@@ -59,7 +59,9 @@ test("the members of a list that has become shorter go, and run again when it gr
   await site.pass(10 * minute);
   const { id } = await site.run("none");
   expect(await site.store.blobs.logs(`runs/${id}/logs/each/2/`)).toEqual([]);
-  expect((await site.app.records.taskStates.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty("output_blob");
+  expect((await site.app.records.taskStates.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty(
+    "output_blob",
+  );
   site.items = 3;
   await site.pass(minute);
   expect((await site.app.records.outcomes.get("swale.tasks.g.none.each")).value).toMatchObject({

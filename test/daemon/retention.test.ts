@@ -12,7 +12,7 @@ const large = JSON.stringify("x".repeat(300_000));
 const nodes = [node("a", { produces: "big" }), node("b", { after: ["a"], each: "[1,2]" })];
 const name = { graph: "g", partition: "20260901" };
 
-/** A site with one run that has history, a blob and logs. The daemon is down. */
+/** Returns a system with one run that has history, a blob and logs. The daemon is down. */
 async function withHistory(seed) {
   const site = new Site("2026-09-15T00:00Z", seed);
   site.behave = ({ log }) => {
@@ -71,7 +71,7 @@ test("a pass that comes between the two writes of an expiry leaves nothing behin
   expect([await families(site), await stored(site)]).toEqual([expect.not.arrayContaining(["claims"]), [0, 0]]);
 });
 
-test("verbs refuse an expired run, backfills take it as made, and start makes it anew", async () => {
+test("operations refuse an expired run, backfills count it as done, and start runs it again", async () => {
   const site = await withHistory();
   const { id } = await site.run(name.partition);
   site.clock.jump(2 * day);
@@ -95,7 +95,7 @@ test("an active run stays however old it is, and a rerun restarts the clock", as
   expect((await site.run(name.partition)).state).toBe("complete");
 });
 
-test("without --retention records stay, while logs go after 90 days", async () => {
+test("without --retention records stay, while logs are removed after 90 days", async () => {
   const site = await withHistory();
   const [before, [blobs, logs]] = [await site.keys(), await stored(site)];
   site.clock.jump(89 * day);
@@ -110,7 +110,7 @@ test("without --retention records stay, while logs go after 90 days", async () =
   ]);
 });
 
-test("a definition goes once nothing has used it for a day", async () => {
+test("a definition is removed once nothing has used it for a day", async () => {
   const site = await withHistory();
   const ofRun = (await site.run(name.partition)).definition;
   site.clock.jump(10 * day);
@@ -149,7 +149,7 @@ test("an expired run loses the records of an asset that only its earlier definit
   expect(await site.keys("swale.assets.**")).toEqual([]);
 });
 
-test("a partial run that expired is still to be made", async () => {
+test("a partial run that expired still counts as not done", async () => {
   const site = new Site("2026-09-15T00:00Z");
   await site.publish({ partition: "daily" }, nodes);
   const range = { from: name.partition, to: name.partition };

@@ -13,7 +13,7 @@ const fired = (site) => site.created.map(({ run, at }) => `${at.slice(11, 16)} $
 const shown = async (site) =>
   (await partitionSummaries(site.app, "g", undefined, 20)).map(({ partition, state }) => `${partition} ${state}`);
 
-test("after an outage longer than catchup, the firings within it run once, and the rest show as missed", async () => {
+test("after an outage longer than catchup, the ticks within it run once, and the rest show as missed", async () => {
   const site = new Site("2026-09-15T02:59Z");
   await site.publish({ ...hourly, catchup: "2h", start: "20260915T02" });
   const first = site.daemon();
@@ -109,7 +109,7 @@ test("unpublishing stops the schedule, and lets an active run finish", async () 
   expect(await shown(site)).toEqual(["20260915T02 complete"]);
 });
 
-test("a firing makes the rest of a partial run, from the published definition", async () => {
+test("a tick runs the rest of a partial run, from the published definition", async () => {
   const site = new Site("2026-09-15T03:00Z");
   const late = { ...hourly, schedule: "1 * * * *" };
   const definition = await site.publish(late, [node("a"), node("b")]);

@@ -1,4 +1,5 @@
-// Real daemons and verbs on a virtual clock. Each is a simulated process, which can be killed at any await.
+// Runs real daemons and operations on a virtual clock. Each daemon is a simulated process, which can be killed at any
+// await.
 import { stringify } from "smol-toml";
 import { expect } from "vitest";
 import { defaultTimings } from "../../src/core/timings.js";
@@ -18,6 +19,7 @@ import { VirtualClock } from "../support/virtual-clock.js";
 
 export const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
 
+/** A store in memory, a virtual clock that starts at `now`, and the daemons that a test starts on them. */
 export class Site {
   processes = [];
   seesDeaths = true;
@@ -28,7 +30,7 @@ export class Site {
   attempts = [];
   running = new Set();
   logged = [];
-  /** Gives an attempt's `ms` and `result`. */
+  /** Decides an attempt's duration (`ms`) and `result`. Tests replace it. */
   behave = () => ({});
   referee = {
     note() {},
@@ -62,7 +64,7 @@ export class Site {
     return startBackfill(this.app, await planBackfill(this.app, { graph: "g", ...request }));
   }
 
-  /** Gives the process, which has `daemon` once that has started. */
+  /** Starts a daemon, and returns its process. The process gets the property `daemon` once that has started. */
   daemon(options) {
     const process = new SimulatedProcess(this, "daemon");
     const { records, platform, locate, onError } = process;
@@ -95,11 +97,11 @@ export class Site {
 
   pass = (ms) => this.clock.run(ms);
   runTo = (time) => this.clock.run(Date.parse(time) - this.clock.now());
-  /** With nothing running, time can pass at once. */
+  /** Jumps to a time at once, which is safe while nothing is running. */
   skipTo = (time) => this.clock.jump(Date.parse(time) - this.clock.now());
   events = (name) => this.logged.filter(({ event }) => event === name).map(({ message }) => message);
 
-  /** `condition` may read the store. */
+  /** Advances the clock until `condition` holds. The condition may read the store. */
   async until(condition, limitMs = hour) {
     for (let waitedMs = 0; !(await condition()); waitedMs += 200) {
       if (waitedMs > limitMs) throw new Error(`this never held: ${condition}`);
@@ -107,7 +109,7 @@ export class Site {
     }
   }
 
-  /** For a verb that waits on timers. */
+  /** Advances the clock until `work` resolves, for an operation that waits on timers. */
   async finish(work) {
     let isDone = false;
     const result = work.finally(() => {

@@ -3,7 +3,7 @@ import { start } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";
 import { minute, Site } from "./site.js";
 
-/** From its first write of a claim that waits, reads of an asset's records are answered a minute late. */
+/** Answers reads of an asset's records a minute late, from the first write of a waiting task state on. */
 function delayReadsOf(asset, site) {
   const bucketOf = site.store.bucket.bind(site.store);
   const delays = { count: 0 };
@@ -27,7 +27,7 @@ function delayReadsOf(asset, site) {
   return delays;
 }
 
-test("a source that is made in the middle of a look for it is not missed", async () => {
+test("a source that is materialized in the middle of a check for it is not missed", async () => {
   const site = new Site("2026-09-15T00:00Z");
   const delays = delayReadsOf("orders", site);
   await site.publish({ name: "shop" }, [node("orders", { produces: "orders" })]);

@@ -1,4 +1,4 @@
-// Firings that remake runs, or start many: lookback, current and keys.
+// Ticks that rerun runs, or start many: lookback, current and partition keys.
 import { expect, test } from "vitest";
 import { node } from "../engine/in-memory.js";
 import { hour, minute, Site, second } from "./site.js";
@@ -6,7 +6,7 @@ import { hour, minute, Site, second } from "./site.js";
 const hourly = { partition: "hourly", schedule: "0 * * * *", start: "20260915T00" };
 const clockTime = (ms) => new Date(ms).toISOString().slice(11, 16);
 
-/** By run: for each time that it was started or raised, the firing that it names, and the state that it was in. */
+/** Records each start or rerun of each run, with the tick that caused it and the state that the run was in. */
 function followRuns(site) {
   const [raised, states] = [{}, {}];
   site.referee.wrote = (key, run) => {
@@ -62,13 +62,13 @@ async function throughCrashes(seed) {
   });
   expect(await site.isIdle()).toBe(true);
   const mails = site.attempts.filter((attempt) => attempt.node === "mail");
-  // A task that three daemons in a row die under fails, and no later firing makes the last partition again.
+  // A task fails if three daemons in a row die under it, and no later tick reruns the last partition.
   const last = await site.app.records.outcomes.get("swale.tasks.late.20260915T03.a");
   const due = /died 3 times/.test(last.value.error) ? 3 : 4;
   return { deaths, due, mails: new Set(mails.map(({ idempotencyKey }) => idempotencyKey)).size };
 }
 
-test("each firing is applied once to each run that it concerns, though daemons die at any await", async () => {
+test("each tick is applied once to each run that it concerns, though daemons die at any await", async () => {
   let deaths = 0;
   for (let seed = 1; seed <= 12; seed++) {
     const seen = await throughCrashes(seed);
@@ -78,7 +78,7 @@ test("each firing is applied once to each run that it concerns, though daemons d
   expect(deaths).toBeGreaterThan(100);
 });
 
-test("firings that find the open partition's run active wait as one, through a change of daemon", async () => {
+test("ticks that find the open partition's run active wait as one, through a change of daemon", async () => {
   const site = new Site("2026-09-15T09:59:30Z");
   const raised = followRuns(site);
   site.behave = () => ({ ms: site.attempts.length === 0 ? hour : second });
@@ -93,7 +93,7 @@ test("firings that find the open partition's run active wait as one, through a c
   expect(await site.keys("freshet.waiting.**")).toEqual([]);
 });
 
-test("a firing for many keys lets another graph's task go first", async () => {
+test("a tick for many keys lets another graph's task go first", async () => {
   const site = new Site("2026-09-15T00:59:59Z");
   await site.publish({ ...hourly, keys: Array.from({ length: 300 }, (_, i) => `k${i}`) });
   await site.publish({ name: "other", partition: "hourly", schedule: "1 * * * *", start: "20260915T00" });

@@ -21,7 +21,7 @@ function randomResources({ pick, chance, between }) {
   return [...made, ...tests];
 }
 
-/** dbt's rule, the slow way: the ids that are skipped when one test fails. */
+/** Returns the ids that dbt skips when one test fails, by a slow and direct reading of its rule. */
 function skippedAfter(failed, resources) {
   const byId = new Map(resources.map((each) => [each.unique_id, each]));
   const above = (id) => byId.get(id).depends_on.nodes.flatMap((parent) => [parent, ...above(parent)]);

@@ -191,7 +191,7 @@ test("a published graph goes by the entries of its shipped files, also by those 
   expect(await hashes()).toEqual(published);
 });
 
-test("one node for everything is touched by a model that is added, and not by a comment or a page", async () => {
+test("one node for everything is touched by a model that is added, and not by a comment or a docs page", async () => {
   const project = new Project();
   project.write("shop/dbt_project.yml", "model-paths: ['models (new)']");
   const write = (name, text) => project.write(`shop/models (new)/${name}`, text);

@@ -13,7 +13,7 @@ function shopWith(...resources) {
   return shop;
 }
 
-test("a node that is made again first builds the tables that hold another partition, and only those", async () => {
+test("a node that is rerun first builds the tables that hold another partition, and only those", async () => {
   const shop = shopWith(
     model("fixed", "table"),
     model("inlined", "ephemeral", [], ofDay),
@@ -58,7 +58,7 @@ test("a table without a record, as after an upgrade, is built again", async () =
   expect([shop.read("child.table"), shop.calls()]).toEqual(["2026-09-01", ["build child", "build day", "parse"]]);
 });
 
-test("a custom materialization, or another graph's table, fails the task with the way out", async () => {
+test("a custom materialization, or another graph's table, fails the task with a hint", async () => {
   const shop = shopWith(model("day", "by_period", [], ofDay), model("child", "table", ["day"]));
   const [{ consumes: _, ...child }] = shop.imported();
   shop.graph([{ ...child, name: "late", produces: "late" }], { ...daily, name: "other" }, "other.toml");

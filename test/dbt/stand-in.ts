@@ -46,7 +46,7 @@ export class StandIn extends Project {
       params: { ...params, argv: params.argv.filter((word) => word !== "--one-writer") },
     }));
 
-  /** The calls of dbt since the last look. */
+  /** Returns the calls of dbt since this method was last called. */
   calls() {
     const calls = this.has("calls") ? this.lines("calls") : [];
     this.write("calls", "");

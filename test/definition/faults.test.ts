@@ -14,7 +14,7 @@ const node = (name, keys = "", params = 'command = "true"') =>
   `[[node]]\nname = "${name}"\noperator = "shell"\n${keys}\n[node.params]\n${params}\n`;
 const file = (nodes = node("a"), graph = "") => `[graph]\nname = "g"\n${graph}\n${nodes}`;
 
-test("every fault comes at once, in the file's order, with its place and a way out", async () => {
+test("all errors are reported at once, in the file's order, each with its position and a hint", async () => {
   const text = `[graph]
 name = "g"
 partition = "dayly"
@@ -84,7 +84,7 @@ test.each([
 });
 
 test.each(["{ minutes = 5 }", "[{ a = 1 }]", "true", "1.5", "2026-09-15"])(
-  "%s under any key is a fault, and never a crash",
+  "%s under any key is an error, and never a crash",
   async (value) => {
     const graphKeys = "description partition timezone schedule catchup secrets".split(" ");
     const nodeKeys = "produces after trigger_rule pool priority retries retry_on retry_delay each cwd".split(" ");
@@ -121,7 +121,7 @@ test.each([
     [15],
   ],
   ["with inline nodes", 'graph.name = "g"\nnode = [\n{ name = "a", operator = "x" },\n{ name = "B" },\n]', [3, 4, 4]],
-])("faults are found on their lines in a file %s", async (_, text, lines) => {
+])("errors are reported on their lines in a file %s", async (_, text, lines) => {
   expect((await faultsOf(text)).map(({ line }) => line)).toEqual(lines);
 });
 

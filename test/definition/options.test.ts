@@ -1,4 +1,4 @@
-// Variables, keys, defaults and the options that spare or skip a node.
+// Variables, partition keys, defaults, and the options that let a node keep its result or skip.
 import { expect, test } from "vitest";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 
@@ -33,7 +33,7 @@ test.each([
   [{ node: 'produces = ["p", "q"]\neach = "[1]"' }, "map one node, and split its output in the next"],
   [{ node: "skip_on = 0" }, '"skip_on" must be a whole number from 1 to 255'],
   [{ node: "rearm = true" }, '"rearm" is for handlers; add trigger_rule'],
-])("%j is one fault, with its way out", async (parts, said) => {
+])("%j is one error, with a hint", async (parts, said) => {
   const { faults } = await parse(parts).catch((error) => error);
   expect(faults.map(({ message, hint }) => `${message}; ${hint}`)).toEqual([expect.stringContaining(said)]);
 });

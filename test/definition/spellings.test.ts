@@ -1,4 +1,4 @@
-// Values as people type them: each means what the usual spelling does, or its fault names it and the way to write it.
+// Values as people type them. Each means what the usual spelling does, or gets an error that says how to write it.
 import { expect, test } from "vitest";
 import { parseStored } from "../../src/definition/load/stored.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";

@@ -8,7 +8,7 @@ import { dirs, memoryPlatform, node, succeeded } from "./in-memory.js";
 
 const name = { graph: "g", partition: "none" };
 
-/** A run of one node that has been made and has expired, with its one offer and its ended claim. */
+/** Returns a run of one node that has finished and expired, with its one offer and its ended task state. */
 async function afterExpiry() {
   const site = memoryPlatform();
   const [attempts, offers] = [[], []];
@@ -32,7 +32,7 @@ async function afterExpiry() {
   return { ...site, attempts, make, task, claim, offerAgain: () => offer(...offers[0]) };
 }
 
-test("an offer that comes again starts nothing, though no claim is left to refuse it", async () => {
+test("an offer that comes again starts nothing, though no task state is left to refuse it", async () => {
   const { attempts, clock, offerAgain } = await afterExpiry();
   offerAgain();
   await clock.run(60_000);

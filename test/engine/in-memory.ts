@@ -45,7 +45,7 @@ export function memoryPlatform() {
   };
 }
 
-/** `serve` gives an object whose `state` is set once the run has settled. */
+/** Starts an engine in memory. Its `serve` returns an object whose `state` is set once the run has finished. */
 export async function memoryEngine(execute, slots = 2) {
   const site = memoryPlatform();
   const engine = await Engine.start({ ...site, role: "run", execute, slots: { each: slots, pools: {} } });

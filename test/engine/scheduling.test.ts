@@ -106,7 +106,7 @@ test("ready tasks go by priority, then by age, and a node's members stay togethe
   expect(order).toEqual(["high", "a", "b", "m0", "m1", "m2", "low"]);
 });
 
-test("a sensor's looks are one attempt, and each look has its own retries", async () => {
+test("a sensor's polls are one attempt, and each poll has its own retries", async () => {
   const notYet = { kind: "not_yet", againMs: 60_000, reason: "it" };
   const results = [notYet, notYet, busy, notYet, busy, succeeded];
   const numbers = [];
@@ -153,7 +153,7 @@ test("a task that an unwatched scheduler loses three times in a row fails, and s
     slotsOf: () => 1,
     countsLosses: true,
   });
-  // A worker without a pulse looks dead, and these attempts never end.
+  // A worker without a heartbeat looks dead, and these attempts never end.
   const numbers = [];
   const worker = await Worker.start({
     ...site,

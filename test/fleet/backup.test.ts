@@ -41,7 +41,7 @@ async function contentOf(project, store) {
 
 const refusal = (pattern) => ({ exit: 1, stderr: expect.stringMatching(pattern) });
 
-test("a file that is no whole backup is refused before any store is made", async () => {
+test("a file that is no whole backup is refused before any store is created", async () => {
   const project = new Project([sh("a", "echo 1")]);
   await project.run();
   await project.freshet("backup good");

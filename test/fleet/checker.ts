@@ -1,4 +1,5 @@
-// Holds what the tasks really did, and what a watcher saw of the records, against the invariants of docs/reference/reliability.md.
+// Checks what the tasks really did, and what a watcher saw of the records, against the invariants of
+// docs/reference/reliability.md.
 import { defaultTimings } from "../../src/core/timings.js";
 import { jsonLines } from "../support/project.js";
 import { limit } from "./graphs.js";
@@ -9,7 +10,10 @@ function groups(list, keyOf) {
   return found;
 }
 
-/** In the order of their starts. One that was killed lasts until its last line. */
+/**
+ * Returns the attempts in the tasks' shared log, in the order of their starts. A killed attempt lasts until its last
+ * line.
+ */
 export function attemptsIn(ledger) {
   const attempts = new Map();
   for (const { token, at, ...rest } of jsonLines(ledger.slice(0, ledger.lastIndexOf("\n") + 1))) {
@@ -37,14 +41,19 @@ class Checker {
     return this.records.get(`swale.tasks.${graph}.${partition}.${node}`);
   }
 
-  /** The faults of an attempt's worker that may have touched it. A claim comes a moment before its task's first line. */
+  /**
+   * Returns the injected faults that may have affected an attempt. A worker claims a task just before its first line.
+   */
   faultsOf({ worker, from, to }) {
     return this.faults.filter(
       (fault) => fault.who === worker && meets(fault, { from: from - 1000, to: to + defaultTimings.heartbeatTtlMs }),
     );
   }
 
-  /** Its pulse may have lapsed: it was silent for that long, or for less while a server was away too. */
+  /**
+   * Tells whether the worker's heartbeat may have lapsed: it was silent for that long, or for less while a server was
+   * down too.
+   */
   wasSilent(attempt, forMs = defaultTimings.heartbeatTtlMs - defaultTimings.heartbeatPeriodMs) {
     const outages = this.faults.filter(({ who }) => who === "server");
     return this.faultsOf(attempt).some(
@@ -125,7 +134,9 @@ class Checker {
     }
   }
 
-  /** Beyond the invariant: nothing but a fault of its own worker makes a task run again. So the loss of a server does not. */
+  /**
+   * Checks more than the invariant: only a fault of its own worker repeats a task, and the loss of a server does not.
+   */
   repeatsHaveACause() {
     for (const [task, attempts] of this.tasks) {
       const inOrder = attempts.toSorted((a, b) => a.attempt - b.attempt);
@@ -137,7 +148,7 @@ class Checker {
           `attempts ${earlier.attempt} and ${later.attempt} of ${task} overlap`,
         );
         const wasKilled = this.faultsOf(earlier).some(({ kind }) => kind === "kill");
-        // A task with a place in a limited pool is stopped a little sooner, and a killed host takes others along.
+        // A task with a slot in a limited pool is stopped a little sooner, and a killed runner takes other tasks along.
         this.holds(
           5,
           earlier.result === "threw" || wasKilled || this.wasSilent(earlier, 12_000),

@@ -43,13 +43,16 @@ export class Cluster {
     return (await manager.streams.info(stream).catch(() => undefined))?.cluster ?? {};
   }
 
-  /** If it is one of these servers, as they see it. */
+  /** Returns a stream's leader if it is one of these servers, as they see it. */
   async leaderOf(stream, among = this.servers) {
     const { leader } = await this.#placement(stream, among);
     return among.find(({ port }) => leader === `s${port}`);
   }
 
-  /** Every stream and every pool's consumer has all its replicas. A second fault before that would be two at once. */
+  /**
+   * Tells whether every stream and every pool's consumer has all its replicas. A second fault before that would be two
+   * at once.
+   */
   async isWhole() {
     const { streams, consumers } = this.servers[0].manager;
     const look = async () => {

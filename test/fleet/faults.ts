@@ -1,4 +1,4 @@
-// What happens to a fleet. A fault lasts for a time that is drawn, or until the fleet has done something about it.
+// Injects faults into a fleet. A fault lasts for a random time, or until the fleet has reacted to it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
 import { diceFrom } from "../support/dice.js";
@@ -37,7 +37,7 @@ async function restartIfStuck(fleet, server) {
   await server.restart();
 }
 
-/** The leader of a stream is away until the others have gone on without it, and made progress. */
+/** Takes a stream's leader away until the other servers have made progress without it. */
 async function strikeServer(fleet, stream, kind) {
   const { cluster } = fleet;
   const server = await fleet.until(() => cluster.leaderOf(stream));
@@ -65,7 +65,10 @@ async function strikeScheduler(fleet, kind) {
   await strikeProcess(fleet, daemon, kind, () => fleet.until(async () => (await fleet.schedulingDaemon()) !== daemon));
 }
 
-/** One of its tasks ends while it is frozen, and one would never end. Others take both, and it wakes once they are done. */
+/**
+ * Freezes a worker with one task that ends meanwhile and one that never would. It wakes once other workers have run
+ * both.
+ */
 async function freezeUntilOvertaken(fleet) {
   const numbered = (number) =>
     fleet.attempts.filter(({ name, attempt }) => /^asleep\.(late|endless)/.test(name) && attempt === number);
@@ -100,7 +103,7 @@ async function storm(fleet, dice, rounds) {
   const worker = () => fleet.processes.get(`worker${dice.between(2, 4)}`);
   await Promise.all([
     freezeUntilOvertaken(fleet).then(() =>
-      // After the first round, some outlast a pulse.
+      // After the first round, some faults outlast a heartbeat.
       repeat((kind, round) =>
         strikeProcess(fleet, worker(), kind, () => sleep(dice.between(500, round === 0 ? 4000 : 25_000))),
       ),
@@ -111,7 +114,7 @@ async function storm(fleet, dice, rounds) {
   await fleet.until(() => [...fleet.records.values()].filter(({ state }) => state === "ended").length > 2200);
 }
 
-/** Gives the violations of the invariants, and how many tasks there were. */
+/** Runs a fleet through rounds of faults. Returns the violations of the invariants, and the number of tasks. */
 export async function tryFleet({ seed, rounds, tamper }) {
   const fleet = await Fleet.start(tamper);
   const before = await fleet.messagesForATask(["narrow1", "narrow2", "narrow3"]);

@@ -81,7 +81,7 @@ export class Fleet {
     const entry = { name, who, cut: () => proxies.cut(), mend };
     this.#ever.push(entry);
     const { flags, ready } = kinds[command];
-    // The first is spared all faults. The second is frozen, and a place in a limited pool would get its tasks killed.
+    // The first gets no faults. The second is frozen, and a slot in a limited pool would get its tasks killed.
     // Only a worker that was started anew can take those over.
     const others = this.processes.has(name) ? ["busy"] : ["asleep", "busy"];
     const unserved = { worker1: ["asleep"], worker2: ["busy", "limited"] }[name] ?? others;
@@ -95,7 +95,7 @@ export class Fleet {
     return attemptsIn(this.project.read("ledger"));
   }
 
-  /** Fails as soon as a process ends that was not killed. */
+  /** Waits for a condition, and fails as soon as a process ends that was not killed. */
   until(condition) {
     const check = () => {
       const dead = this.#ever.find(({ process }) => process && process.child.exitCode !== null);
@@ -163,7 +163,7 @@ export class Fleet {
         ),
     );
 
-  /** In a calm fleet. */
+  /** Counts the messages per task in a fleet without faults. */
   async messagesForATask(partitions) {
     const [messages, attempts] = [this.messages, this.attempts.length];
     for (const partition of partitions) await this.begin("work", partition);

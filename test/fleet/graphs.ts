@@ -1,5 +1,5 @@
-// The graphs of the fault test. Each attempt writes to a ledger as it starts, while it lasts and as it ends, and
-// outputs a token that no other attempt has.
+// The graphs of the fault test. Each attempt writes to a shared log, the ledger, as it starts, while it lasts and as it
+// ends. It outputs a token that no other attempt has.
 export const limit = 2;
 
 export const script = `
@@ -47,7 +47,7 @@ const asleep = graph({ name: "asleep" })
   .task("endless", { pool: "asleep" }, noted("asleep.endless", first(({ signal }) => sleep(600_000, null, { signal }))))
   .task("next", { after: ["late", "endless"] }, noted("asleep.next"));
 
-// It holds its thread for longer than a pulse lasts.
+// It blocks its thread for longer than a heartbeat lasts.
 const hold = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20_000);
 const busy = graph({ name: "busy" }).task("a", { pool: "busy", isolate: true }, noted("busy.a", hold));
 

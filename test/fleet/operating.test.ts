@@ -28,7 +28,7 @@ describe.runIf(hasNats)("on NATS", () => {
   test.each([
     ["", /^warning: acknowledged writes can be lost in a power cut: on s\d+, files are synced only every 2m/],
     ["sync_interval: always", /^ok/],
-  ])("doctor tells of one replica, and reads how a server syncs (%s)", async (setting, verdict) => {
+  ])("doctor reports one replica, and reads how a server syncs (%s)", async (setting, verdict) => {
     const [port, closed] = [await freePort(), await freePort()];
     const { url } = await natsServer(`http: 127.0.0.1:${port}`, setting);
     expect(await doctor(url, `--monitor 127.0.0.1:${port}`)).toMatchObject({
@@ -43,7 +43,7 @@ describe.runIf(hasNats)("on NATS", () => {
     const deployment = await ownDeployment(3);
     const store = deployment.newStore();
     expect((await doctor(store)).replicas).toMatch(/^ok/);
-    // A stream is made once two of its three servers have it.
+    // A stream counts as created once two of its three servers have it.
     await until(async () => (await doctor(store)).servers?.startsWith("ok"));
     await deployment.servers[2].kill();
     await until(async () =>

@@ -27,7 +27,7 @@ describe.runIf(hasNats)("a fleet", () => {
     return machine;
   }
 
-  test("workers make the quakes example with no copy of it", async () => {
+  test("workers run the quakes example with no copy of it", async () => {
     const project = new Project();
     project.env.FRESHET_STORE = deployment.newStore();
     cpSync(join(repository, "examples/quakes"), project.path("quakes"), { recursive: true });
@@ -151,7 +151,7 @@ describe.runIf(hasNats)("a fleet", () => {
     expect(await project.states()).toEqual({ a: "cancelled" });
   });
 
-  test("a daemon takes over before the pulse of a killed one ends, and a standby runs tasks", async () => {
+  test("a daemon takes over before the heartbeat of a killed one ends, and a standby runs tasks", async () => {
     const project = new Project([
       sh("a", `echo a >> ran; ${awaitFile("go")}`),
       sh("b", "echo b >> ran", { after: ["a"] }),

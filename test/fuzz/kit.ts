@@ -2,7 +2,7 @@
 import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 
-/** `holds(cases, ...arbitraries, predicate)` tries `cases` times `effort` inputs. */
+/** Returns `holds(cases, ...arbitraries, predicate)`, which tries `cases` times `effort` inputs. */
 export const checker =
   ({ seed, effort }) =>
   (cases, ...parts) => {
@@ -13,19 +13,19 @@ export const checker =
 
 export const joined = (part, constraints) => fc.array(part, constraints).map((parts) => parts.join(""));
 
-/** Text made of a grammar's own tokens gets further into a parser than random characters do. */
+/** Generates text from a grammar's own tokens, which gets further into a parser than random characters do. */
 export const soupOf = (tokens, maxLength = 12) => joined(fc.constantFrom(...tokens), { maxLength, size: "max" });
 
 export const anyText = fc.string({ unit: "binary" });
 
-/** Valid text with a token put in, and perhaps a character taken out. */
+/** Generates valid text with a token put in, and perhaps a character taken out. */
 export const mangled = (valid, tokens) =>
   fc.tuple(valid, fc.nat(), fc.constantFrom("", ...tokens), fc.nat(1)).map(([text, place, token, removed]) => {
     const at = place % (text.length + 1);
     return text.slice(0, at) + token + text.slice(at + removed);
   });
 
-/** Undefined if it is refused with that class of error. Any other error is a failure. */
+/** Returns what `parse` returns, or undefined if it throws a `Refusal`. Any other error is a failure. */
 export function unlessRefused(Refusal, parse) {
   try {
     return parse();
@@ -35,5 +35,5 @@ export function unlessRefused(Refusal, parse) {
   }
 }
 
-/** For input on which worse than linear work takes hours. A test's own timeout cannot stop code that never yields. */
+/** Runs `parse` with a time limit. A test's own timeout cannot stop code that never yields. */
 export const toTheEnd = (parse) => runInNewContext("parse()", { parse }, { timeout: 60_000 });

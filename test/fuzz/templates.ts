@@ -43,7 +43,7 @@ export function templates(holds) {
       expect([read, faults]).toEqual([[...pairs.flat(), ""], []]);
     }));
 
-  test("any text is read without loss, or has faults that point into it", () =>
+  test("any text is read without loss, or has errors that point into it", () =>
     holds(1000, soupOf(tokens), (text) => {
       const { parts, faults } = parse(text);
       if (faults.length === 0) expect(parts.map((part) => part.written ?? part).join("")).toBe(text);

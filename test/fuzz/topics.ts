@@ -10,7 +10,7 @@ import { patterns } from "./patterns.js";
 import { shells } from "./shells.js";
 import { templates } from "./templates.js";
 
-/** `SEED` tries other cases. */
+/** Registers the tests of every fuzzer. The variable `SEED` picks other cases. */
 export function fuzz({ seed, effort }) {
   const holds = checker({ seed: Number(process.env.SEED ?? seed), effort });
   for (const topic of [templates, shells, durations, partitions, patterns, cron, json, envFiles, backups])

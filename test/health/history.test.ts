@@ -61,7 +61,7 @@ test("past its bound, health says how far it looked, still counts failed runs, a
   expect(await site.history({ from: "2020-01" })).toMatchObject({ points: { length: 500 }, earlier: undefined });
 });
 
-test("a failure shows before its run settles, and a cancel is no failure", async () => {
+test("a failure shows before its run finishes, and a cancel is no failure", async () => {
   const slow = [...nodes, node("slow", { produces: "slow" })];
   const site = await siteOf(({ node }) => ({ a: { result: fails }, slow: { ms: day } })[node] ?? {}, {}, slow);
   await start(site.app, "g", [dayAt(0)]);

@@ -1,9 +1,13 @@
-// What the stored records say of the health of the graphs in scenario.ts. It imports nothing of the product.
+// A reference model of the health of the graphs in scenario.ts. It reads the stored records, and imports nothing from
+// src/.
 
 const dayOf = (partition) => partition.slice(0, 8);
 const latestFirst = (partitions) => partitions.toSorted().reverse();
 
-/** `records` is by key, as `freshet records` prints them. `version` is what clean.sh gives now. */
+/**
+ * Returns the expected health. `records` is by store key, as `freshet records` prints them. `version` is what clean.sh
+ * prints now.
+ */
 export function healthOf(records, version) {
   const runsOf = (graph) =>
     latestFirst(Object.keys(records).flatMap((key) => key.match(`^swale/runs/${graph}/(.+)`)?.[1] ?? []));
@@ -35,7 +39,7 @@ export function healthOf(records, version) {
   const usual = (name, partitions) => (partitions.some((each) => hasData(asset(name, each))) ? "made" : "missing");
   const first = (...states) => states.find(Boolean);
   const some = (partitions, state) => partitions.length > 0 && state;
-  // A result that was made before the check's rerun is there all the same.
+  // A result from before the check's rerun still exists.
   const lacksClean = (partition) => !asset("clean", partition);
   const heldUp = [
     some(holding.filter(lacksClean), "clean"),

@@ -1,4 +1,4 @@
-// Holds all that shows health against the oracle.
+// Compares everything that shows health with the reference model in oracle.ts.
 import { expect } from "vitest";
 import { healthOf } from "./oracle.js";
 import { days, randomPipeline } from "./scenario.js";
@@ -108,7 +108,7 @@ async function checkPage({ site }, { states, failing, stale, staleTotals, unchec
   expect(await page.locator(".all-well").count()).toBe(isWell ? 1 : 0);
 }
 
-/** Without `browse` it leaves the page out. */
+/** Checks one seed's pipeline. Without `browse` it leaves the web UI out. */
 export async function checkHealth(seed, browse) {
   const made = await randomPipeline(seed);
   const expected = healthOf(

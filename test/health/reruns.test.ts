@@ -17,7 +17,7 @@ const fails = { result: { kind: "failed", cause: "permanent", error: "exit statu
 const a = node("a", { produces: "a" });
 const checked = [a, node("c", { checks: "a" }), node("b", { produces: "b", consumes: ["a"] })];
 
-/** `site.next` says by node how its tasks of the first day go. */
+/** Returns a system with the graph published. `sim.next` says, by node, how its tasks of the first day end. */
 async function siteOf(nodes, next = {}, graph = {}) {
   const site = Object.assign(new Site("2026-09-15T12:00Z"), { next });
   site.graph = (await site.publish({ partition: "daily", ...graph }, nodes)).graph;
@@ -49,7 +49,7 @@ async function siteOf(nodes, next = {}, graph = {}) {
   return site;
 }
 
-test.each(["a", "c"])("a failure of %s stands through reruns and cancels, until it succeeds", async (failing) => {
+test.each(["a", "c"])("a failure of %s still shows through reruns and cancels, until it succeeds", async (failing) => {
   const site = await siteOf(checked, { [failing]: fails });
   await site.reader("far", "a", { last: 2 }, "sources");
   await site.make("g", first, second);
@@ -118,7 +118,7 @@ test.each([
   }
 });
 
-test("what was made from a stale source is stale, through any number of graphs", async () => {
+test("what was computed from a stale source is stale, through any number of graphs", async () => {
   const site = await siteOf([a]);
   await site.reader("near", "a");
   await site.reader("far", "near");

@@ -1,4 +1,5 @@
-// Two graphs with seeded endings, edits, marks and cancelled reruns: raw, with the checks hard and soft, then clean, and two handlers; and total, which reads clean.
+// Two graphs with seeded results, edits, marks and cancelled reruns. One has `raw` with the checks `hard` and `soft`,
+// then `clean`, and two handlers. The other has `total`, which reads `clean`.
 import { mkdirSync, rmdirSync } from "node:fs";
 import { stringify } from "smol-toml";
 import { diceFrom } from "../support/dice.js";
@@ -8,7 +9,7 @@ import { serve } from "../support/web.js";
 export const days = ["20260101", "20260102", "20260103", "20260104"];
 const daily = { partition: "daily", start: "2026-01-01" };
 
-/** `endings` is by node, and then by partition: an exit status, of which 99 skips. */
+/** Builds the project. `results` has an exit status by node and then by partition, where 99 skips. */
 export async function pipeline({ keys, results = {}, handlers = false } = {}) {
   const exits = (node) => {
     const cases = Object.entries(results[node] ?? {}).map(
@@ -63,7 +64,7 @@ export async function randomPipeline(seed) {
   const dice = diceFrom(seed);
   const keys = seed % 2 === 0 ? ["a", "b", "c"] : undefined;
   const partitions = days.flatMap((day) => keys?.map((key) => `${day}=${key}`) ?? day);
-  // Each seed leaves some kinds of fault out, so that the lesser ones get to show.
+  // Each seed leaves out some kinds of problem, so that the less severe ones show too.
   const some = (status, chance) => {
     const rate = dice.chance(chance) ? 1.5 / partitions.length : 0;
     return Object.fromEntries(partitions.filter(() => dice.chance(rate)).map((partition) => [partition, status]));

@@ -122,7 +122,7 @@ test("results are accepted under the published definition, after a preview", asy
     expect((await call("POST", "/graphs/g/accept", { body })).status).toBe(400);
 });
 
-test("the grid shows what is stale and missing, and a backfill makes just that", async () => {
+test("the grid shows what is stale and missing, and a backfill runs just that", async () => {
   const { project, get, post, reaches } = await published(chain, daily);
   project.write("fixed");
   await post("/graphs/g/backfills", { from: "2026-01-01", to: "2026-01-02" });
@@ -254,7 +254,7 @@ test("secrets stay masked, in a key that is waited for too, and no route shows a
   ]);
 });
 
-test("a failure is told by its log's last line, and a run under another key does not hide it", async () => {
+test("a failure is summarized by its log's last line, and a run under another key does not hide it", async () => {
   const { get, post, settles } = await published(
     [sh("a", "test {{ partition }} = trial || { seq 300 >&2; echo KeyError >&2; exit 1; }")],
     daily,
@@ -266,7 +266,7 @@ test("a failure is told by its log's last line, and a run under another key does
   expect((await post("/graphs/g/runs/20260105/nodes/a/mark", { dry_run: true })).marked).toEqual(["a"]);
 });
 
-test("wrong requests get problems that say the way out", async () => {
+test("wrong requests get problems that say how to fix them", async () => {
   const { call, post, settles } = await published(chain, daily);
   await post(run);
   await settles(run, "failed");
@@ -336,7 +336,7 @@ test("a preview takes no asset back that a later definition has freed", async ()
 });
 
 test.runIf(onFolder())(
-  "a definition that is lost spares the lists, and its trigger acts once it is published again",
+  "a definition that is lost does not break the lists, and its trigger acts once it is published again",
   async () => {
     const project = new Project([sh("a", "true", { produces: "x" })]);
     project.graph([sh("b", "true", { produces: "y", consumes: ["x"] })], { name: "h", trigger: "sources" }, "h.toml");

@@ -9,7 +9,7 @@ import { eventStream, serve } from "../support/web.js";
 const runsIn = ({ events }) =>
   events.flatMap(({ runs = [] }) => runs.map(({ partition, state }) => `${partition} ${state}`));
 
-test("a stream tells of work from any process, resumes where it was, and says when it cannot", async () => {
+test("a stream reports work from any process, resumes where it was, and says when it cannot", async () => {
   const project = new Project([sh("a", "true", { produces: "x" })]);
   const site = await serve(project);
   const first = await eventStream(site);

@@ -7,7 +7,7 @@ import { ask, serve } from "../support/web.js";
 
 const health = async ({ url }) => (await ask(`${url}healthz`)).body;
 
-test("a daemon that drains is not healthy, though its page still answers; web alone is, and says that nobody schedules", async () => {
+test("a daemon that drains is not healthy, though its web UI still answers; web alone is, and says that nobody schedules", async () => {
   const project = new Project([sh("a", `touch begun; ${awaitFile("go")}`)]);
   await project.freshet("publish graph.toml");
   const [daemon, web] = [await serve(project), await serve(project, "", { command: "web" })];

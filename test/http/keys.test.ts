@@ -1,4 +1,4 @@
-// Variables, keys, labels and skips, as the API takes and tells them.
+// Variables, partition keys, labels and skips, as the API accepts and reports them.
 import { expect, test } from "vitest";
 import { Project, sh } from "../support/project.js";
 import { serve } from "../support/web.js";
@@ -14,7 +14,7 @@ async function publish(project, nodes, graph, tables = "") {
   return project;
 }
 
-test("variables are declared, given, planned with and kept; skips, items and labels are told", async () => {
+test("variables are declared, given, planned with and kept; skips, items and labels are reported", async () => {
   const project = await publish(
     new Project(),
     [

@@ -124,7 +124,7 @@ test("a cancel, a pause and an accept are refused once they would do something e
   expect((await confirm("/graphs/g/accept", other, { partition: "20260102" })).body.accepted).toBe(1);
 });
 
-test("a backfill is made once, names its terms, and says that no daemon is there", async () => {
+test("a backfill is created once, names its settings, and says that no daemon is there", async () => {
   const options = { vars: { note: "" }, command: "web", env: { SHOP_PASSWORD: "Zq8vT3mK9xW2pL7r" } };
   const { project, post, get, call, look, confirm } = await served(
     [sh("a", "true")],

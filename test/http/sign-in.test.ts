@@ -1,4 +1,4 @@
-// The token that a server makes, the links that sign in, and expiry.
+// The token that a server creates, sign-in links, and expiry.
 import { readFileSync, rmSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { createLink, linkMs, redeemLink, sessionMs, verifySession } from "../../src/features/access/sign-ins.js";
@@ -14,7 +14,7 @@ const anySecret = /freshet_\w*[0-9a-f]{64}|sign-in=/;
 const statusAs = async ({ api }, options) => (await ask(`${api}/graphs`, options)).status;
 const newLink = async (project, words = "") => (await project.freshet(`token link ${words}`.trim())).stdout.trim();
 
-/** Gives the headers of a browser that has followed the link, or the status of its refusal. */
+/** Follows a link as a browser would. Returns the headers to send from then on, or the status of the refusal. */
 async function follow(link, api = new URL("api/v1", link)) {
   const key = { "freshet-session-key": "k" };
   const body = { link: link.split("#sign-in=")[1] };

@@ -16,7 +16,7 @@ test.each([
   expect(() => listPartitions(timeline, { from, to }, count - 1)).toThrow(`more than ${count - 1} partitions`);
 });
 
-test.each(["", "x"])("a fault in a very long line has its true column, and whole characters around it", (odd) => {
+test.each(["", "x"])("an error in a very long line has its true column, and whole characters around it", (odd) => {
   const waves = "\u{1f30a}".repeat(5000);
   const text = `first\n${waves}${odd}here${waves}\nlast`;
   const at = text.indexOf("here");

@@ -33,7 +33,7 @@ test("run waits for a daemon's run, and goes on once that daemon is killed", asy
   expect((await run.ended).exit).toBe(0);
 });
 
-test("a run that waits for the partition before it leaves the permit to the process that makes that", async () => {
+test("a run that waits for the partition before it leaves the permit to the process that runs that partition", async () => {
   const project = new Project();
   project.write(
     "graph.toml",

@@ -52,7 +52,7 @@ test("status, cancel and a daemon bear a run whose members have filled the store
   expect((await project.nodes()).work.error).toContain("past the limit of 64 MiB");
 });
 
-test("a large output reaches a handler, members and a source, and stands again under once", async () => {
+test("a large output reaches a handler, members and a source, and is reused under once", async () => {
   const project = new Script(`const text = "x".repeat(5000);
     export default graph({ name: "g", partition: "daily", start: "2026-01-01" })
       .source("before", { asset: "kept", offset: -1 })

@@ -32,7 +32,7 @@ test("a day costs no more after 240 skips than after 80", async () => {
   expect(long.readsPerDay).toBeLessThan(1.15 * short.readsPerDay);
 });
 
-test("a day in a long row of skips that is made after all is what later days read", async () => {
+test("a day in a long row of skips that is materialized after all is what later days read", async () => {
   const { site, loaded, lastRead } = await afterSkips(40);
   loaded.add(date(15));
   await rerun(site.app, { graph: "g", partition: date(15) }, "add");

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { checkAgainstScan } from "../core/cron-scan.js";
 
-test("firings agree with a scan of every minute, in 2,000 more zones and years", () => {
+test("ticks agree with a scan of every minute, in 2,000 more zones and years", () => {
   expect(checkAgainstScan(2, 2000).changes).toBeGreaterThan(1000);
 });

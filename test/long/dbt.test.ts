@@ -1,4 +1,4 @@
-// Imported graphs, run by real dbt on DuckDB. Each call of dbt takes seconds, so a test makes few.
+// Imported graphs, run by real dbt on DuckDB. Each call of dbt takes seconds, so each test has few.
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -17,7 +17,7 @@ class Shop extends Warehouse {
   }
 }
 
-withDbt("a node for each model makes two partitions at once, and plan sees an edited macro", async () => {
+withDbt("a node for each model builds two partitions at once, and plan sees an edited macro", async () => {
   const shop = new Shop();
   await shop.import();
   const { exit, stdout, stderr } = await shop.run("--from 2026-09-14 --to 2026-09-15");
@@ -138,7 +138,7 @@ withDbt(
   },
 );
 
-withDbt("the manual's commands import a project and make it", async () => {
+withDbt("the manual's commands import a project and run it", async () => {
   const shop = new Shop();
   const env = { PATH: `${shop.path("bin")}:${shop.env.PATH}` };
   const lines = sampleOf("dbt", "sh").replace("warehouse", "shop");

@@ -88,7 +88,7 @@ describe.runIf(findProgram("prlimit"))("without file descriptors", () => {
     expect(project.lines("ran")).toEqual(["first"]);
   });
 
-  test("a daemon is not taken for dead, and serves its page again once it has some", async () => {
+  test("a daemon is not taken for dead, and serves its web UI again once it has some", async () => {
     const project = gated(needs[1][1]);
     await project.freshet("publish graph.toml");
     await project.freshet("start g none");

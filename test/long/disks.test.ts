@@ -37,7 +37,7 @@ describe.runIf(canMount)("a full disk", () => {
   test("refuses a new store and every write to an old one, whatever room is left", async () => {
     const project = await new OnVolume(chain(1, "echo 7")).mount("4m");
     await project.fill();
-    // Each step gives the making of a store a little more room, until it has enough.
+    // Each step leaves a little more room for creating a store, until there is enough.
     let refusals = 0;
     for (let result = await project.run(); result.exit !== 0; result = await project.run()) {
       expectRefusal(result, isFull, `after ${refusals++} steps`);

@@ -5,7 +5,7 @@ import { expect, test } from "vitest";
 import { expectCarriesOn, expectWhole, fixtures, missingFamilies, unzipped } from "../compatibility/fixtures.js";
 import { Project, repository } from "../support/project.js";
 
-test("the script makes a fixture with every family and nothing of this machine", async () => {
+test("the script creates a fixture with every family and nothing of this machine", async () => {
   const project = new Project();
   const fixture = project.path("made");
   const made = await project.spawn(process.execPath, [join(repository, "scripts/fixture/main.mjs"), fixture]).ended;

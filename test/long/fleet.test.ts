@@ -13,7 +13,7 @@ test(`a fleet keeps the invariants through ${rounds} rounds of faults`, { timeou
   expect((await tryFleet({ seed, rounds })).violations).toEqual([]);
 });
 
-test("the checker fails when workers write claims without compare-and-set", async () => {
+test("the checker fails when workers write task states without compare-and-set", async () => {
   // The server ignores a header that it does not know.
   const condition = /(HPUB \$KV\.freshet_records\.freshet\.claims\.[^{]*?Nats-)Expected/g;
   const { violations } = await tryFleet({ seed, rounds: 0, tamper: (text) => text.replace(condition, "$1Unheeded") });
@@ -48,7 +48,7 @@ test("a worker and a daemon outlast an outage that ends any command, and no task
   }
 });
 
-test("npm run fleet makes the example on the servers of deploy/, and doctor finds them sound", async () => {
+test("npm run fleet runs the example on the servers of deploy/, and doctor finds them sound", async () => {
   const project = new Project();
   const { exit, stdout, stderr } = await project.spawn(process.execPath, [join(repository, "scripts/fleet.mjs")]).ended;
   expect(exit, stderr).toBe(0);

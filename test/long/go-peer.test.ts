@@ -7,7 +7,7 @@ import { Project, repository, until } from "../support/project.js";
 import { billing, watched } from "../support/state.js";
 
 test.each(["Go", "freshet"])(
-  "each reads, writes, expires and watches the other's keys, in a bucket made by %s",
+  "each reads, writes, expires and watches the other's keys, in a bucket created by %s",
   async (maker) => {
     const project = new Project();
     execFileSync("go", ["build", "-buildvcs=false", "-o", project.path("peer")], {

@@ -9,7 +9,7 @@ const commands = {
   dagster: `python -c 'from sales import defs; defs.resolve_job_def("sales").execute_in_process(partition_key="2026-09-15")'`,
 };
 
-test.for(Object.keys(commands))("%s makes the report that freshet makes", async (tool, { skip }) => {
+test.for(Object.keys(commands))("%s produces the same report as freshet", async (tool, { skip }) => {
   const bin = installPythonTool(tool);
   skip(!bin && !process.env.CI);
   const [project, page] = [new Project(), `coming-from-${tool}`];

@@ -3,7 +3,7 @@ import { Script } from "../support/project.js";
 import { hasStrace } from "../support/strace.js";
 
 test.runIf(hasStrace)(
-  "what a function's program wrote is in its log, though the worker reads its ending first",
+  "what a function's program wrote is in its log, though the worker reads its result first",
   async () => {
     const project = new Script(`import { execSync } from "node:child_process";
     const step = async () => {

@@ -46,7 +46,7 @@ test("from a git URL", () => {
   worksIn(folder);
 });
 
-test("in a bare clone, npm start makes the example, and the manual's lines install the command", () => {
+test("in a bare clone, npm start runs the example, and the manual's lines install the command", () => {
   const [clone, prefix] = [scratchFolder(), scratchFolder()];
   run(clone, "git", "clone", repository, ".");
   expect(run(clone, "npm", "start")).toMatch(/complete/);

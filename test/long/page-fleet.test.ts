@@ -5,7 +5,7 @@ import { hasNats, sharedDeployment } from "../support/nats.js";
 import { awaitFile, Project, sh } from "../support/project.js";
 import { serve } from "../support/web.js";
 
-describe.runIf(hasChromium && hasNats)("the page of a fleet", () => {
+describe.runIf(hasChromium && hasNats)("the web UI of a fleet", () => {
   const [browse, deployment] = [sharedBrowser(), sharedDeployment(1)];
 
   test("shows that a worker is lost, what its task waits for, and the attempt that takes over", async () => {
@@ -13,7 +13,7 @@ describe.runIf(hasChromium && hasNats)("the page of a fleet", () => {
     project.env.FRESHET_STORE = deployment.newStore();
     await project.freshet("publish graph.toml");
     const { url, post, get } = await serve(project, "--no-worker");
-    // No process can see it die, so only its pulse tells.
+    // No process can see it die, so only its heartbeat shows the loss.
     const first = await startWorker(project, "", { env: { WHO: "first" }, isApart: true });
     await post("/graphs/g/runs/none");
     const [run, capacity] = [await browse(`${url}graphs/g/runs/none`), await browse(`${url}capacity`)];

@@ -26,7 +26,7 @@ function* callsIn(trace) {
   }
 }
 
-/** Gives each node that starts, with the content of the store's files as of their last syncs. */
+/** Yields each node that starts, with the content of the store's files as of their last syncs. */
 function* startsIn(trace, database) {
   const written = new Map([["freshet.db", database]]);
   const synced = new Map(written);

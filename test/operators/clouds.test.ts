@@ -9,7 +9,7 @@ const json = (status, value) => [status, JSON.stringify(value), { "content-type"
 const object = json(200, { size: "7", updated: "2026-09-15T02:00:00.123Z" });
 const failed = (attempts, text) => ({ attempts, error: expect.stringContaining(text) });
 
-test("a Google service account signs its looks, and each kind of answer has its meaning", async () => {
+test("a Google service account signs its requests, and each kind of answer has its meaning", async () => {
   const { publicKey, privateKey } = generateKeyPairSync("rsa", { modulusLength: 2048 });
   const answers = {
     "in%2Fa%20b%2B.csv": object,
@@ -49,7 +49,7 @@ test("a Google service account signs its looks, and each kind of answer has its 
   });
 });
 
-test("a federated Google identity exchanges its token once for several looks", async () => {
+test("a federated Google identity exchanges its token once for several polls", async () => {
   const { url, requests } = await httpServer(({ url }) =>
     url === "/token" ? json(200, { access_token: "exchanged", expires_in: 3600 }) : object,
   );
@@ -136,7 +136,7 @@ test("a wait outlasts 5xx, 429 and dropped connections without a retry, and ends
   const { url } = await httpServer((request) => {
     const [trouble] = /503|429|403|drop/.exec(request.url);
     const key = request.method + request.url;
-    // More than a client tries within one look.
+    // More than a client tries within one poll.
     if (asked.set(key, (asked.get(key) ?? 0) + 1).get(key) > 3) return objectAnswer(request);
     return [Number(trouble) || trouble];
   });

@@ -66,7 +66,7 @@ test("it sends the method as written, and adds Accept but no Content-Type or Use
   expect(await project.output("a")).toBe('{"body":[12345678901234567890],"status":200}');
 });
 
-test("it follows twenty redirects, turns a POST into a GET unless told to keep it, and keeps credentials at home", async () => {
+test("it follows twenty redirects, turns a POST into a GET unless told to keep it, and sends no credentials to another origin", async () => {
   const away = await httpServer(() => [200, "away"]);
   const home = await httpServer(({ url }) => {
     const [, kind, number] = url.split("/");

@@ -71,7 +71,7 @@ async function startMinio(project) {
 }
 
 test.runIf(findMinio() || process.env.CI)(
-  "on S3 it takes the usual variables or a profile, and looks again",
+  "on S3 it takes the usual variables or a profile, and polls again",
   { tags: "servers" },
   async () => {
     const project = new Project([

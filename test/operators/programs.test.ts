@@ -166,7 +166,7 @@ test("an output past 256 KiB goes to a blob, and dependents get all of it from a
   expect(project.read("inputs") === `{"big":"${value}"}` && (await project.output("big")) === `"${value}"`).toBe(true);
 });
 
-test("an output of 100 MB, or one without end, fails its node with the limit and the way out", async () => {
+test("an output of 100 MB, or one without end, fails its node with the limit and a hint", async () => {
   const { nodes } = await ran([
     sh("huge", `printf '"'; head -c 100000000 /dev/zero | tr '\\0' x; printf '"'`, { retries: 1, retry_on: "any" }),
     sh("endless", "yes"),

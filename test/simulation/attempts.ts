@@ -1,11 +1,11 @@
-// The referee's rules for each attempt that starts.
+// The invariants that are checked for each attempt that starts.
 import { isDeepStrictEqual } from "node:util";
 import { idempotencyKey } from "../../src/core/runs/ids.js";
 import { runKey } from "./ledger.js";
 
 export class Attempts {
   running = new Set();
-  /** By claim key and count: what its attempts got and gave. */
+  /** The inputs and outputs of each task's attempts, by the task state's store key and the rerun count. */
   #work = new Map();
   #taskOfKey = new Map();
 
@@ -50,7 +50,7 @@ export class Attempts {
     const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, attempt };
     this.#checkNeighbours(name, running);
     this.#checkActiveRuns(name, running, referee.graphs.get(definition)?.maxActiveRuns);
-    // Otherwise its claim may have moved on.
+    // Otherwise its task state may have changed since.
     if (task && node && !process.hasLapsed) {
       const inputs = JSON.parse(attempt.inputs.json);
       this.#checkRecorded(name, node, inputs, runId);
@@ -77,7 +77,7 @@ export class Attempts {
 
   #checkActiveRuns(name, { graph, runId, process }, limit) {
     const { processes } = process.site;
-    // Bare schedulers take no permits, and a process whose pulse has lapsed may still act on those that it had.
+    // Bare schedulers take no permits, and a process whose heartbeat has lapsed may still act on those that it had.
     if (limit === undefined || processes.some(({ role, hasLapsed }) => role === "scheduler" || hasLapsed)) return;
     const { graphs, ledger } = this.referee;
     // A node that has left its run's definition is no longer a task of that run, though its attempt goes on.

@@ -1,4 +1,4 @@
-// The ninth promise, counted in what a daemon reads from and writes to its store.
+// Checks the ninth invariant by counting a daemon's reads from and writes to its store.
 import { expect, test } from "vitest";
 import { start } from "../../src/features/runs/start.js";
 import { day, Site } from "../daemon/site.js";

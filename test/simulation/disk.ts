@@ -1,4 +1,4 @@
-// A store that a power cut can reach. It keeps all up to its last durable write, and some first part of the rest.
+// A store that can suffer a power cut. It keeps everything up to its last durable write, and a prefix of the rest.
 
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { heartbeatsBucket } from "../../src/storage/records/records.js";
@@ -10,7 +10,9 @@ export class Disk {
   changes = [];
   #synced = 0;
   #clock;
-  /** Apart, since expiry takes revisions, and those of the records must come out the same when they are replayed. */
+  /**
+   * Heartbeats are kept apart, since expiry uses up revisions, and the records' revisions must be the same in a replay.
+   */
   #pulses;
   #records;
 
@@ -60,7 +62,7 @@ export class Disk {
     if (sync) this.#synced = this.changes.length;
   }
 
-  /** What is found when the power is back. */
+  /** Returns the store as it is when the power is back. */
   async afterPowerCut(dice) {
     await this.close();
     const kept = dice.chance(0.5) ? this.#synced : dice.between(this.#synced, this.changes.length);

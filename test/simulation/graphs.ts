@@ -41,7 +41,7 @@ function randomNode(dice, { graph, sources }, name, earlier) {
     node.each =
       source && dice.chance(0.6) ? `{{ upstream.${source.name}.items }}` : dice.pick(["[]", "[0]", "[0,1,2,3]"]);
   }
-  // A member's item is its position, which tells the referee which member an attempt is.
+  // A member's item is its position, which tells the invariant checker which member an attempt is.
   const mentions = node.each && source && dice.chance(0.5) ? [`{{ upstream.${source.name} }}`] : [];
   return { ...node, params: { argv: ["task", node.each ? "{{ item }}" : "", ...mentions] } };
 }

@@ -1,4 +1,4 @@
-// What the referee remembers of the writes, overwritten ones too.
+// The invariant checker's history of all writes, including those that were overwritten.
 import { stateByTheBook, statusIn } from "./oracle.js";
 
 export const countIn = (run, node) => run.expected_reruns?.[node.name] ?? 0;
@@ -13,9 +13,9 @@ export class Ledger {
   runs = new Map();
   /** By run id, node and count. */
   records = new Map();
-  /** By claim key and count. */
+  /** By the task state's store key and the rerun count. */
   tasks = new Map();
-  /** Each firing that changed a run. */
+  /** Each tick that changed a run. */
   ticks = new Set();
 
   run = (name) => this.values.get(runKey(name));

@@ -5,7 +5,7 @@ import { openRecords } from "../../src/storage/records/records.js";
 import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
 
 export const longestStallMs = 30_000;
-/** These wait out an outage. A command gives up. */
+/** The roles that wait out an outage. A command gives up. */
 const patientRoles = ["daemon", "worker", "scheduler"];
 
 export class SimulatedProcess {
@@ -18,7 +18,7 @@ export class SimulatedProcess {
   #hadLapsed = false;
   #onDeath = [];
 
-  /** `site` is what all processes share: the clock, dice, store, queue and referee. */
+  /** `sim` is what all processes share: the clock, random numbers, store, queue and invariant checker. */
   constructor(site, role) {
     this.site = site;
     this.role = role;
@@ -62,7 +62,9 @@ export class SimulatedProcess {
     this.crash();
   };
 
-  /** It has been silent for longer than its pulse, so that others may have given it up. */
+  /**
+   * Tells whether the process has been silent for longer than a heartbeat lasts, so that others may count it as lost.
+   */
   get hasLapsed() {
     return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= defaultTimings.heartbeatTtlMs;
   }
@@ -87,7 +89,7 @@ export class SimulatedProcess {
     this.#frozenUntil = this.site.clock.now() + ms;
   }
 
-  /** Its timers and tasks go on, and its calls wait. */
+  /** Cuts the process off from the store. Its timers and tasks go on, and its calls wait. */
   cutOff(ms) {
     this.#note(`is cut off for ${ms} ms`);
     this.#cutOffUntil = this.site.clock.now() + ms;
@@ -147,7 +149,10 @@ export class SimulatedProcess {
     return Object.fromEntries(Object.entries(this.site.store.blobs).map(([name, call]) => [name, this.#remote(call)]));
   }
 
-  /** As on NATS: a write that is still there counts as landed, and any other is made again, or ends a command. */
+  /**
+   * Loses a write's answer. As on NATS, a write that is still there counts as applied, and any other is repeated or
+   * ends a command.
+   */
   async #withLostAnswer(write, isStillThere) {
     const { dice } = this.site;
     const landed = dice.chance(0.7) ? await write() : "conflict";
@@ -199,7 +204,7 @@ export class SimulatedProcess {
         if (JSON.parse(value).state === "running" || site.dice.chance(0.5)) await write();
         return "conflict";
       }),
-      // A watcher that dawdles falls behind, and then misses what is overwritten meanwhile.
+      // A slow watcher falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {
         const watch = await bucket.watch(options, (change) => this.#pause(4000).then(() => handler(change)));
         this.onDeath(watch.stop);

@@ -1,4 +1,4 @@
-// Sees every write and every attempt, and holds them to the promises of docs/reference/reliability.md, by their numbers.
+// Checks every write and every attempt against the numbered invariants of docs/reference/reliability.md.
 // It shares no logic with the engine.
 import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";
@@ -69,7 +69,9 @@ export class Referee {
     this.count(`log ${event}`);
   }
 
-  /** A verb has answered. `holds` must be true of the run's record from now on, until that expires. */
+  /**
+   * Records that an operation has returned. `holds` must be true of the run's record from now on, until that expires.
+   */
   acknowledged(name, what, holds) {
     this.count(what);
     const run = this.ledger.run(name);
@@ -91,7 +93,7 @@ export class Referee {
     this.#writes.deleted(key);
   }
 
-  /** Gives what is called when the attempt ends, with its output if it has one. */
+  /** Records an attempt's start. Returns a function to call when it ends, with its output if it has one. */
   started(attempt, process) {
     return this.attempts.started(attempt, process);
   }

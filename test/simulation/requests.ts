@@ -1,4 +1,4 @@
-// What people ask for. Each request is a process of its own, which tells the referee what it was promised.
+// Random requests from users. Each is a process of its own, which tells the invariant checker what it was promised.
 
 import { Engine } from "../../src/engine/engine.js";
 import { ownAssets } from "../../src/features/assets/owners.js";
@@ -27,7 +27,7 @@ async function prepare(process, { name, definition, selection }) {
     process.site.referee.acknowledged(name, did, (now) => now.id === run.id && now.epoch >= run.epoch);
 }
 
-/** As each command ends by itself, where it may. */
+/** Finalizes a run where that is allowed, as each command does before it exits. */
 async function finalize(process, name) {
   if (process.site.dice.chance(0.5)) await withFinalizer(process, (engine) => engine.finalize(name));
 }
@@ -80,7 +80,7 @@ const commands = {
     await new Promise((resume) => clock.after(dice.between(0, 3000), resume));
     await cancelBackfill(process, id).catch(unlessRefused);
   },
-  /** Only where `catchup` then makes up for it. */
+  /** Pauses a schedule, but only one whose `catchup` will run the missed ticks. */
   async pause(process, { graph }) {
     if (graph.header.catchup) await setPaused(process, graph.name, process.site.dice.chance(0.5));
   },

@@ -1,4 +1,4 @@
-// The simulated processes that last. Each is the real code, put together as a command would.
+// The simulation's long-running processes. Each is the real code, put together as a command would.
 import { Daemon } from "../../src/daemon/daemon.js";
 import { Heartbeat } from "../../src/engine/coordination/heartbeat.js";
 import { Leases } from "../../src/engine/coordination/leases.js";
@@ -18,7 +18,7 @@ export function engineOptions(process) {
   return { role, records, platform, locate, onError, slots: { each: 2, pools: {} }, ...launcherOf(process) };
 }
 
-/** Takes no leases, so that several drive each run at once. */
+/** Runs a scheduler that takes no leases, so that several drive each run at once. */
 async function beScheduler({ records, platform, queue, onError }) {
   const feed = await RunFeed.open(records, onError);
   const options = { records, feed, queue, platform, limiter: new RunLimiter(), countsLosses: true, onError };
@@ -27,7 +27,7 @@ async function beScheduler({ records, platform, queue, onError }) {
   for (const name of await openRuns(records)) scheduler.drive(name, { dirs });
 }
 
-/** Takes the offers of those schedulers, from a queue that no engine has. */
+/** Runs a worker that takes the offers of those schedulers, from a queue that no engine has. */
 async function beBareWorker(process) {
   const { records, platform, queue, locate, onError } = process;
   const heartbeat = new Heartbeat(records, platform, () => ({ ...locate(), role: "worker" }));
@@ -63,7 +63,7 @@ export function launch(site, role, main) {
   return Object.assign(process, { done: main(process).catch(process.onError) });
 }
 
-/** It is started again whenever it dies. */
+/** Starts a process, and starts it again whenever it dies. */
 export function keepUp(site, role) {
   launch(site, role, services[role]).onDeath(() =>
     site.clock.after(site.dice.between(1, 3000), () => keepUp(site, role)),

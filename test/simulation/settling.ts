@@ -1,4 +1,4 @@
-// What must hold once faults have stopped and there has been time enough. Each function gives what does not.
+// The conditions that must hold once faults have stopped and enough time has passed. The checks return the violations.
 import { isDeepStrictEqual } from "node:util";
 import { countIn, runKey } from "./ledger.js";
 import { ruleByTheBook } from "./oracle.js";
@@ -6,7 +6,7 @@ import { ruleByTheBook } from "./oracle.js";
 const minuteMs = 60_000;
 const firstMs = Date.UTC(2026, 8, 15);
 
-/** Whether waiting is all that a source's consumer can do. */
+/** Tells whether a source's consumer can only wait. */
 function isAwaited({ ledger, graphs }, consumer, source) {
   const { start_ms, end_ms } = consumer.bounds;
   const atMs = start_ms + source.offset * (end_ms - start_ms);
@@ -25,7 +25,7 @@ function isWaitingRightly(referee, run, node) {
   return claim?.for === "source" && node.sources.some((source) => isAwaited(referee, run, source));
 }
 
-/** An active run that has nothing to do until a source comes. */
+/** Tells whether a run is active and has nothing to do until a source is ready. */
 export function waitsForSources({ referee }, name) {
   const run = referee.ledger.run(name);
   if (run?.state !== "active") return false;
@@ -44,7 +44,7 @@ function* disagreeingAssets(referee, { graph, partition }, node) {
       yield `${asset} disagrees with ${node.name}`;
 }
 
-/** A handler whose rule holds was last submitted with the outcomes that it is about. */
+/** Checks that a handler whose rule holds was last submitted with its upstreams' current outcomes. */
 function* unheardOutcomes({ ledger }, run, node) {
   const { submittedIn, outcome } =
     ledger.tasks.get(`freshet.claims.${run.id}.${node.name} r${countIn(run, node)}`) ?? {};
@@ -53,7 +53,7 @@ function* unheardOutcomes({ ledger }, run, node) {
   for (const upstream of node.upstreams) {
     const record = ledger.currentRecord(run, upstream);
     if (!record || (node.rule === "one_failed" && record.status !== "failed")) continue;
-    // With a cutoff, the same output again is no news.
+    // With a cutoff, the same output again is no change.
     const heard = ledger.records.get(`${run.id} ${upstream.name} ${countIn(submittedIn, upstream)}`);
     const isSame = heard?.version !== undefined && heard.version === record.version;
     if (countIn(submittedIn, upstream) !== record.rerun && !isSame)
@@ -109,7 +109,7 @@ export function unsettled(site) {
   return [...troubles, ...troublesOfBackfills(site), ...litter(referee)];
 }
 
-/** Each schedule fires every minute. */
+/** Reports the ticks that were never applied. Each schedule fires every minute. */
 export function missingTicks(site, untilMs) {
   const troubles = [];
   for (const { name, header } of site.graphs.filter(({ header }) => header.schedule)) {

@@ -1,4 +1,4 @@
-// One seed: a storm of requests and faults, and then as much calm as it takes for everything to settle.
+// Simulates one seed: a phase of random requests and faults, and then a phase without faults until all runs finish.
 import { setPaused } from "../../src/features/schedules/pause.js";
 import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { diceFrom } from "../support/dice.js";
@@ -22,7 +22,7 @@ const layouts = [
   { services: ["scheduler", "scheduler", "worker", "worker"] },
 ];
 
-/** What no fault reaches. */
+/** Runs work in a way that no fault can reach. */
 async function byHand(site, work) {
   const hand = new SimulatedProcess({ ...site, faults: { slow: 0 }, processes: [] }, "hand");
   let isDone = false;
@@ -59,7 +59,7 @@ async function setUp(seed) {
 async function storm(site) {
   const { dice, clock, stormMs } = site;
   for (const role of site.services) keepUp(site, role);
-  // Requests come in bursts, so that they meet each other, the firings, and the work of the last burst.
+  // Requests come in bursts, so that they overlap with each other, with ticks, and with the work of the last burst.
   for (let bursts = dice.between(3, 10); bursts > 0; bursts--) {
     const atTick = stormMs > 60_000 && dice.chance(0.4);
     const at = atTick ? dice.between(1, 3) * 60_000 - 500 : dice.between(0, stormMs - 5000);
@@ -70,7 +70,7 @@ async function storm(site) {
   await clock.run(stormMs, () => site.referee.isBroken);
 }
 
-/** Gives what was still wrong when the time was up. */
+/** Waits for the problems to go away, and returns those that are left when the time is up. */
 async function waitOut({ clock, referee }, troubles) {
   for (let waitedMs = 0; waitedMs < calmMs && !referee.isBroken && troubles().length > 0; waitedMs += 2000)
     await clock.run(2000);
@@ -87,12 +87,12 @@ async function settle(site) {
       Promise.all(graphs.map(({ name, header }) => header.schedule && setPaused(hand, name, isPaused))),
     );
   const commands = () => site.processes.filter(({ isDead, role }) => !isDead && !services.includes(role));
-  // Long enough for the frozen to wake, and for whatever they still meant to do.
+  // Long enough for frozen processes to wake, and to do whatever they still meant to do.
   await clock.run(longestStallMs + 5000);
   if (graphs.some(({ header }) => header.schedule)) {
     const untilMs = clock.now();
     await pauseAll(false);
-    // Well within the ten minutes after which a firing is missed.
+    // Well within the ten minutes after which a tick is missed.
     for (let looks = 0; looks < 150 && missingTicks(site, untilMs).length > 0; looks++) await clock.run(2000);
     for (const trouble of missingTicks(site, untilMs)) referee.violated(`invariant 7: ${trouble}`);
     await pauseAll(true);
@@ -123,7 +123,7 @@ export async function simulate(seed) {
   return site.referee;
 }
 
-/** Throws at the first seed that breaks an invariant. Gives how often each kind of thing happened. */
+/** Simulates seeds, and throws at the first that breaks an invariant. Returns how often each kind of event happened. */
 export async function simulateSeeds(first, count) {
   const seen = {};
   for (let seed = first; seed < first + count; seed++) {

@@ -3,7 +3,7 @@ import { defaultTimings } from "../../src/core/timings.js";
 import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { longestStallMs } from "./process.js";
 
-/** Each is a chance at every await, write or offer. */
+/** Picks a seed's fault rates. Each is a probability at every await, write or offer. */
 export function randomFaults(dice) {
   return {
     crash: dice.pick([0, 0.0005, 0.003]),
@@ -21,7 +21,7 @@ export function randomFaults(dice) {
   };
 }
 
-/** No process starts before the store is back, since that takes no time. */
+/** Simulates a power cut. No process starts before the store is back, since that takes no time. */
 async function cutPower(site) {
   for (const process of site.processes) process.crash();
   const { disk, lost } = await site.store.afterPowerCut(site.dice);
@@ -29,6 +29,7 @@ async function cutPower(site) {
   site.referee.powerCut(disk.changes, lost);
 }
 
+/** Injects one fault into a random process, or cuts the power. */
 export function randomBlow(site) {
   const { dice } = site;
   const atWork = Array.from(site.referee.attempts.running, ({ process }) => process);

@@ -1,4 +1,4 @@
-// The referee's rules for each write.
+// The invariants that are checked for each write.
 import { isDeepStrictEqual } from "node:util";
 import { countIn, Ledger } from "./ledger.js";
 import { ruleByTheBook } from "./oracle.js";
@@ -70,7 +70,7 @@ export class Writes {
     ledger.tasks.set(name, task);
     const before = ledger.values.get(key);
     const { epochs, hasExpired } = ledger.runs.get(runId);
-    // What a slow process writes under an expired run is litter. It must start nothing.
+    // What a slow process writes under an expired run is garbage, and must start nothing.
     if (hasExpired) return this.count("write after expiry");
     const run = epochs[claim.epoch];
     const node = this.referee.graphs.get(claim.definition).byName.get(nodeName);

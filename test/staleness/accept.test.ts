@@ -88,7 +88,7 @@ test("taking a file out of reads is a change of the definition alone", async () 
   expect(await planned(project)).toEqual({ a: "in.csv changed" });
 });
 
-test("it covers a function's edit, but no upstream that was made again, no variable and nothing that failed", async () => {
+test("it covers a function's edit, but no upstream that was rerun, no variable and nothing that failed", async () => {
   const scriptWith = (word, limit) => `export default graph({ name: "g", vars: { limit: ${limit} } })
     .asset("a", () => "${word}").asset("b", { consumes: ["a"] }, () => "${word}")
     .asset("c", ({ vars }) => "${word}" + vars.limit).asset("d", () => { throw new PermanentError("${word}"); });`;

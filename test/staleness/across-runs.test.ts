@@ -1,4 +1,4 @@
-// What one run's trouble or staleness means for the runs that read it.
+// What one run's failure or staleness means for the runs that read it.
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";

@@ -66,7 +66,7 @@ test.runIf(onFolder())(
   },
 );
 
-test("with cutoff, the same output spares the dependents, unless they are asked for", async () => {
+test("with cutoff, the same output does not rerun the dependents, unless they are asked for", async () => {
   const project = cleaning({ cutoff: true });
   await project.run();
   project.write("tasks/clean.sh", "echo  1");
@@ -76,7 +76,7 @@ test("with cutoff, the same output spares the dependents, unless they are asked 
   expect(project.lines("ran").slice(3)).toEqual(["clean", "clean", "summary"]);
 });
 
-test("a path that is misspelt is said, and a file that changes under its task leaves it stale", async () => {
+test("a path that is misspelt is reported, and a file that changes under its task leaves it stale", async () => {
   const project = new Project([
     asset("a", "echo 2 > code", [], { reads: ["code", "nothing/*.py"] }),
     asset("b", "true", [], { writes: ["b.csv"] }),
@@ -91,7 +91,7 @@ test("a path that is misspelt is said, and a file that changes under its task le
   expect(await planned(project)).toBe("a b");
 });
 
-test("backfill --stale goes by the shipped files, and remakes only the stale nodes of what was run or marked", async () => {
+test("backfill --stale goes by the shipped files, and reruns only the stale nodes of what was run or marked", async () => {
   const project = cleaning({ reads: ["tasks"] }, { partition: "daily", files: ["tasks/**"] });
   project.write("graph.toml", project.read("graph.toml").replaceAll("out.txt", "{{ partition }}.txt"));
   const range = "backfill g --from 2026-01-01 --to 2026-01-02 --stale";

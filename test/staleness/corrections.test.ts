@@ -88,7 +88,7 @@ test("a graph without partitions is stale once its latest source has a newer one
 test.each([
   [false, 3],
   [true, 1],
-])("with cutoff = %s on the same data, refresh makes it %i times", async (cutoff, count) => {
+])("with cutoff = %s on the same data, refresh runs it %i times", async (cutoff, count) => {
   const { site } = await shop({ refresh: true }, { latest: true }, { cutoff });
   site.daemon();
   await make(site, "g", recent);

@@ -1,4 +1,4 @@
-// A random project of real scripts, and random edits of it. Each task's output is a hash of all that it is made from.
+// A random project of real scripts, and random edits of it. Each task's output is a hash of all that it depends on.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -107,7 +107,7 @@ export class EditedProject {
     this.writeScript(node);
   }
 
-  /** Gives the kind of edit that it made. */
+  /** Applies a random edit, and returns its kind. */
   edit(work, step) {
     const { dice, nodes } = this;
     const [node, key] = [dice.pick(nodes), dice.pick(allKeys)];
@@ -141,7 +141,7 @@ export class EditedProject {
     return kind;
   }
 
-  /** All that a task is made from besides its inputs, worked out without freshet. */
+  /** Returns all that a task depends on besides its inputs, worked out without freshet. */
   sourcesOf(node, partition) {
     const imported = node.imports.flatMap((name) => (name === "l0" ? [name, "l2"] : name));
     const files = [

@@ -71,7 +71,7 @@ function needlessIn({ partitions, ran, outputs }, project, last, lost) {
   return needless;
 }
 
-/** Gives how often each kind of edit, and of outcome, came up. */
+/** Compares the seeds' projects, and returns how often each kind of edit, and of outcome, came up. */
 export async function compareWithScratch(seeds) {
   const seen = { spared: 0, untouched: 0, ran: 0 };
   const platform = systemPlatform();

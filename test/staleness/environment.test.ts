@@ -27,7 +27,7 @@ test("a variable that a node names counts, unless it is a secret or exempt, and 
   await make(project, "", { env: envOf(1) });
   expect(project.storedBytes()).not.toContain("region-1");
   expect(await planned(project, "", { env: envOf(1) })).toEqual({});
-  // Without its variables the graph could not run here, so they tell nothing.
+  // Without its variables the graph could not run here, so their absence makes nothing stale.
   expect(await planned(project)).toEqual({});
   const changed = (name) => `the environment variable ${name} changed`;
   expect(await planned(project, "", { env: { ...envOf(2), OPTIONAL: "" } })).toEqual({

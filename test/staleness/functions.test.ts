@@ -135,7 +135,7 @@ test("a file counts for the functions that read it, or that use what was read fr
   });
 });
 
-test("a daemon makes a function again for its shipped SQL, and loads its script again for settings that changed", async () => {
+test("a daemon reruns a function for its shipped SQL, and loads its script again for settings that changed", async () => {
   const project = new Script(`const rate = fs.readFileSync("rate.txt", "utf8");
     export default graph({ name: "g", partition: "daily", files: ["sql"] })
       .asset("a", () => rate + fs.readFileSync(new URL("./sql/q.sql", import.meta.url), "utf8"));`);

@@ -1,4 +1,4 @@
-// What a graph's own past passes over, and what it waits for.
+// A source that is the graph's own past: which partitions it passes over, and which it waits for.
 import { expect, test } from "vitest";
 import { cancel } from "../../src/features/runs/cancel.js";
 import { rerun } from "../../src/features/runs/rerun.js";
@@ -13,7 +13,7 @@ const weekdays = { partition: "daily", start: "2026-09-03", schedule: "0 6 * * m
 const daily = { partition: "daily", start: "2026-09-03" };
 const date = (number) => `202609${String(number).padStart(2, "0")}`;
 
-/** Each day's output is its date. `endings` gives others, by date. */
+/** Publishes a graph whose output for each day is its date. `results` overrides that, by date. */
 async function books(graph, steps = {}, others = []) {
   const site = new Site("2026-09-16T05:00Z");
   const params = { argv: ["task", "{{ upstream.before | json }}"] };
@@ -71,7 +71,7 @@ test("the days after an empty one are loaded", async () => {
   expect(project.lines("done")).toEqual(["20260904 null", "20260906 1"]);
 });
 
-test("it passes over a day that skipped, or whose upstream did, until that day is made after all", async () => {
+test("it passes over a day that skipped, or whose upstream did, until that day is materialized after all", async () => {
   const { site, results, make, read, stale, again } = await books(daily);
   Object.assign(results, { "add 4": skip, "load 5": skip });
   site.daemon();
@@ -99,7 +99,7 @@ test.each(["failed", "cancelled", "missing"])("behind a skip, it waits for a day
   expect(read(5)).toBe("3");
 });
 
-test("on a weekday schedule Monday follows Friday, and is stale once Saturday is made", async () => {
+test("on a weekday schedule Monday follows Friday, and is stale once Saturday has run", async () => {
   const { site, make, read, stale } = await books({ ...weekdays, catchup: "20d" });
   site.daemon();
   await site.pass(minute);
@@ -142,7 +142,7 @@ test("refresh carries a correction across a weekend, and a weekend day into Mond
   expect(read(7)).toBe("5");
 });
 
-test("a trigger passes over the days that its source's schedule never makes", async () => {
+test("a trigger passes over the days that its source's schedule never runs", async () => {
   const { site, read } = await books({ ...daily, trigger: "sources" }, {}, ["trades"]);
   await site.publish({ ...weekdays, name: "market", catchup: "20d" }, [node("a", { produces: "trades" })]);
   site.daemon();
@@ -150,14 +150,14 @@ test("a trigger passes over the days that its source's schedule never makes", as
   expect([read(5), read(7), read(14)]).toEqual([undefined, "4", "11"]);
 });
 
-test("a schedule that comes to make weekends too leaves earlier Mondays up to date", async () => {
+test("a schedule that is extended to weekends leaves earlier Mondays up to date", async () => {
   const { site, stale, publish } = await books({ ...weekdays, catchup: "20d" });
   site.daemon();
   await site.pass(minute);
   expect(await stale([7, 14], await publish({ ...weekdays, schedule: "0 6 * * *" }))).toEqual([]);
 });
 
-test("retention spares the day behind those that the next run passes over", async () => {
+test("retention protects the day behind those that the next run passes over", async () => {
   const { site, results, read } = await books({ ...weekdays, catchup: "20d" });
   results["add 14"] = skip;
   site.daemon({ retentionMs: minute });

@@ -1,6 +1,6 @@
 import { expect } from "vitest";
 
-/** What `plan` lists: each reason by `NODE`, or by `DAY NODE` where there are partitions. */
+/** Returns the reasons that `plan` lists, by `NODE`, or by `DAY NODE` where there are partitions. */
 export async function planned(project, flags = "", options = undefined) {
   const { stdout, stderr, exit } = await project.freshet(`plan ${project.file} --json ${flags}`.trim(), options);
   expect(exit, stderr).toBe(0);

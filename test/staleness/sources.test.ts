@@ -15,7 +15,7 @@ const asset = (name, command, consumes = []) =>
   sh(name, `echo ${name} {{ partition }} >> ran; ${command}`, { produces: name, consumes });
 const sum = (name) => `echo $(( $(echo {{ upstream.${name} }} | tr '[,]' ' + ') ))`;
 
-test("hours feed a day of 25, which feeds a window; remaking one hour remakes one day and its seven windows", async () => {
+test("hours feed a day of 25, which feeds a window; rerunning one hour reruns one day and its seven windows", async () => {
   const project = new Project();
   const following = {
     partition: "daily",
@@ -70,7 +70,7 @@ test("hours feed a day of 25, which feeds a window; remaking one hour remakes on
   ]);
   expect((await project.freshet("assets --mermaid")).stdout).toMatch("a_reading --> a_day\n  a_day --> a_window");
 
-  // What changed while no daemon was up is made up for.
+  // A daemon catches up on what changed while none was up.
   await project.freshet("run hours.toml --partition 2026-11-10T07 --all");
   await settled(await startDaemon(project), 1);
   expect(await output("weeks 2026-11-09 window")).toBe("268");
@@ -91,7 +91,7 @@ test("a day of 25 hours waits for the last of them", async () => {
   expect((await project.freshet("output days 2026-11-01 day")).stdout).toBe("25\n");
 });
 
-test("a running total starts from null, goes in order, and is remade from the partition that changed", async () => {
+test("a running total starts from null, goes in order, and is rerun from the partition that changed", async () => {
   const project = new Script(`export default graph({ name: "g", partition: "daily", start: "2026-01-01" })
   .source("previous", { asset: "total", offset: -1 })
   .asset("amount", { reads: ["in/{{ partition }}"] }, ({ partition }) => Number(fs.readFileSync("in/" + partition.key, "utf8")))
@@ -196,7 +196,7 @@ test.each([
   [{ trigger: "sources" }, [], {}, "needs a source from another graph"],
   [{}, [], { reads: ["{{ run.id }}"] }, '"reads" cannot hold'],
   [{}, [], { severity: "warn" }, "is for checks"],
-])("the graph %j with the sources %j and the node %j is a fault", async (graph, source, rest, words) => {
+])("the graph %j with the sources %j and the node %j is an error", async (graph, source, rest, words) => {
   const text = stringify({
     graph: { name: "g", partition: "daily", ...graph },
     source,
@@ -205,7 +205,7 @@ test.each([
   await expect(parseDefinition("g.toml", Buffer.from(text))).rejects.toThrow(words);
 });
 
-test("retention spares what the next run's source needs", async () => {
+test("retention protects what the next run's source needs", async () => {
   const site = new Site("2026-09-15T12:00Z");
   await site.publish({ partition: "daily" }, [node("a", { produces: "a" })]);
   await site.publish({ name: "user", partition: "daily" }, [node("b", { after: ["a"] })], [{ asset: "a", last: 2 }]);
@@ -249,5 +249,5 @@ test("state_key is woken by a write to State, outputs the value, and is stale on
 
 describe.runIf(hasNats)("on NATS", { tags: "servers" }, () => {
   const deployment = sharedDeployment(1);
-  test("so it is there, in a bucket that did not exist", () => approves(deployment.newStore()));
+  test("state_key works in a bucket that did not exist", () => approves(deployment.newStore()));
 });

@@ -12,7 +12,10 @@ const permission = process.allowedNodeEnvironmentFlags.has("--permission")
   : "--experimental-permission";
 const quiet = { params: { stdout: "log" } };
 
-/** Each program has a folder of its own. It uses `used`, and every other file of the folder is there to be found. */
+/**
+ * Each program has a folder of its own. It uses the files in `used`, and tracing must not report the folder's other
+ * files.
+ */
 const programs = {
   python_import: ["python3 main.py", "lib/rates.py", { "main.py": "from lib import rates", "lib/__init__.py": "" }],
   python_late_import: [
@@ -260,7 +263,7 @@ describe("over partitions", () => {
       "3 shared": "export.csv changed",
     });
 
-    // The export is now the fourth day's, so the third must not be made from it.
+    // The export is now the fourth day's, so the third must not be rerun from it.
     writeAll(project, { "in/2026-09-04.csv": "4", "batch-4.csv": "4" });
     await make(project, days(1, 4));
     expect((await project.freshet("output g 20260903 shared")).stdout).toBe("1\n");
@@ -300,7 +303,7 @@ describe("over partitions", () => {
     });
   });
 
-  test("a file that was looked for in vain makes its partition stale when it comes", async () => {
+  test("a file that was missing when it was opened makes its partition stale once it exists", async () => {
     const project = new Project(
       [
         sh("python", "python3 look.py {{ partition.date }}"),
@@ -390,7 +393,7 @@ test("a library that opens files unseen counts those of a listing, a computed na
   );
 });
 
-test("make counts the recipes of its target, and what it writes among shipped files keeps nothing stale", async () => {
+test("a call of make counts the recipes of its target, and what it writes among shipped files keeps nothing stale", async () => {
   const project = new Project([sh("a", "make -s report")], { files: ["lib"] });
   const makefile =
     "STEP = step.sh\nother:\n\tsh other.sh\nreport: first\nfirst:\n\t@sh $(STEP)\n\tperl -e 'open F, q(>lib/out); print F rand'\n";

@@ -29,7 +29,7 @@ test.each([
   [{ store: "nats://127.0.0.1:1", nats: { user: "a", token: "b" } }, "one kind of credentials, not user and token"],
   [{ store: "nats://127.0.0.1:1", nats: { replicas: 7 } }, "from 1 to 5"],
   [{ store: "nats://127.0.0.1:1", nats: { domain: "a.>" } }, "is not a JetStream domain"],
-])("connect refuses %j, and makes no store", async (options, words) => {
+])("connect refuses %j, and creates no store", async (options, words) => {
   const store = join(scratchFolder(), "store");
   const error = await failure(connect({ store, module: "m", states: { s: {} }, ...options }));
   expect([error instanceof StateError, error.message, existsSync(store)]).toEqual([

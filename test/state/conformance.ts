@@ -1,4 +1,4 @@
-// The contract of freshet/state, which holds on every site.
+// The contract of freshet/state, which holds on every backend.
 import { describe } from "vitest";
 import { billing } from "../support/state.js";
 import { calls } from "./topics/calls.js";

@@ -111,7 +111,7 @@ describe.runIf(hasNats)("servers", () => {
     expect(await cursors.create("a", 1)).toBe(1);
   });
 
-  test("more replicas than there are servers, a small payload and a full bucket are refused in words", async () => {
+  test("more replicas than there are servers, a small payload and a full bucket are refused with a clear message", async () => {
     const { url } = await natsServer("max_payload: 10000");
     const replicated = await billing(url, { nats: { replicas: 3 } });
     await expect(replicated.cursors.put("a", 1)).rejects.toThrow("the number of replicas suits the cluster");

@@ -105,7 +105,7 @@ describe.runIf(hasNats)("the printed grants", () => {
   });
 });
 
-describe.runIf(hasNats)("on a bucket that someone else made, a call needs only its own grants", () => {
+describe.runIf(hasNats)("on a bucket that someone else created, a call needs only its own grants", () => {
   async function only(...subjects) {
     const { admin, bill } = await serverWith(allowing(...subjects));
     const theirs = await new Kvm(await rawClient(admin)).create("billing_locks", { markerTTL: 60_000 });

@@ -1,4 +1,4 @@
-// What State does when NATS fails it. Each test has servers of its own, to kill and freeze.
+// What State does when NATS fails. Each test has servers of its own, to kill and freeze.
 import { getEventListeners, once } from "node:events";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Kvm } from "@nats-io/kv";
@@ -68,7 +68,7 @@ function lostAnswers(setUp) {
     ]);
   });
 
-  test("a subscriber to everything does not keep a write from making its bucket", async () => {
+  test("a subscriber to everything does not keep a write from creating its bucket", async () => {
     const { store, near } = await setUp();
     const tap = await rawClient(store);
     tap.subscribe("$KV.>");
@@ -160,7 +160,7 @@ function failingServers(setUp) {
     }
   });
 
-  test("a holder that is cut off is told before another gets the lock", async () => {
+  test("a holder that is cut off is notified before another gets the lock", async () => {
     const { near, far, proxies } = await setUp();
     const leases = [];
     const held = failure(

@@ -97,7 +97,7 @@ describe.runIf(hasNats)("with NATS", { tags: "servers" }, () => {
     expect([rises(fences), rises(revisions)], `${fences} ${revisions}`).toEqual([true, true]);
   });
 
-  test("a bucket that is dropped and made again goes on above its old revisions", async () => {
+  test("a bucket that is dropped and recreated goes on above its old revisions", async () => {
     const store = deployment.newStore();
     const manager = await jetstreamManager(await rawClient(store));
     const fences = [];
@@ -108,7 +108,7 @@ describe.runIf(hasNats)("with NATS", { tags: "servers" }, () => {
     expect([fences[0], rises(fences)]).toEqual([1, true]);
   });
 
-  test("so does one that another program had made", async () => {
+  test("a recreated bucket goes on above its old revisions even if another program created it", async () => {
     const store = deployment.newStore();
     const bucket = await new Kvm(await rawClient(store)).create("billing_locks", { markerTTL: 60_000 });
     const fences = [await fenceIn(store), await fenceIn(store)];

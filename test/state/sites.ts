@@ -1,5 +1,5 @@
-// Where the conformance suite runs. `newStore` gives an empty store. `away` gives an address of it, and a way to keep
-// that address's clients from hearing anything while the store goes through a restart and `meanwhile` runs.
+// The backends that the conformance suite runs on. `newStore` returns an empty store. `away` returns an address of it,
+// and a function that cuts off that address's clients while the store restarts and `meanwhile` runs.
 import { onTestFinished } from "vitest";
 import { openStore } from "../../src/storage/location.js";
 import { natsAddress } from "../../src/storage/nats-address.js";
@@ -28,7 +28,7 @@ export const natsSite = (deployment) => ({
   },
 });
 
-/** For the conformance suite of a backend. */
+/** Returns an `open` function for the store's conformance suite. */
 export const twoNatsStores = (deployment) => () => {
   const address = natsAddress(deployment.newStore(), {});
   return Promise.all([0, 1].map(() => openStore(address, { create: true })));

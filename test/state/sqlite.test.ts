@@ -53,7 +53,7 @@ test("a watcher that fell behind compaction ends at the right state, in order", 
   expect(inOrder(watch.changes)).toBe(true);
 });
 
-test("a watcher hears another process by the bell, with its poll stopped", async () => {
+test("a watcher sees another process's writes through the change notifier, with its poll stopped", async () => {
   const project = new Project();
   vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
   onTestFinished(() => vi.useRealTimers());

@@ -63,7 +63,7 @@ function writes(setUp, { valueBytes }) {
     expect(await bystander).toBeTypeOf("number");
   });
 
-  test("a write that follows another is made only if that one is", async () => {
+  test("a write that follows another is applied only if that one is", async () => {
     const { bucket } = await setUp();
     const pair = (key, between) => {
       const follows = bucket.put("first", "1", { expect: absent });
@@ -161,7 +161,7 @@ function buckets(setUp) {
     expect([scanned, await bucket.keys("k.*")]).toEqual([keys.slice(50), keys]);
   });
 
-  test("a scan's pages are short where values are large, and a listing can abridge them", async () => {
+  test("a scan's pages are short where values are large, and a listing can trim them", async () => {
     const { bucket } = await setUp();
     const all = Array.from({ length: 150 }, (_, i) => `k.${1000 + i}`);
     await Promise.all(all.map((key) => bucket.put(key, "x".repeat(20_000))));
@@ -173,7 +173,7 @@ function buckets(setUp) {
     expect(listed.map(({ value }) => value)).toEqual(all.map((key) => `${key} 20000`));
   });
 
-  test("the keys that have changed since a revision are told, those that were deleted too", async () => {
+  test("the keys that have changed since a revision are listed, those that were deleted too", async () => {
     const { bucket, other } = await setUp();
     expect((await bucket.changedSince("k.*", undefined)).keys).toEqual([]);
     for (const key of ["k.same", "k.changed", "k.deleted"]) await other.put(key, "1");
@@ -244,7 +244,7 @@ function watches(setUp) {
     expect(overlaps).toBe(0);
   });
 
-  test("a stopped watch hears no more", async () => {
+  test("a stopped watch receives nothing more", async () => {
     const { bucket } = await setUp();
     const [stopped, witness] = [await watched(bucket, { from: "now" }), await watched(bucket, { from: "now" })];
     stopped.stop();
@@ -304,7 +304,7 @@ function blobs(setUp) {
     expect(bytes.equals(await second.blobs.get("a/b"))).toBe(true);
   });
 
-  test("blobs and logs go by prefix, and others stay", async () => {
+  test("blobs and logs are removed by prefix, and others stay", async () => {
     const { store, second } = await setUp();
     await store.blobs.removeUnder(["r/1/"]);
     for (const name of ["r/1/a", "r/1/b/c", "r/10/a", "r/2/a", "s/1"]) {
@@ -319,7 +319,7 @@ function blobs(setUp) {
     expect(Buffer.from(await second.blobs.get("r/1/a")).toString()).toBe("anew");
   });
 
-  test("blobs and logs go by age, and putting a blob again makes it young", async () => {
+  test("blobs and logs are removed by age, and putting a blob again resets its age", async () => {
     const { store, second } = await setUp();
     const tick = async () => {
       const now = Date.now();

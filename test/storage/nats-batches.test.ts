@@ -1,4 +1,4 @@
-// On a lone server, the records that are written together go in one atomic batch. None may notice.
+// On a single server, records that are written together go in one atomic batch. No caller may notice a difference.
 // @module-tag servers
 import { Kvm } from "@nats-io/kv";
 import { describe, expect, test } from "vitest";
@@ -30,7 +30,7 @@ describe.runIf(hasNats)("writes in flight together", () => {
     [10, 0],
     [100, 1],
     [2500, 3],
-  ])("%i take %i batches, and each is told its own revision", async (count, expected) => {
+  ])("%i take %i batches, and each gets its own revision", async (count, expected) => {
     const { bucket, batches } = await behindProxies(deployment.newStore());
     expect(await createAll(bucket, count)).toEqual(rising(count));
     expect(batches()).toBe(expected);
@@ -64,7 +64,7 @@ describe.runIf(hasNats)("writes in flight together", () => {
     expect(await revisionsOf(bucket, 100)).toEqual(revisions);
   });
 
-  test("a bucket that was made without batches is asked once", async () => {
+  test("a bucket that was created without batches is asked once", async () => {
     const address = deployment.newStore();
     await new Kvm(await rawClient(address)).create("main");
     const { bucket, batches } = await behindProxies(address);
@@ -86,7 +86,7 @@ describe.runIf(hasNats)("writes in flight together", () => {
     },
   );
 
-  test("each is applied once when the server is killed before its answer is heard", async () => {
+  test("each is applied once when the server is killed before its answer arrives", async () => {
     const server = await natsServer("", "sync_interval: always");
     const { bucket, proxies } = await behindProxies(server.url);
     const cut = proxies.loseAnswer();

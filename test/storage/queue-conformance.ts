@@ -29,7 +29,7 @@ export function queueConformance(open) {
         expect(await take(first, pool, 100, 8)).toEqual(Array.from({ length: 100 }, (_, i) => `${pool} ${i}`));
     });
 
-    test("an offer that is made again replaces the one that waits, and a withdrawn one goes", async () => {
+    test("an offer that is sent again replaces the one that waits, and a withdrawn one goes", async () => {
       const { sender, first, take, barrier } = await setUp();
       for (const [id, message] of ["a1", "b2", "a3", "c4"]) sender.offer("p", id, message);
       expect([sender.withdraw("p", "c"), sender.withdraw("p", "c")]).toEqual([true, false]);

@@ -1,4 +1,4 @@
-// Chromium on a real server. A page that throws, breaks its policy or asks another host fails its test.
+// Runs Chromium against a real server. A page that throws, breaks its policy or calls another host fails its test.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { afterAll, expect, onTestFinished } from "vitest";
@@ -10,7 +10,7 @@ export const hasChromium = Boolean(findChromium() || process.env.CI);
 
 const axe = readFileSync(createRequire(import.meta.url).resolve("axe-core/axe.min.js"), "utf8");
 
-/** One browser for a file's tests. What it gives opens a page with cookies of its own. */
+/** Starts one browser for a file's tests. Returns a function that opens a page with cookies of its own. */
 export function sharedBrowser() {
   let launched = null;
   afterAll(async () => (await launched)?.close());
@@ -45,7 +45,7 @@ export const press = (scope, name) => scope.getByRole("button", { name, exact: t
 export const sees = (scope, text) => scope.getByText(text).first().waitFor();
 export const cell = (page, name) => page.getByRole("gridcell", { name, exact: typeof name === "string" });
 
-/** What axe finds serious or critical, in both themes. */
+/** Returns the accessibility violations that axe rates serious or critical, in both themes. */
 export async function violationsIn(page) {
   await page.waitForFunction(() => document.querySelector("h1") && !document.querySelector(".loading"));
   await page.evaluate(axe);

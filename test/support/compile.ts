@@ -3,7 +3,7 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { repository } from "./project.js";
 
-/** What `tsc --strict` has to say of files that import the built package. */
+/** Runs `tsc --strict` on files that import the built package, and returns what it reports. */
 export function compile(files, { cwd = repository, resolution = "nodenext", flags = [], version = 7 } = {}) {
   const module = resolution === "bundler" ? "esnext" : resolution;
   const settings = `${version === 7 ? "--ignoreConfig " : ""}--noEmit --strict --target es2023 --module ${module} --moduleResolution ${resolution}`;

@@ -1,4 +1,4 @@
-// A preload. At its exit, a command leaves in `counts.json` what it did to SQLite and which files it loaded.
+// A preload that writes to `counts.json`, at exit, what a command did to SQLite and which files it loaded.
 const { writeFileSync } = require("node:fs");
 const Module = require("node:module");
 

@@ -1,10 +1,10 @@
-// Certificates and JWTs, made for one test.
+// Creates certificates and JWTs for one test.
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { nkeys } from "@nats-io/transport-node";
 import { scratchFolder } from "./project.js";
 
-/** One self-signed certificate, which serves as the authority, the server's and the client's. */
+/** Creates one self-signed certificate, which serves as the authority, the server's and the client's. */
 export function certificate() {
   const dir = scratchFolder();
   const [certFile, keyFile] = [join(dir, "cert.pem"), join(dir, "key.pem")];
@@ -23,7 +23,7 @@ function jwt(issuer, subject, nats) {
   return `${signed}.${Buffer.from(issuer.sign(Buffer.from(signed))).toString("base64url")}`;
 }
 
-/** A server's configuration in operator mode, and the .creds text of one of its users. */
+/** Returns a server's configuration in operator mode, and the .creds text of one of its users. */
 export function operatorMode() {
   const [operator, system, account, user] = [
     nkeys.createOperator(),

@@ -1,3 +1,4 @@
+// Starts daemons and workers as real processes.
 import { expect } from "vitest";
 import { jsonLines, until } from "./project.js";
 
@@ -21,7 +22,7 @@ export async function startDaemon(project, flags = "", { command = "daemon", rea
 export const startWorker = (project, flags, options) =>
   startDaemon(project, flags, { command: "worker", ready: "working", ...options });
 
-/** Publishes the project's graph, starts its run, and gives a daemon that runs no tasks. */
+/** Publishes the project's graph, starts its run, and returns a daemon that runs no tasks. */
 export async function startScheduling(project, store) {
   project.env.FRESHET_STORE = store;
   expect(await project.freshet(`publish ${project.file}`)).toMatchObject({ exit: 0 });

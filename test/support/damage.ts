@@ -1,4 +1,4 @@
-// Does to a store's blobs what a bad disk would.
+// Corrupts or deletes a store's blobs, as a bad disk would.
 import { jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { Objm } from "@nats-io/obj";
 import Database from "better-sqlite3";
@@ -37,7 +37,10 @@ async function onNats(store, fault, isChosen) {
   return chosen;
 }
 
-/** `fault` is `damaged` or `missing`. Gives the name of the one blob that `isChosen` picks by its name and bytes. */
+/**
+ * Damages the one blob that `isChosen` picks by its name and bytes, and returns its name. `fault` is `damaged` or
+ * `missing`.
+ */
 export async function spoil({ env: { FRESHET_STORE: store } }, fault, isChosen) {
   const chosen = await (store.startsWith("nats:") ? onNats : inFolder)(store, fault, isChosen);
   expect(chosen).toHaveLength(1);

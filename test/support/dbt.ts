@@ -6,6 +6,7 @@ import { installPythonTool } from "../../scripts/python-tools.mjs";
 import { Project } from "./project.js";
 
 export const bin = installPythonTool("dbt");
+/** Declares a test that needs dbt. It is skipped without dbt, except under CI. */
 export const withDbt = test.skipIf(!bin && !process.env.CI);
 
 export const settings = { name: "shop", profile: "shop", flags: { send_anonymous_usage_stats: false } };

@@ -1,4 +1,4 @@
-/** Seeded chance: the same seed gives the same rolls. */
+/** Returns a seeded random number generator. The same seed gives the same sequence. */
 export function diceFrom(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   const fraction = () => {

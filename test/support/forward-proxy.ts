@@ -39,7 +39,10 @@ function http(head) {
   return { kind: "http", host, port: Number(port), login, ...next };
 }
 
-/** `asked` has each connection's protocol, host and credentials. A password that ends in "wrong" is refused. */
+/**
+ * Starts the proxy. `asked` lists each connection's protocol, host and credentials. A password that ends in "wrong" is
+ * refused.
+ */
 export async function forwardProxy() {
   const [asked, sockets] = [[], new Set()];
   const server = createServer(async (socket) => {

@@ -1,6 +1,6 @@
 import { pageNamed, samplesOf } from "../manual/pages.js";
 
-/** The first block of a language on a page of the manual. */
+/** Returns the first code block in a language on a page of the manual. */
 export const sampleOf = (page, language) => samplesOf(pageNamed(page), language)[0];
 
 /** What each guide's pipeline prints for 15 September 2026, whichever tool runs it. */

@@ -49,6 +49,7 @@ async function stopBundler() {
   delete require.cache[file];
 }
 
+/** Runs a command, and returns its exit status and output. */
 export async function runInProcess(args, { env, cwd }) {
   const [stdout, stderr] = [collector(), collector()];
   const restore = impersonate(env, cwd, { stdin: Readable.from([]), stdout, stderr });

@@ -1,3 +1,4 @@
+// Vitest's global setup, which installs the servers that tests need.
 import { installChromium } from "../../scripts/chromium.mjs";
 import { installMinio } from "../../scripts/minio.mjs";
 import { installNatsServer } from "../../scripts/nats-server.mjs";

@@ -79,6 +79,7 @@ export async function survivesKills(Kind, seed, layerCount) {
   return kills;
 }
 
+/** Finds the launcher among a process's children. */
 export function launcherOf(parent) {
   const listed = execFileSync("ps", ["-A", "-o", "ppid=,pid=,args="], { encoding: "utf8" });
   return Number(new RegExp(`^ *${parent} +(\\d+) .*launcher\\.cjs$`, "m").exec(listed)?.[1]);

@@ -1,5 +1,5 @@
-// One test for both kinds of task. A project of functions takes the same `sh` nodes, and makes each a function of a
-// script, which runs the command as its own child. So the functions' hosts meet whatever the test does to a run.
+// Runs one suite with both kinds of task. A project of functions takes the same `sh` nodes, and turns each into a
+// function that runs the command as its own child. So function runners undergo whatever the test does to a run.
 import { describe } from "vitest";
 import { Project } from "./project.js";
 
@@ -34,7 +34,7 @@ class FunctionProject extends Project {
   }
 }
 
-/** `suite` gets the class of project. */
+/** Registers `suite` twice, and passes it the class of project to use. */
 export function forBothKinds(suite) {
   describe("processes", () => suite(Project));
   describe("functions", () => suite(FunctionProject));

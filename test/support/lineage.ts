@@ -1,7 +1,7 @@
 import { Project, sh } from "./project.js";
 import { httpServer } from "./servers.js";
 
-/** Runs a graph with assets, a check and a failure, and then runs it again once that is mended. */
+/** Runs a graph with assets, a check and a failure, and then runs it again once the failure is fixed. */
 export async function lineageOfTwoRuns() {
   const collector = await httpServer(() => [201]);
   const project = new Project(

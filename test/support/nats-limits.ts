@@ -3,7 +3,7 @@ import { openStore } from "../../src/storage/location.js";
 import { natsAddress } from "../../src/storage/nats-address.js";
 import { natsServer } from "./nats.js";
 
-/** `account` adds to the account's JetStream limits. Its `max_payload` is below the server's. */
+/** Starts the server. `account` adds to the account's JetStream limits. Its `max_payload` is below the server's. */
 export const limitedServer = (account = "", payload = "32KB") =>
   natsServer(
     `no_auth_user: u

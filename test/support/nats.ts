@@ -17,6 +17,7 @@ const program = findNatsServer();
 /** Under CI a missing server is a failure. */
 export const hasNats = Boolean(program || process.env.CI);
 
+/** One nats-server process, which a test can stop and restart. */
 export class NatsServer {
   dir = mkdtempSync(join(tmpdir(), "freshet-nats-"));
   log = "";
@@ -61,14 +62,14 @@ export class NatsServer {
   }
 }
 
-/** For one test. */
+/** Starts a server for one test. */
 export async function natsServer(config, jetstream) {
   const server = new NatsServer(await freePort(), config, jetstream);
   onTestFinished(() => server.remove());
   return server.start();
 }
 
-/** The official client, to see a store as other programs do. */
+/** Connects the official client, to see a store as other programs do. */
 export async function rawClient(store, options) {
   const { username: user, password: pass } = new URL(store.split(",")[0]);
   const servers = store.replace(/^nats:\/\/(.*@)?/, "").split(",");
@@ -111,7 +112,7 @@ class Deployment {
     return manager.streams.info(stream).catch(() => undefined);
   }
 
-  /** The server that leads a bucket, once every replica is up to date. */
+  /** Returns the server that leads a bucket, once every replica is up to date. */
   async leaderOf(store, bucket) {
     if (this.servers.length === 1) return this.servers[0];
     return until(async () => {
@@ -125,7 +126,7 @@ class Deployment {
   }
 }
 
-/** For all the tests of a file or a suite. */
+/** Starts a server or a cluster for all the tests of a file or a suite. */
 export function sharedDeployment(size) {
   const deployment = new Deployment();
   beforeAll(() => deployment.start(size), 60_000);
@@ -133,7 +134,7 @@ export function sharedDeployment(size) {
   return deployment;
 }
 
-/** For one test. `jetstream` is the setting of each account. */
+/** Starts a server or a cluster for one test. `jetstream` is the setting of each account. */
 export function ownDeployment(size, jetstream) {
   const deployment = new Deployment();
   onTestFinished(() => deployment.remove());

@@ -2,7 +2,7 @@ import { expect } from "vitest";
 import { findNginx } from "../../scripts/nginx.mjs";
 import { until } from "./project.js";
 
-/** Runs in the project's folder until the test ends. `server` is what its one server block holds. */
+/** Runs nginx in the project's folder until the test ends. `server` is the content of its one server block. */
 export async function startNginx(project, server) {
   const nginx = findNginx();
   expect(nginx, "install nginx, or micromamba").toBeDefined();

@@ -1,3 +1,4 @@
+// A setup file that puts each project's store on a NATS server.
 import { sharedDeployment } from "./nats.js";
 import { defaultStore } from "./project.js";
 

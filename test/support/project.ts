@@ -20,7 +20,7 @@ export function scratchFolder() {
   return dir;
 }
 
-/** A `shell` node. `params` in `rest` adds to the command. */
+/** Returns a `shell` node. `params` in `rest` adds to the command. */
 export const sh = (name, command, { params, ...rest } = {}) => ({
   name,
   operator: "shell",
@@ -28,7 +28,7 @@ export const sh = (name, command, { params, ...rest } = {}) => ({
   params: { command, ...params },
 });
 
-/** Shell that waits for the test to create a file. */
+/** Returns a shell command that waits for the test to create a file. */
 export const awaitFile = (name) => `until [ -e ${name} ]; do sleep 0.02; done`;
 
 export const jsonLines = (text) =>
@@ -50,7 +50,7 @@ export function isAlive(pid) {
 /** Under test/support/on-nats.ts, each project's store is on a server. */
 export const defaultStore = { onNats: undefined, serverFolder: undefined };
 
-/** For what only a folder does, or has. */
+/** Tells whether stores are folders, for tests that do not apply to NATS. */
 export const onFolder = () => !defaultStore.onNats;
 
 /** A preload after which a process cannot see whether others are alive, as if it had a machine to itself. */
@@ -65,7 +65,7 @@ const wordsOf = (line) => (Array.isArray(line) ? line : line.split(" "));
 
 export class Project {
   dir = scratchFolder();
-  /** Nothing of the developer's own: no proxy, store or cloud credentials. */
+  /** The commands' environment, without the developer's proxy, store or cloud credentials. */
   env = {
     PATH: process.env.PATH,
     HOME: this.dir,
@@ -76,7 +76,7 @@ export class Project {
     AZURE_TOKEN_CREDENTIALS: "AzureCliCredential",
   };
 
-  /** With nodes, it holds them in graph.toml as the graph `g`. */
+  /** Creates the folder. If nodes are given, it writes them to graph.toml as the graph `g`. */
   constructor(nodes, graph) {
     this.write("bin/freshet", `#!/bin/sh\nexec ${shellWord(process.execPath)} ${shellWord(command)} "$@"\n`, 0o755);
     this.env.PATH = `${this.path("bin")}:${this.env.PATH}`;
@@ -148,7 +148,7 @@ export class Project {
   json = async (line) => jsonLines((await this.freshet(`${line} --json`)).stdout);
   output = async (node) => (await this.freshet(`output g none ${node}`)).stdout.trimEnd();
 
-  /** The nodes of `status`, by name. */
+  /** Returns the nodes that `status` lists, by name. */
   async nodes(run = "g none") {
     const [status] = await this.json(`status ${run}`);
     return Object.fromEntries(status?.nodes.map((node) => [node.node, node]) ?? []);
@@ -189,7 +189,7 @@ export class Script extends Project {
   log = async (node, flags = "") => (await this.freshet(`logs g none ${node} ${flags}`.trim())).stdout;
 }
 
-/** Runs a graph, and gives the project with the result of the command and its nodes' status. */
+/** Runs a graph, and returns the project with the result of the command and its nodes' status. */
 export async function ran(nodes, { graph, env, flags } = {}) {
   const project = new Project(nodes, graph);
   const result = await project.run(flags, { env });

@@ -1,4 +1,4 @@
-// Stands between clients and the test's own servers, to cut the link or lose what crosses it.
+// TCP proxies between clients and the test's own servers, which can cut the link or lose what crosses it.
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { onTestFinished } from "vitest";
@@ -8,12 +8,12 @@ import { natsAddress } from "../../src/storage/nats-address.js";
 export class Proxies {
   isOpen = true;
   refusals = 0;
-  /** Each gives what to pass on of a chunk, as latin1 text. */
+  /** Each of these filters returns what to pass on of a chunk, as latin1 text. */
   toServer = (text) => text;
   toClient = (text) => text;
   #sockets = new Set();
 
-  /** `store` is then the same store, by way of the proxies. */
+  /** Puts proxies in front of a store's servers. The result's `store` is the address that goes through them. */
   static async before(store) {
     const proxies = new Proxies();
     proxies.store = store;
@@ -33,7 +33,7 @@ export class Proxies {
     this.toServer = this.toClient = (text) => text;
   }
 
-  /** Resolves once the server has acknowledged the next write. Its client never hears of that, and is cut off. */
+  /** Resolves once the server has acknowledged the next write. The client never gets the answer, and is cut off. */
   loseAnswer() {
     return this.#cutAt("toClient", /"seq":/);
   }

@@ -1,6 +1,6 @@
 const windows = (text) => `\ufeff${text.replaceAll("\n", "\r\n")}`;
 
-/** The bytes of a text as editors and shells on other systems write it. */
+/** Encodes a text as editors and shells on other systems save it. */
 export const saved = {
   withMark: (text) => Buffer.from(windows(text)),
   asUtf16: (text) => Buffer.from(windows(text), "utf16le"),

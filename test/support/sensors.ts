@@ -1,7 +1,8 @@
+// Helpers for tests of `object_exists`.
 import { expect } from "vitest";
 import { Project } from "./project.js";
 
-/** Looks once at each URL, and gives by name the node's status, with its `output` if the object was found. */
+/** Checks each URL once. Returns each node's status by name, with its `output` if the object was found. */
 export async function lookAt(urls, env, project = new Project()) {
   const nodes = Object.entries(urls).map(([name, url]) => ({
     name,
@@ -20,7 +21,7 @@ export async function lookAt(urls, env, project = new Project()) {
 
 export const absent = { attempts: 1, error: expect.stringContaining("did not appear") };
 
-/** The variables that point every cloud's client at one stand-in, with credentials that need no other request. */
+/** Returns variables that point every cloud's client at one stand-in, with credentials that need no other request. */
 export const cloudsAt = (url) => ({
   AWS_ENDPOINT_URL: url,
   AWS_ACCESS_KEY_ID: "dummy",
@@ -31,11 +32,11 @@ export const cloudsAt = (url) => ({
   AZURE_STORAGE_CONNECTION_STRING: `BlobEndpoint=${url}/acme;SharedAccessSignature=sig=s`,
 });
 
-/** One object on each cloud, by the name of a node. */
+/** Returns the URL of one object on each cloud, by the name of a node. */
 export const cloudUrls = (path, name = path) =>
   Object.fromEntries(["s3", "gs", "az"].map((cloud) => [`${cloud}_${name}`, `${cloud}://lake/${path}`]));
 
-/** Says that an empty object is there, as the cloud that was asked would. */
+/** Returns the response with which the requested cloud would report an empty object. */
 export function objectAnswer({ method }, contentType = "text/csv") {
   const updated = "Tue, 15 Sep 2026 02:00:00 GMT";
   return method === "HEAD"

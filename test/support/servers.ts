@@ -5,7 +5,10 @@ import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
 import { freePorts } from "../../scripts/ports.mjs";
 
-/** A server on loopback that notes each request. `answer` gives a status, a body and headers, `["drop"]`, or nothing to hang. `tls` is a key and a certificate. */
+/**
+ * Starts an HTTP server on loopback that records each request. `answer` returns a status, a body and headers,
+ * `["drop"]`, or nothing to hang. `tls` is a key and a certificate.
+ */
 export async function httpServer(answer, tls) {
   const requests = [];
   const server = (tls ? createTlsServer : createServer)({ ...tls }, async (request, response) => {
@@ -21,5 +24,5 @@ export async function httpServer(answer, tls) {
   return { requests, url: `${tls ? "https" : "http"}://127.0.0.1:${server.address().port}` };
 }
 
-/** A port that nothing listens on. */
+/** Returns a port that nothing listens on. */
 export const freePort = async () => (await freePorts(1))[0];

@@ -1,17 +1,18 @@
+// Helpers for tests of freshet/state.
 import { onTestFinished } from "vitest";
 import { connect } from "../../src/state/index.js";
 import { until } from "./project.js";
 
 const states = { cursors: {}, locks: { keyTtl: true }, load: { perNode: true } };
 
-/** A connection of the module `billing`, closed when the test ends. */
+/** Connects as the module `billing`, until the test ends. */
 export async function billing(store, options) {
   const conn = await connect({ store, module: "billing", states, ...options });
   onTestFinished(() => conn.close());
   return Object.assign(conn, { cursors: conn.state("cursors"), locks: conn.state("locks") });
 }
 
-/** A watch that notes what it hears. */
+/** Starts a watch that records the changes that it receives. */
 export async function watched(state, pattern = "", handle = () => {}) {
   const changes = [];
   const { stop, done } = await state.watch(pattern, async (change) => {
@@ -22,7 +23,7 @@ export async function watched(state, pattern = "", handle = () => {}) {
   return { stop, done, changes, seen, hears: (word) => until(() => seen().includes(word)) };
 }
 
-/** What a watcher that applied these changes would hold. */
+/** Returns the values that a watcher would hold after applying these changes. */
 export function pictureOf(changes) {
   const picture = {};
   for (const { key, op, value } of changes) {
@@ -35,6 +36,7 @@ export function pictureOf(changes) {
 export const rises = (numbers) => numbers.every((number, i) => i === 0 || number > numbers[i - 1]);
 export const inOrder = (changes) => rises(changes.map(({ revision }) => revision));
 export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
+/** Returns the error that a promise rejects with, and rejects if it resolves. */
 export const failure = (promise) =>
   promise.then(
     (result) => Promise.reject(new Error(`it gave ${result}`)),

@@ -1,6 +1,6 @@
 import TinyQueue from "tinyqueue";
 
-/** Time that moves only from one timer to the next. Between two, every promise that can settle does. */
+/** A clock that moves only from one timer to the next. Between two timers, every promise that can settle does. */
 export class VirtualClock {
   #now;
   /** How far the wall clock has been set away from the timers. */
@@ -40,12 +40,12 @@ export class VirtualClock {
     return isDone();
   }
 
-  /** As when someone sets the clock, or a machine sleeps: timers take no notice. */
+  /** Sets the wall clock, as a person or a sleeping machine does. Timers are not affected. */
   set(now) {
     this.#skew = now - this.#now;
   }
 
-  /** As when a process is suspended: what fell due meanwhile fires late, and once. */
+  /** Jumps ahead, as when a process is suspended. Timers that fell due meanwhile fire late, and once. */
   jump(ms) {
     this.#now += ms;
   }

@@ -1,4 +1,4 @@
-// A real server, and a client that holds each of its answers against the OpenAPI document.
+// Starts a real server, with a client that validates each response against the OpenAPI document.
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { request } from "node:http";
@@ -8,7 +8,9 @@ import { expect, onTestFinished } from "vitest";
 import { startDaemon } from "./daemon.js";
 import { until } from "./project.js";
 
-/** Node's own client, since `fetch` does not let a caller choose the Host. */
+/**
+ * Sends a request, and returns the response stream. It uses Node's client, since `fetch` cannot set the Host header.
+ */
 export async function open(url, { method = "GET", body, token, headers } = {}) {
   const sent = request(url, {
     method,
@@ -20,6 +22,7 @@ export async function open(url, { method = "GET", body, token, headers } = {}) {
   return (await once(sent, "response"))[0];
 }
 
+/** Sends a request, and returns the response's status, headers, text and parsed body. */
 export async function ask(url, options) {
   const response = await open(url, options);
   const answer = { status: response.statusCode, headers: response.headers, text: await text(response) };
@@ -31,7 +34,7 @@ export async function ask(url, options) {
 
 let described = null;
 
-/** A field that the document does not name is a fault here. */
+/** Returns validators for an OpenAPI document. They reject a field that the document does not name. */
 function describe(document) {
   const closed = JSON.parse(JSON.stringify(document), (key, value) =>
     key !== "properties" && value?.properties ? { ...value, additionalProperties: false } : value,
@@ -45,16 +48,17 @@ function describe(document) {
   return { check, operationOf };
 }
 
-/** By origin: the tokens that servers made, with which a test's browser signs in by itself. */
+/** The tokens that servers created, by origin. A test's browser signs in with them by itself. */
 export const ownerTokens = new Map();
 
-/** The one that the project's first server made. */
+/** Returns the token that the project's first server created. */
 export function ownerToken(project, daemon) {
   const [made] = daemon.events("token_made");
   if (made) project.ownerToken = readFileSync(made.file, "utf8").trim();
   return project.ownerToken;
 }
 
+/** Starts a daemon, or another command that serves the API, and returns a client for it. */
 export async function serve(project, flags = "", { token: given, ...options } = {}) {
   const daemon = await startDaemon(
     project,
@@ -102,7 +106,7 @@ export async function serve(project, flags = "", { token: given, ...options } = 
   };
 }
 
-/** Its `events` grow as they come. */
+/** Opens the server's event stream. The result's `events` grows as they arrive. */
 export async function eventStream(site, options) {
   const response = await open(`${site.api}/events`, { token: site.token, ...options });
   const stream = { response, events: [], isClosed: false };

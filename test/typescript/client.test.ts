@@ -31,7 +31,7 @@ async function application(body) {
   });
 }
 
-test("it runs files of both kinds at once, and reads what they made", () =>
+test("it runs files of both kinds at once, and reads their outputs", () =>
   application(`
     const runs = [client.run("graph.ts", { partition: "2026-09-15" }), client.run("graph.ts", { partition: "2026-09-16", only: ["day"] }), client.run("other.toml")];
     assert.deepEqual((await Promise.all(runs)).map(({ state, partial }) => [state, partial]), [["complete", false], ["complete", true], ["complete", false]]);
@@ -77,7 +77,7 @@ test("a signal or closing stops a run, which the next one resumes", () =>
     fs.rmSync("waits");
     assert.deepEqual((await client.run("graph.ts", { partition })).nodes.map(({ attempts }) => attempts), [1, 3]);`));
 
-test("loading can be interrupted, and a host that cannot start says why", () =>
+test("loading can be interrupted, and a runner that cannot start says why", () =>
   application(`
     fs.writeFileSync("stuck.ts", "import * as fs from 'node:fs'; fs.writeFileSync('began', '\\\\n'); await new Promise(() => {});");
     const stopping = new AbortController();
@@ -88,7 +88,7 @@ test("loading can be interrupted, and a host that cannot start says why", () =>
     process.env.NODE_OPTIONS = "--no-such-flag";
     await assert.rejects(client.run("graph.ts"), /exit status 9/);`));
 
-test("wrong input is refused in words", () =>
+test("wrong input is refused with a clear message", () =>
   application(`
     fs.writeFileSync("broken.ts", "let a = (;");
     await assert.rejects(client.run("broken.ts"), /broken.ts has 1 error; the first is .*line 1.*Unexpected/);

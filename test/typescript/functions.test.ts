@@ -72,7 +72,7 @@ test("a result that JSON would damage fails for good, as does an input that woul
   expect([(await project.nodes()).map.attempts, project.has("ran")]).toEqual([1, false]);
 });
 
-test("a large input is parsed once in each host, and no task can change one", async () => {
+test("a large input is parsed once in each runner, and no task can change one", async () => {
   const { members, sorts } = await outcomes(
     `.asset("rows", () => Array.from({ length: 50000 }, (_, id) => ({ id })))
      .asset("items", () => Array.from({ length: 40 }, (_, i) => i))

@@ -37,7 +37,7 @@ test("a function gets a key of any text as it is, beside a partition that can na
   });
 });
 
-test("a skip passes to all that is made from the node, but not to an all_done handler", async () => {
+test("a skip passes to all that depends on the node, but not to an all_done handler", async () => {
   expect(await runGraph(usage, { partition: "2026-09-15=idle" })).toEqual({
     status: "complete",
     outputs: { tidy: "20260915=idle" },

@@ -136,7 +136,7 @@ const faultsOf = async (project) =>
     [`${file}:${line} ${text.slice(column - 1, column - 1 + length)}`, message, hint].filter(Boolean).join(" | "),
   );
 
-test("every fault of a graph is told in a script's words, at its place", async () => {
+test("every error in a script's graph is reported in the script's terms, at its position", async () => {
   const project = new Script(`export default graph({ name: "g", timeZone: "UTC" })
     .asset("orders", { retryDelay: 5, triggerRule: "all_done" }, () => 1)
     .asset("b", { consumes: ["orders", "ordrs"], cwd: "x", produces: "c" }, () => 1)

@@ -1,10 +1,10 @@
-// Many tasks to a process: whose fault a crash is, and whose output a line is.
+// Many tasks share a runner. These tests check which task is blamed for a crash, and which gets a line of output.
 // @module-tag slow
 import { availableParallelism } from "node:os";
 import { expect, test } from "vitest";
 import { isAlive, Script, until } from "../support/project.js";
 
-/** Enough that every host has some. */
+/** Enough tasks that every runner has some. */
 const crowd = availableParallelism() * 2;
 
 /** `guilty` acts once all its neighbours are running. They end when the file `go` is there. */
@@ -47,7 +47,7 @@ test.each([
   ],
   ["a timeout that is ignored", "() => sleep(1e7)", /^timed out after 1s$/, 1],
   ["an endless loop", "() => { for (;;); }", /^timed out after 1s$/, 2],
-])("%s fails the guilty task alone", async (what, guilty, error, lines) => {
+])("%s fails only the task that caused it", async (what, guilty, error, lines) => {
   const { project, run } = amongNeighbours(guilty, /timeout|loop/.test(what) ? { timeout: "1s" } : {});
   await until(() => run.stdout.includes("guilty: failed"));
   project.write("go");
@@ -125,7 +125,7 @@ test("a function that is given up loses its locks, so that a neighbour that wait
   expect((await project.run("--concurrency 1000")).exit).toBe(0);
 });
 
-test("a task does not wait for ever on a host that an ended one left spinning", async () => {
+test("a task does not wait for ever on a runner that an ended one left spinning", async () => {
   const project = new Script(`export default graph({ name: "g" })
     .task("leaves", () => void until(() => fs.existsSync("asked")).then(() => { note("spins", ""); for (;;); }))
     .task("between", { after: ["leaves"] }, shell({ command: "touch asked; until [ -e spins ]; do sleep 0.02; done" }))
@@ -133,7 +133,7 @@ test("a task does not wait for ever on a host that an ended one left spinning", 
   expect((await project.run()).exit).toBe(0);
 });
 
-test("a chain stays in the host that loaded the file, and isolate gives each attempt a process of its own", async () => {
+test("a chain stays in the runner that loaded the file, and isolate gives each attempt a process of its own", async () => {
   const project = new Script(`note("loads", process.pid); const pid = () => process.pid;
     export default graph({ name: "g" }).asset("a", pid).asset("b", { after: ["a"] }, () => [pid(), 0]).asset("c", { each: "b", isolate: true }, pid);`);
   await project.run();

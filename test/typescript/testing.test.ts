@@ -61,7 +61,7 @@ test("retries do not wait, timeouts and handlers work, state starts empty, and a
   }
 });
 
-test("a graph with faults, a stub for no node and a wrong partition reject", async () => {
+test("a graph with errors, a stub for no node and a wrong partition reject", async () => {
   await expect(runGraph(graph({ name: "g" }).asset("a", { consumes: ["b"] }, () => 1))).rejects.toThrow(
     'node "a": no node produces "b"',
   );

@@ -1,4 +1,4 @@
-// Keys, variables, labels and skips on the page.
+// Partition keys, variables, labels and skips in the web UI.
 // @module-tag browser
 import { describe, expect, test } from "vitest";
 import { cell, hasChromium, press, sees, sharedBrowser, violationsIn } from "../support/browser.js";
@@ -16,7 +16,7 @@ async function publish(project, nodes, graph, vars = "") {
   return project;
 }
 
-/** It is accessible, fits a phone, and has made no element of a user's text. */
+/** Expects that the page is accessible, fits a phone, and has not rendered a user's text as HTML. */
 async function expectSound(page) {
   expect(await violationsIn(page)).toEqual([]);
   await page.setViewportSize({ width: 360, height: 700 });
@@ -117,7 +117,7 @@ describe.runIf(hasChromium)("the web UI", () => {
     await publish(project, [sh("c", "true", { produces: "other" })], { name: "h", tags: ["core"] });
     const site = await serve(project);
     const run = "graphs/g/runs/20260102";
-    // Left to itself, the page would choose whichever node is running as it first sees the run.
+    // Left to itself, the web UI would select whichever node is running when it first sees the run.
     const page = await browse(`${site.url}${run}/nodes/a`);
     const dialog = page.getByRole("dialog");
     await press(page, "Start…");

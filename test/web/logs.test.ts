@@ -61,7 +61,7 @@ describe.runIf(hasChromium)("the web UI", () => {
     expect(await violationsIn(page)).toEqual([]);
   });
 
-  test("opens a failure as it happens, and a mended node's failed member", async () => {
+  test("opens a failure as it happens, and a fixed node's failed member", async () => {
     const file = "2026-12-28T00:00:00Z";
     const member = `echo "item {{ item }}" >&2; case {{ item }} in
       a) ${awaitFile("rest")};;

@@ -65,7 +65,7 @@ describe.runIf(hasChromium)("a dialog", () => {
     await sees(page, "k in shop.ok · too low");
   });
 
-  test("keeps its verb, takes the grid's search, shows a run's own values, and makes one backfill", async () => {
+  test("keeps its operation, takes the grid's search, shows a run's own values, and makes one backfill", async () => {
     const graph = { partition: "daily", start: "2026-01-01", schedule: "0 0 * * *", keys: ["acme", "acorn", "zed"] };
     const { url, post, get } = await served([sh("a", "true")], graph, { vars: { note: "usual" }, command: "web" });
     await post("/graphs/g/runs/20260102", { vars: { note: "given" } });

@@ -16,7 +16,7 @@ describe.runIf(hasChromium && (findNginx() || process.env.CI))("behind a TLS pro
   test.each([
     ["as the manual has it", manual],
     ["that takes the prefix off and sends its own Host", "location /freshet/ { proxy_pass http://127.0.0.1:4747/; }"],
-  ])("%s, a link and a token sign in, and the page is live and can act", async (_, location) => {
+  ])("%s, a link and a token sign in, and the web UI is live and can act", async (_, location) => {
     const project = new Project([sh("a", "test -e fixed || { echo not yet >&2; exit 1; }")]);
     const port = await freePort();
     const base = `https://127.0.0.1:${port}/freshet`;

@@ -5,7 +5,7 @@ import { barOf, scaleOf } from "../../web/src/views/run/spans.js";
 const spansOf = (node) => barOf(node, 100).spans.map(({ kind, from, to }) => `${kind} ${from}-${to}`);
 const first = { first_started_at_ms: 10, retried: [{ started_at_ms: 10, terminated_at_ms: 20 }] };
 
-test("a bar tells attempts from waits, and says where it cannot", () => {
+test("a bar distinguishes attempts from waits, and says where it cannot", () => {
   const second = { ...first, attempts: 2, started_at_ms: 50, terminated_at_ms: 60, duration_ms: 10 };
   expect(spansOf(second)).toEqual(["earlier 10-20", "wait 20-50", "attempt 50-60"]);
   expect(spansOf({ ...second, retried: undefined })).toEqual(["mixed 10-50", "attempt 50-60"]);

@@ -11,7 +11,7 @@ const markup = "<img src=x onerror=alert(1)>";
 const elements = (page) => page.evaluate("document.querySelectorAll('*').length");
 
 describe.runIf(hasChromium)("the web UI", () => {
-  test("has no serious fault of accessibility in any view, fits a phone, and shows markup as text", async () => {
+  test("has no serious accessibility violation in any view, fits a phone, and shows markup as text", async () => {
     const project = new Project(
       [
         sh("constructor", `echo '{"${markup}": 3}'`, { produces: "raw", description: markup, fresh_within: "1ms" }),

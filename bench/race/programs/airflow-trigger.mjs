@@ -1,4 +1,5 @@
-// Usage: airflow-trigger.mjs URL DAG. Runs it through the API, which spares the start of `airflow`, and prints how many tasks ran.
+// Usage: airflow-trigger.mjs URL DAG. Runs the DAG through the API, which avoids starting `airflow`, and prints how
+// many tasks ran.
 import { setTimeout as sleep } from "node:timers/promises";
 
 const [url, dag] = process.argv.slice(2);

@@ -1,5 +1,6 @@
-// The floor of freshet's design: its writes and its trips to another process, with no engine around them. A task has an
-// owner, a claim that is committed before it starts, an ending and a synced record, each a fixed text of the usual length.
+// The lower bound of freshet's design: its writes and its round trips to another process, with no engine around them. A
+// task has an owner, a claim that is committed before it starts, an attempt result and a synced record, each a fixed
+// text of the usual length.
 const { spawn } = require("node:child_process");
 const { openDatabase, readyAfter, shellSlot, total } = require("./runners.cjs");
 const { kind, slots } = require("./work.cjs");
@@ -25,7 +26,9 @@ function commit(isDurable, write) {
   return transact(write);
 }
 
-/** Slots whose "function" is a byte that another Node process sends back. Those of one turn share a write. */
+/**
+ * Returns slots whose "function" is a byte that another Node process sends back. The calls of one turn share a write.
+ */
 function hostSlots() {
   const host = spawn(process.execPath, ["-e", "process.stdin.pipe(process.stdout)"]);
   const waiting = [];
@@ -47,7 +50,7 @@ const free = kind === "function" ? hostSlots() : Array.from({ length: slots }, s
 const ready = [0];
 const finished = [];
 
-/** The endings of one turn of the event loop share a commit with the claims of the slots that they free. */
+/** Commits the results of one turn of the event loop together with the claims of the slots that they free. */
 function turn() {
   const ended = finished.splice(0);
   const claimed = commit(ended.length > 0, () => {

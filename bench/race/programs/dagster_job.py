@@ -18,6 +18,6 @@ def asset_for(name, upstreams):
 
 assets = [asset_for(*task) for task in json.loads(Path("tasks.json").read_text()).items()]
 quiet = {"loggers": {"console": {"config": {"log_level": "ERROR"}}}}
-# This uses the in-process executor, which spares a process for each step.
+# This uses the in-process executor, which avoids a process for each step.
 result = dg.materialize(assets, instance=dg.DagsterInstance.get(), run_config=quiet)
 print(len(result.get_asset_materialization_events()))

@@ -1,4 +1,4 @@
-// Starts a daemon and a worker, and ends them once the store's run has settled. The last argument is freshet's file.
+// Starts a daemon and a worker, and ends them once the store's run has finished. The last argument is freshet's file.
 import { serve } from "../../serve.mjs";
 
 const start = (line) => serve(process.execPath, [process.argv.at(-1), ...line.split(" ")]);

@@ -1,4 +1,4 @@
-// What the two least runners share: the graph's order, their database, and a shell that launches programs.
+// What the two minimal runners share: the graph's order, their database, and a shell that launches programs.
 const { spawn } = require("node:child_process");
 const Database = require("better-sqlite3");
 const { shape, size } = require("./work.cjs");
@@ -16,7 +16,7 @@ function dependents(task) {
 
 let done = 0;
 
-/** Gives the tasks that are ready now that these are done, or ends the process after the last. */
+/** Returns the tasks that are ready now that these are done, or ends the process after the last. */
 function readyAfter(tasks) {
   done += tasks.length;
   if (done === total) process.exit(0);

@@ -1,4 +1,4 @@
-// What the machine can do at best: make, which records nothing, and the least that a durable runner in Node can be.
+// The lower bounds on this machine: `make`, which records nothing, and minimal durable runners in Node.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { countRows, tasksOf } from "../../graphs.mjs";

@@ -30,7 +30,7 @@ export const dagster = {
   open(folder) {
     writeFileSync(join(folder, "dagster.yaml"), "telemetry:\n  enabled: false\n");
     const env = install("dagster", folder, { DAGSTER_HOME: folder, DAGSTER_DISABLE_TELEMETRY: "1" });
-    // It makes its tables on first use.
+    // It creates its tables on first use.
     execFileSync("python", ["-c", "import dagster; dagster.DagsterInstance.get()"], { cwd: folder, env });
     return { prepare: preparing("dagster_job.py", env) };
   },

@@ -29,7 +29,7 @@ export function calls(setUp) {
     expect(await ours.cursors.get("a")).toEqual({ key: "a", value: 2, revision: second });
   });
 
-  test("a key is at the revision of its delete, and deleting it again tells nobody", async () => {
+  test("a key is at the revision of its delete, and deleting it again notifies nobody", async () => {
     const { ours } = await setUp();
     await ours.cursors.put("a", 1);
     const watch = await watched(ours.cursors);

@@ -89,7 +89,7 @@ export function locks(setUp) {
     expect(await locks.get("job")).toBeUndefined();
   });
 
-  test("a holder whose key is taken is told, and leaves the taker's key alone", async () => {
+  test("a holder whose key is taken is notified, and leaves the taker's key alone", async () => {
     const { ours, theirs } = await setUp();
     const told = await failure(
       ours.locks.lock("job", { ttlMs: 6000 }, ({ signal }) =>

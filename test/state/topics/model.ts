@@ -9,7 +9,7 @@ const always = () => true;
 const isFree = (entry) => !entry;
 const isAt = (entry, revision) => entry?.revision === revision;
 
-/** Each verb's call, and when a plain map would let it through. */
+/** Each method's call, and the condition under which a plain map would allow it. */
 const verbs = {
   put: [(state, key, value) => state.put(key, value), always],
   renewTtl: [(state, key, value) => state.renewTtl(key, value, hour), always],

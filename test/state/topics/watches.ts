@@ -48,7 +48,7 @@ export function watches(setUp, site) {
     expect([await stopped.done, stopped.changes]).toEqual([undefined, []]);
   });
 
-  test("a failure that nobody looks for is a warning", async () => {
+  test("a failure that nobody handles is a warning", async () => {
     const { cursors } = (await setUp()).ours;
     await cursors.watch("", () => Promise.reject(new Error("from the handler")));
     const [[warning]] = await Promise.all([once(process, "warning"), cursors.put("a", 1)]);
