@@ -10,6 +10,14 @@ const groups = {
   launch: ["execution/launcher/session"],
   commands: ["cli/program", "cli/command"],
   store: ["cli/store", "storage/sqlite/store", "definition/toml/parse"],
+  // What `run` and `status` both need, so that `run` does not load all of `status`.
+  reports: [
+    "cli/output/(table|schedule-notes)",
+    "features/runs/(operation|status)",
+    "core/runs/backfill",
+    "core/records/deployment",
+    "util/async/batches",
+  ],
   status: ["cli/commands/status"],
   run: ["cli/commands/run", "execution/operators/operators"],
   tracing: ["execution/programs/tracing"],
