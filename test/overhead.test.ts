@@ -1,6 +1,6 @@
 // What makes freshet fast, as far as it can be counted. Times are the benchmark's business.
-import { statSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { writeGraph, writeSetUp } from "../bench/graphs.mjs";
 import { hasNats, natsServer } from "./support/nats.js";
