@@ -56,7 +56,7 @@ export async function readBody(incoming: IncomingMessage): Promise<string> {
   for await (const chunk of incoming.iterator({ destroyOnReturn: false })) {
     length += chunk.length;
     if (length > limits.requestBodyBytes)
-      throw new HttpError(413, `the body exceeds the limit of ${formatBytes(limits.requestBodyBytes)}`);
+      throw new HttpError(413, `the body is past the limit of ${formatBytes(limits.requestBodyBytes)}`);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks).toString();

@@ -1,5 +1,6 @@
 // The API's response types. The build turns `Responses` into the schemas of the OpenAPI document, with the doc comments
-// as descriptions (scripts/response-schemas.mjs), and the web UI uses the same types.
+// as descriptions (scripts/response-schemas.mjs), and the web UI uses the same types. The generator cannot
+// see through `ReturnType`, so these types must be written out.
 
 import type { Labels } from "../core/graph/graph.js";
 import type { Vars, VarsGroup } from "../core/graph/vars.js";
@@ -61,8 +62,8 @@ export interface Responses {
   RunNode: NodeDetail;
   Plan: Page<{ node: string; cause: string; reason: string }>;
   Why: Why;
-  Outcome: Outcome;
-  Outcomes: Page<Outcome>;
+  Outcome: HistoryEntry;
+  Outcomes: Page<HistoryEntry>;
   Member: Member;
   Members: Page<Member>;
   Attempts: Page<LogName>;
@@ -177,11 +178,6 @@ interface Why extends Finding, Summarized {
   accept?: string;
 }
 
-interface Outcome extends Omit<HistoryEntry, "asked_for"> {
-  /** The kind of request that caused the rerun. */
-  asked_for?: string;
-}
-
 interface Member extends MemberStatus {
   /** The start of the member's item, as JSON. Absent if `each` uses the environment. */
   item?: string;
@@ -256,7 +252,7 @@ interface RequestEntry extends Pick<RequestStatus, "id" | "by" | "handled_at"> {
   outcome: AnyOutcome;
 }
 
-interface BackfillPreview extends Pick<BackfillPlan, "left" | "work" | "warning">, Pick<Effect, "served" | "preview"> {
+interface BackfillPreview extends Pick<BackfillPlan, "work" | "warning">, Pick<Effect, "served" | "preview"> {
   /** The backfill's id. Absent after a dry run, or if there is nothing to run. */
   backfill?: string;
   graph: string;
@@ -266,7 +262,9 @@ interface BackfillPreview extends Pick<BackfillPlan, "left" | "work" | "warning"
   total: number;
   /** For a graph with partition keys: how many the backfill covers. */
   key_count?: number;
-  /** How many of the partitions in `left` have a failed run. */
+  /** How many existing runs in the range the backfill leaves alone. */
+  left: number;
+  /** How many of those runs failed. */
   left_failed: number;
   /** Each set of variables, with the runs that get it. */
   var_groups: readonly VarsGroup[];

@@ -123,7 +123,7 @@ describe.runIf(hasChromium)("the web UI", () => {
     await press(page, "Start…");
     await dialog.getByLabel("list").fill("{}");
     await sees(dialog, "Enter a JSON array");
-    expect(await dialog.getByRole("button", { name: /^Make/ }).isDisabled()).toBe(true);
+    expect(await dialog.getByRole("button", { name: /^Run/ }).isDisabled()).toBe(true);
     await expectSound(page);
     await dialog.getByLabel("list").fill("[2]");
     await dialog.getByLabel("loud").selectOption("true");

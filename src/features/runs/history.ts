@@ -5,6 +5,7 @@ import type { EpochRecord, NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { nodeRecordOf } from "../../core/runs/task-state.js";
+import type { NodeStatus } from "../../core/statuses.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
@@ -15,9 +16,22 @@ import type { AppContext } from "../context.js";
 import { durationOf } from "./status.js";
 
 /** One row of the JSON that `history` prints. */
-export type HistoryEntry = ReturnType<typeof entryOf>;
+export interface HistoryEntry
+  extends Pick<NodeRecord, "node" | "rerun" | "status" | "attempts" | "definition" | "error">,
+    Pick<NodeStatus, "marked" | "reused" | "skip_reason"> {
+  readonly task_id: string;
+  readonly terminated_at: string;
+  readonly duration_ms: number | undefined;
+  readonly skipped: true | undefined;
+  readonly asked_by: string | undefined;
+  /** The kind of request that caused the rerun. */
+  readonly asked_for: string | undefined;
+  readonly request: string | undefined;
+  /** Each time that `accept` declared the result right under new code, earliest first. */
+  readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
+}
 
-const entryOf = (record: NodeRecord, request: EpochRecord | undefined) => ({
+const entryOf = (record: NodeRecord, request: EpochRecord | undefined): HistoryEntry => ({
   node: record.node,
   rerun: record.rerun,
   task_id: record.run_id,
@@ -34,7 +48,6 @@ const entryOf = (record: NodeRecord, request: EpochRecord | undefined) => ({
   asked_by: request?.by,
   asked_for: request?.kind,
   request: request?.request,
-  /** Each time that `accept` declared the result right under new code, earliest first. */
   accepted: record.accepted?.map(({ by, at_ms, definition }) => ({ by, at: formatTime(at_ms), definition })),
 });
 

@@ -37,8 +37,9 @@ export interface StartOptions extends Previewed {
 }
 
 export interface StartEffect extends Effect {
-  /** How many runs it starts or changes. `partitions` lists the first page of them. */
+  /** How many runs the request starts or changes. */
   readonly total: number;
+  /** The first page of those runs. */
   readonly partitions: readonly string[];
   /** The number of tasks in all those runs, including tasks that first wait for an approval. */
   readonly task_count: number;
