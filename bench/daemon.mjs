@@ -71,7 +71,7 @@ function backfill(folder, size, nodeFlags = []) {
       await logs("backfill_settled");
       const { value } = JSON.parse(freshet(folder, "records", "freshet/backfills/"));
       if (value.settled.complete !== size)
-        throw new Error(`the backfill made ${value.settled.complete} of ${size} runs`);
+        throw new Error(`the backfill completed ${value.settled.complete} of ${size} runs`);
       return { ms: (value.settled_at_ms - value.requested_at_ms) / size, mb: peakMb(pid) };
     },
     nodeFlags,
@@ -106,7 +106,7 @@ export async function measure({ rounds, scratch }) {
       [`30000, in a heap of ${heapMb} MB`, capped.ms.toFixed(2), capped.mb.toFixed(0)],
     ]);
     printTargets([
-      ["seconds from the daemon's start to a firing", median(taken.start) / 1000, { most: 2 }],
+      ["seconds from the daemon's start to a tick", median(taken.start) / 1000, { most: 2 }],
       ["percent of a core when idle, with its launcher", resting.percent, { most: 1 }],
       ["MB when idle, with its launcher", resting.mb, { most: 150 }],
       [

@@ -35,8 +35,8 @@ function writeProject(folder) {
 export function measure({ rounds, scratch }) {
   const folder = mkdtempSync(join(scratch, "hashing-"));
   const env = { PATH: process.env.PATH, FRESHET_STORE: "store", XDG_CACHE_HOME: join(folder, "cache") };
-  const freshet = (verb, name, ...flags) =>
-    execFileSync(process.execPath, [command, verb, `${name}.toml`, ...range, ...flags], {
+  const freshet = (subcommand, name, ...flags) =>
+    execFileSync(process.execPath, [command, subcommand, `${name}.toml`, ...range, ...flags], {
       cwd: folder,
       env,
       stdio: "pipe",

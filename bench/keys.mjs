@@ -40,7 +40,7 @@ function fire(folder, size, beside) {
     await logs("run_settled", 1 + size);
     const lines = freshet(folder, "records", "swale/runs/keyed/").trim().split("\n");
     const runs = lines.map((line) => JSON.parse(line).value).filter(({ state }) => state === "complete");
-    if (runs.length !== size) throw new Error(`the firing completed ${runs.length} of ${size} runs`);
+    if (runs.length !== size) throw new Error(`the tick completed ${runs.length} of ${size} runs`);
     return {
       from: Math.min(...runs.map((run) => run.requested_at_ms)),
       to: Math.max(...runs.map((run) => run.settled_at_ms)),
@@ -73,11 +73,11 @@ export async function measure({ rounds, scratch }) {
       taken.gaps.push(await longestGapMs(join(root, `beside-${round}`), 5000));
     }
     printTable([
-      ["a firing for", "ms for each run"],
+      ["a tick for", "ms for each run"],
       ...sizes.map((size) => [`${size} keys`, median(taken[size]).toFixed(2)]),
     ]);
     printTargets([
-      ["a run of a firing for 5,000 keys, against one for 500", median(taken[5000]) / median(taken[500]), { most: 1 }],
+      ["a run of a tick for 5,000 keys, against one for 500", median(taken[5000]) / median(taken[500]), { most: 1 }],
       ["seconds between two steps of another graph meanwhile, at worst", Math.max(...taken.gaps) / 1000, { most: 1 }],
     ]);
   } finally {

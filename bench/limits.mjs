@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { closeSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { withPage } from "../scripts/site.mjs";
+import { withWebUi } from "../scripts/web-ui.mjs";
 import { freshet } from "./daemon-process.mjs";
 import { cases } from "./limit-cases.mjs";
 import { peakMb, peakWhile, residentMb } from "./memory.mjs";
@@ -43,7 +43,7 @@ function ofBodies(_, size, folder) {
   const node = 'name = "a"\noperator = "state_key"\nparams = { state = "a.b", key = "c" }';
   writeFileSync(join(folder, "graph.toml"), `[graph]\nname = "g"\n[[node]]\n${node}`);
   const body = JSON.stringify(Array.from({ length: Math.ceil(size / 15) }, (_, i) => ({ id: 1_000_000 + i })));
-  return withPage(folder, async ({ url, headers, freshet, daemon }) => {
+  return withWebUi(folder, async ({ url, headers, freshet, daemon }) => {
     freshet("publish graph.toml");
     const began = cpuMs(daemon.pid, 11);
     for (let i = 0; i < requests; i++) {

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 
 const usual = ["tasks", "start", "scale", "history"];
-const known = [...usual, "daemon", "keys", "plan", "hashing", "state", "workers", "page", "limits", "dbt"];
+const known = [...usual, "daemon", "keys", "plan", "hashing", "state", "workers", "web-ui", "limits", "dbt"];
 
 function readFlags() {
   const text = { type: "string" };

@@ -2,15 +2,15 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { withFleet } from "./fleet.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
-import { withSite } from "./site.mjs";
 
 const slots = 4;
 const turns = 20;
 const quietMs = 15_000;
 
-async function startWorkers(site, count) {
-  const workers = Array.from({ length: count }, () => site.start(`worker --concurrency ${slots}`));
+async function startWorkers(fleet, count) {
+  const workers = Array.from({ length: count }, () => fleet.start(`worker --concurrency ${slots}`));
   await Promise.all(workers.map((worker) => worker.says('"working"')));
   return workers;
 }
@@ -27,61 +27,61 @@ const mapped = `g.task("items", ({ partition }) => Array(Number(partition.key.sp
   .task("each", { each: "items" }, ({ partition }) => sleep(Number(partition.key.split("_")[2])));`;
 
 function tasksEachSecond(scratch, workers) {
-  return withSite({ scratch, nodes: mapped, syncs: true }, async (site) => {
-    const daemon = site.start("daemon --no-worker");
-    await startWorkers(site, workers);
+  return withFleet({ scratch, nodes: mapped, syncs: true }, async (fleet) => {
+    const daemon = fleet.start("daemon --no-worker");
+    await startWorkers(fleet, workers);
     const tasks = workers * slots * turns;
     // The first run starts each worker's runner.
     for (const [at, key] of [`w_${workers * slots * 4}_500`, `m_${tasks}_500`].entries()) {
-      site.freshet(`start g ${key}`);
+      fleet.freshet(`start g ${key}`);
       await daemon.says("run_settled", at + 1);
     }
-    const [{ state, requested_at_ms, settled_at_ms }] = site.records("swale/runs/g/m_");
+    const [{ state, requested_at_ms, settled_at_ms }] = fleet.records("swale/runs/g/m_");
     if (state !== "complete") throw new Error(`the run is ${state}`);
     return (1000 * tasks) / (settled_at_ms - requested_at_ms);
   });
 }
 
-const starts = (site) =>
-  existsSync(join(site.cwd, "starts"))
-    ? readFileSync(join(site.cwd, "starts"), "utf8").split("\n").slice(0, -1).map(Number)
+const starts = (fleet) =>
+  existsSync(join(fleet.cwd, "starts"))
+    ? readFileSync(join(fleet.cwd, "starts"), "utf8").split("\n").slice(0, -1).map(Number)
     : [];
 const noteStart = 'appendFileSync("starts", Date.now() + "\\n")';
 
 /** Returns the time from a kill until `tasks` further tasks have started. */
-async function secondsAfterKill(site, victim, tasks) {
-  while (starts(site).length === 0) await sleep(10);
+async function secondsAfterKill(fleet, victim, tasks) {
+  while (starts(fleet).length === 0) await sleep(10);
   // At any point between two renewals.
   await sleep(Math.random() * 3000);
   const killedAt = Date.now();
   await victim.stop();
-  const next = () => starts(site).filter((at) => at > killedAt)[tasks - 1];
+  const next = () => starts(fleet).filter((at) => at > killedAt)[tasks - 1];
   while (!next()) await sleep(10);
   return (next() - killedAt) / 1000;
 }
 
 function daemonDies(scratch) {
   const nodes = `for (let i = 0; i < 200; i++) g.task("t" + i, { after: i ? ["t" + (i - 1)] : [] }, () => { ${noteStart}; return sleep(50); });`;
-  return withSite({ scratch, nodes, syncs: true }, async (site) => {
-    const first = site.start("daemon --no-worker");
+  return withFleet({ scratch, nodes, syncs: true }, async (fleet) => {
+    const first = fleet.start("daemon --no-worker");
     await first.says('"scheduling"');
-    await Promise.all([site.start("daemon --no-worker").says('"standby"'), startWorkers(site, 1)]);
-    site.freshet("start g none");
+    await Promise.all([fleet.start("daemon --no-worker").says('"standby"'), startWorkers(fleet, 1)]);
+    fleet.freshet("start g none");
     // The first may have been offered before the kill.
-    return secondsAfterKill(site, first, 2);
+    return secondsAfterKill(fleet, first, 2);
   });
 }
 
 function workerDies(scratch) {
-  return withSite(
+  return withFleet(
     { scratch, nodes: `g.task("a", () => { ${noteStart}; return sleep(600_000); });`, syncs: true },
-    async (site) => {
-      site.start("daemon --no-worker");
-      const [first] = await startWorkers(site, 1);
-      site.freshet("start g none");
-      while (starts(site).length === 0) await sleep(10);
-      await startWorkers(site, 1);
-      return secondsAfterKill(site, first, 1);
+    async (fleet) => {
+      fleet.start("daemon --no-worker");
+      const [first] = await startWorkers(fleet, 1);
+      fleet.freshet("start g none");
+      while (starts(fleet).length === 0) await sleep(10);
+      await startWorkers(fleet, 1);
+      return secondsAfterKill(fleet, first, 1);
     },
   );
 }
@@ -90,15 +90,15 @@ const many = 16;
 
 /** Returns the messages per second for each worker, including the daemon's share. */
 function messagesEachSecond(scratch) {
-  return withSite({ scratch, nodes: mapped }, async (site) => {
-    const daemon = site.start("daemon --no-worker");
-    await startWorkers(site, many);
-    site.freshet("start g w_1_0");
+  return withFleet({ scratch, nodes: mapped }, async (fleet) => {
+    const daemon = fleet.start("daemon --no-worker");
+    await startWorkers(fleet, many);
+    fleet.freshet("start g w_1_0");
     await daemon.says("run_settled");
-    const eachSecond = async () => (await messagesIn(site, () => sleep(quietMs))) / (quietMs / 1000) / many;
+    const eachSecond = async () => (await messagesIn(fleet, () => sleep(quietMs))) / (quietMs / 1000) / many;
     const idle = await eachSecond();
-    site.freshet(`start g l_${many * slots}_600000`);
-    while (!site.freshet("queues --json").includes(`"running":${many * slots}`)) await sleep(100);
+    fleet.freshet(`start g l_${many * slots}_600000`);
+    while (!fleet.freshet("queues --json").includes(`"running":${many * slots}`)) await sleep(100);
     return { idle, busy: await eachSecond() };
   });
 }
@@ -106,13 +106,13 @@ function messagesEachSecond(scratch) {
 function costOfATask(scratch, tasks = 2000) {
   const nodes = `g.asset("gate", () => sleep(2000));
     for (let i = 0; i < ${tasks}; i++) g.asset("t" + i, { consumes: ["gate"] }, () => console.log("a line"));`;
-  return withSite({ scratch, nodes }, async (site) => {
-    const daemon = site.start("daemon --no-worker");
-    await startWorkers(site, many);
-    const stored = async () => (await site.nats.counters()).jetstream.stats.storage;
-    site.freshet("start g none");
+  return withFleet({ scratch, nodes }, async (fleet) => {
+    const daemon = fleet.start("daemon --no-worker");
+    await startWorkers(fleet, many);
+    const stored = async () => (await fleet.nats.counters()).jetstream.stats.storage;
+    fleet.freshet("start g none");
     const before = await stored();
-    const messages = await messagesIn(site, () => daemon.says("run_settled"));
+    const messages = await messagesIn(fleet, () => daemon.says("run_settled"));
     return { messages: messages / tasks, bytes: ((await stored()) - before) / tasks };
   });
 }

@@ -5,7 +5,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { launchChromium } from "./chromium.mjs";
-import { withPage } from "./site.mjs";
+import { withWebUi } from "./web-ui.mjs";
 
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const [folder] = process.argv.slice(2);
@@ -96,7 +96,7 @@ async function shoot(browser, look, site, address, act, file) {
 
 const browser = await launchChromium();
 try {
-  await withPage(cwd, async (site) => {
+  await withWebUi(cwd, async (site) => {
     const views = viewsOf(await stage(site));
     if (folder === undefined)
       return shoot(

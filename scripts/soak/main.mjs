@@ -8,7 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { printTable } from "../../bench/report.mjs";
-import { withPage } from "../site.mjs";
+import { withWebUi } from "../web-ui.mjs";
 import { cpuSeconds, processGauges, storeGauges } from "./gauges.mjs";
 import { applyLoad } from "./load.mjs";
 import { judge } from "./verdict.mjs";
@@ -27,7 +27,7 @@ const retention = `${Math.min(40, Math.round(minutes * 12))}s`;
 const work = { ticks: 0, backfills: 0, runs: 0, expired: 0, reads: 0, events: 0, errors: 0 };
 const probe = new EventEmitter();
 
-function hear(line) {
+function onLogLine(line) {
   const entry = line.startsWith("{") ? JSON.parse(line) : { level: "error" };
   const { event, level, graph } = entry;
   if (event === "heap") probe.emit("heap", entry.bytes);
@@ -70,10 +70,10 @@ async function soak({ url, headers, freshet, daemon }) {
   return { samples, cores: cpuSeconds(daemon.pid) / (samples.at(-1).minute * 60) };
 }
 
-const { samples, cores } = await withPage(folder, soak, {
+const { samples, cores } = await withWebUi(folder, soak, {
   flags: ["--retention", retention, "--log-retention", retention],
   nodeFlags: ["--expose-gc", "--require", beside("heap-probe.cjs")],
-  onLine: hear,
+  onLine: onLogLine,
 });
 
 const findings = judge(samples);

@@ -7,9 +7,9 @@ test("a failure has one cause in status, why, the API and the daemon's log, howe
   const deep = "const down = (n) => { if (n === 0) throw new RangeError('too few rows'); down(n - 1); }; down(90);";
   project.write("deep.js", `Error.stackTraceLimit = 100;\n${deep}`);
   await project.freshet("publish graph.toml");
-  const { daemon, post, get, settles } = await serve(project);
+  const { daemon, post, get, endsAs } = await serve(project);
   await post("/graphs/g/runs/none");
-  await settles("/graphs/g/runs/none", "failed");
+  await endsAs("/graphs/g/runs/none", "failed");
   const cause = "exit status 1: RangeError: too few rows";
   expect((await project.freshet("status g none")).stdout).toContain(`a: ${cause}\n`);
   expect((await project.freshet("why g none a")).stdout).toContain(`after 1 attempt: ${cause}\n`);

@@ -306,13 +306,13 @@ test.each([
   ["it is renamed", (project) => project.graph([sh("b", "true")], { name: "h" }, "twin.toml"), "h"],
   ["the first is renamed", (project) => project.graph([sh("a", "true")], { name: "h" }), "g"],
   ["the first file is deleted", (project) => rmSync(join(project.dir, "graph.toml")), "g"],
-])("dev refuses a second file's graph of the same name, until %s", async (_, mend, graph) => {
+])("dev refuses a second file's graph of the same name, until %s", async (_, fix, graph) => {
   const project = new Project([sh("a", "true")]);
   project.graph([sh("b", "true")], {}, "twin.toml");
   const dev = await startDaemon(project, "graph.toml twin.toml", { command: "dev" });
   expect((await dev.logs("publish_failed")).message).toBe(
     "graph.toml and twin.toml both define the graph g; rename one",
   );
-  mend(project);
+  fix(project);
   await until(() => dev.events("published").some((event) => event.file === "twin.toml" && event.graph === graph));
 });

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
-import { spoil } from "../support/damage.js";
+import { damageBlob } from "../support/damage.js";
 import { hasNats, sharedDeployment } from "../support/nats.js";
 import { awaitFile, Project, Script, sh, until } from "../support/project.js";
 
@@ -18,7 +18,7 @@ function onAnyStore(placed) {
       const project = placed(new Project([big, use, sh("other", "echo 1")]));
       await project.run();
       await project.freshet("backup saved");
-      const blob = await spoil(project, fault, isLarge);
+      const blob = await damageBlob(project, fault, isLarge);
 
       expect((await project.run("--rerun use --rerun other")).exit).toBe(1);
       expect(await project.nodes()).toMatchObject({
@@ -51,7 +51,7 @@ function onAnyStore(placed) {
     for (const kind of ["bundles/", "files/", "definitions/"]) {
       if (kind === "definitions/")
         expect((await blobCheck(project)).message).toMatch(/bundles.*needs it.*files.*needs it/);
-      blobs.push(await spoil(project, "damaged", named(kind)));
+      blobs.push(await damageBlob(project, "damaged", named(kind)));
     }
     const daemon = await startDaemon(project);
     expect((await daemon.logs("run_stuck")).message).toMatch(
@@ -102,7 +102,7 @@ describe("in a folder", () => {
     project.graph([sh("a", "echo 1")], { name: "other" }, "other.toml");
     await project.run();
     expect(await project.freshet("publish graph.toml keyed.toml reader.toml other.toml")).toMatchObject({ exit: 0 });
-    await spoil(project, "damaged", isLarge);
+    await damageBlob(project, "damaged", isLarge);
 
     const daemon = await startDaemon(project);
     await project.freshet("start reader none");
@@ -116,7 +116,7 @@ describe("in a folder", () => {
     const project = new Script('export default graph({ name: "g", files: ["data.txt"] }).task("a", () => 1);');
     project.write("data.txt", "some data");
     await project.freshet("publish graph.ts");
-    await spoil(project, "damaged", named(kind));
+    await damageBlob(project, "damaged", named(kind));
     await project.freshet("start g none");
     const daemon = await startDaemon(project);
     expect((await daemon.logs("task_hindered")).message).toMatch(/is damaged; run or publish its file again/);
@@ -130,7 +130,7 @@ describe("in a folder", () => {
   test("running its file again fixes a definition", async () => {
     const project = new Project([sh("a", "echo 1")]);
     await project.run();
-    await spoil(project, "damaged", named("definitions/"));
+    await damageBlob(project, "damaged", named("definitions/"));
     expect(await project.freshet("status g none")).toMatchObject({
       exit: 1,
       stderr: expect.stringMatching(/is damaged/),
@@ -144,7 +144,7 @@ describe("in a folder", () => {
     await until(() => project.has("began"));
     run.child.kill("SIGINT");
     await run.ended;
-    await spoil(project, "missing", named("definitions/"));
+    await damageBlob(project, "missing", named("definitions/"));
     for (const line of ["cancel g none", "forget g none --yes"])
       expect(await project.freshet(line), line).toMatchObject({ exit: 0 });
     expect([await project.records("swale/assets/"), (await blobCheck(project)).level]).toEqual([{}, "ok"]);
@@ -158,7 +158,7 @@ describe("in a folder", () => {
       await until(() => project.has("began2"));
       run.child.kill("SIGINT");
       await run.ended;
-      await spoil(project, "damaged", isChosen);
+      await damageBlob(project, "damaged", isChosen);
       project.write("go");
       await project.run();
       expect((await project.nodes()).each).toMatchObject({
@@ -173,7 +173,7 @@ describe("in a folder", () => {
     const project = new Project([sh("read", "cat data/* > /dev/null")]);
     for (let i = 0; i < 150; i++) project.write(`data/a-file-with-a-long-name-${i}.csv`, `${i}`);
     await project.run();
-    await spoil(project, "damaged", named("runs/"));
+    await damageBlob(project, "damaged", named("runs/"));
     expect((await project.freshet("plan graph.toml")).stdout).toContain("lost the list of the files");
     expect((await project.run("--stale")).exit).toBe(0);
     expect([(await project.nodes()).read.task_id, (await blobCheck(project)).level]).toEqual(["g-none-read-r1", "ok"]);

@@ -92,12 +92,12 @@ test("an approval is asked for under a key that State takes", async () => {
   const params = { state: "reports.ok", key: "approved.{{ partition.by }}", timeout: "1h" };
   const project = new Project([{ name: "a", operator: "state_key", params }], { keys: ["Acme, Inc."] });
   await project.freshet("publish graph.toml");
-  const { post, call, reaches, settles } = await serve(project);
+  const { post, call, reaches, endsAs } = await serve(project);
   await post("/graphs/g/runs/none", {});
   const run = `/graphs/g/runs/${encodeURIComponent("none=Acme, Inc.")}`;
   const { nodes } = await reaches(run, ({ nodes }) => nodes[0].approval);
   expect(await call("PUT", `/state/reports.ok/${nodes[0].approval.key}`, { body: "true" })).toMatchObject({
     status: 200,
   });
-  await settles(run, "complete");
+  await endsAs(run, "complete");
 });

@@ -23,7 +23,7 @@ test("late data, an empty day, a new threshold and a fix, with each bulletin sen
     return result;
   }
   const runs = () => project.json(`status ${name} --limit 100`);
-  const settles = () => until(async () => (await runs()).every(({ state }) => state !== "active"));
+  const allFinish = () => until(async () => (await runs()).every(({ state }) => state !== "active"));
   const counts = async (date) => {
     const nodes = await project.nodes(`${name} ${date}=ak`);
     return ["sort", "depth", "strong", "bulletin", "notify"].map((node) =>
@@ -56,7 +56,7 @@ test("late data, an empty day, a new threshold and a fix, with each bulletin sen
   await does(`resume ${name}`);
   await daemon.logs("fired");
   await does(`pause ${name}`);
-  await settles();
+  await allFinish();
   expect(daemon.events("looked_back").map(({ partition }) => partition)).toContain(compact(late));
   const all = [...bulletins(early, "20180207"), ...bulletins(late, "20180201")];
   expect(sent()).toEqual(all);

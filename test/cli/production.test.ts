@@ -107,8 +107,8 @@ test("a copy under another name does not take production's assets without --forc
   const project = new Project([sh("a", "echo 100", { produces: "revenue" })]);
   project.graph([sh("a", "echo 999", { produces: "revenue" })], { name: "copy" }, "copy.toml");
   await served(project);
-  for (const verb of ["run", "dev"])
-    expect(await project.freshet(`${verb} copy.toml --take-assets`)).toMatchObject(refusal("--force"));
+  for (const subcommand of ["run", "dev"])
+    expect(await project.freshet(`${subcommand} copy.toml --take-assets`)).toMatchObject(refusal("--force"));
   expect(await project.output("a")).toBe("100");
   expect(await project.freshet("run copy.toml --take-assets --force")).toMatchObject({ exit: 0 });
 });

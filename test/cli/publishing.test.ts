@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { storeKeys } from "../../src/core/records/store-keys.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { publish } from "../../src/features/publishing/publish.js";
-import { hour, Site } from "../daemon/site.js";
+import { hour, SimulatedSystem } from "../daemon/simulated-system.js";
 import { dirs, node } from "../engine/in-memory.js";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh, until } from "../support/project.js";
@@ -64,14 +64,14 @@ test("dev publishes a rename once the consumer's file has it too", async () => {
 });
 
 test("a list of keys counts as followed, and an asset that was taken over is free to drop", async () => {
-  const site = new Site("2026-09-15T00:00Z");
-  await site.publish({}, [node("a", { produces: "shops" })]);
-  await site.publish({ name: "per_shop", keys_from: "shops" });
-  await expect(site.publish({})).rejects.toThrow("per_shop follows");
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  await sim.publish({}, [node("a", { produces: "shops" })]);
+  await sim.publish({ name: "per_shop", keys_from: "shops" });
+  await expect(sim.publish({})).rejects.toThrow("per_shop follows");
   const text = stringify({ graph: { name: "heir" }, node: [node("a", { produces: "shops" })] });
   const heir = await parseDefinition("heir.toml", Buffer.from(text));
-  await publish(site.app, heir, dirs, { takeAssets: true, force: false });
-  await expect(site.publish({})).resolves.toBeDefined();
+  await publish(sim.app, heir, dirs, { takeAssets: true, force: false });
+  await expect(sim.publish({})).resolves.toBeDefined();
 });
 
 test("validate and publish refuse a line that cron and swale read differently, with both spellings", async () => {
@@ -87,15 +87,15 @@ test("validate and publish refuse a line that cron and swale read differently, w
 });
 
 test("a graph that was published with such a line keeps firing, and may be edited", async () => {
-  const site = new Site("2026-09-02T01:59Z");
+  const sim = new SimulatedSystem("2026-09-02T01:59Z");
   const graph = { partition: "daily", schedule: "0 2 1-7 * */7" };
-  await site.publish({ ...graph, schedule: "0 2 * * *" });
-  const { graphs } = site.app.records;
+  await sim.publish({ ...graph, schedule: "0 2 * * *" });
+  const { graphs } = sim.app.records;
   const { value } = await graphs.get(storeKeys.graph("g"));
   await graphs.put(storeKeys.graph("g"), { ...value, schedule: { ...value.schedule, cron: graph.schedule } });
-  await site.publish(graph, [node("edited")]);
-  site.daemon();
-  await site.pass(hour / 30);
-  expect(site.attempts).toMatchObject([{ partition: "20260901", node: "edited" }]);
-  await expect(site.publish({ ...graph, schedule: "0 3 1-7 * */7" })).rejects.toThrow("different days in cron");
+  await sim.publish(graph, [node("edited")]);
+  sim.daemon();
+  await sim.pass(hour / 30);
+  expect(sim.attempts).toMatchObject([{ partition: "20260901", node: "edited" }]);
+  await expect(sim.publish({ ...graph, schedule: "0 3 1-7 * */7" })).rejects.toThrow("different days in cron");
 });

@@ -25,7 +25,7 @@ test.runIf(findProgram("python3"))(
     // A version manager's python3 finds its interpreter from the home folder.
     const options = { env: { HOME: process.env.HOME } };
     expect(await project.run("--partition 2026-09-15", options)).toMatchObject({ exit: 0 });
-    const show = async (verb) => (await project.freshet(`${verb} readings 2026-09-15 summarise`)).stdout;
+    const show = async (subcommand) => (await project.freshet(`${subcommand} readings 2026-09-15 summarise`)).stdout;
     expect(JSON.parse(await show("output"))).toEqual({ mean: 15.5, highest: 19 });
     expect(await show("logs")).toBe("summarising 3 readings\n");
 

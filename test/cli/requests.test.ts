@@ -3,9 +3,9 @@ import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, Project, sh, until } from "../support/project.js";
 
 const noted = (name, rest, then = "") => sh(name, `echo $FRESHET_TASK_ID | cut -d- -f3- >> ran; ${then}`, rest);
-const mendable = "[ -e mended ]";
+const failsUntilFixed = "[ -e mended ]";
 
-async function madeAfter(project, request) {
+async function ranAfter(project, request) {
   project.write("ran");
   expect((await project.freshet(request)).exit).toBe(0);
   await project.run();
@@ -22,8 +22,8 @@ forBothKinds((Kind) => {
       noted("after_tidy", { after: ["tidy"] }),
     ]);
     await project.run();
-    expect(await madeAfter(project, "rerun g none b")).toBe("b-r1 c-r1");
-    expect(await madeAfter(project, "rerun g none a")).toBe("a-r1 b-r2 c-r2");
+    expect(await ranAfter(project, "rerun g none b")).toBe("b-r1 c-r1");
+    expect(await ranAfter(project, "rerun g none a")).toBe("a-r1 b-r2 c-r2");
     expect((await project.records("swale/runs"))["swale/runs/g/none"]).toMatchObject({
       state: "complete",
       expected_reruns: { a: 1, b: 2, c: 2 },
@@ -32,28 +32,28 @@ forBothKinds((Kind) => {
 
   test("a rerun of a failed node reruns only that node; what it blocked runs, and its handler does not again", async () => {
     const project = new Kind([
-      noted("a", {}, mendable),
+      noted("a", {}, failsUntilFixed),
       noted("b", { after: ["a"] }),
       noted("alarm", { after: ["a"], trigger_rule: "one_failed" }),
     ]);
     await project.run();
     project.write("mended");
-    expect(await madeAfter(project, "rerun g none a --wait")).toBe("a-r1 b-r0");
+    expect(await ranAfter(project, "rerun g none a --wait")).toBe("a-r1 b-r0");
     expect(await project.json("status g")).toMatchObject([{ state: "complete" }]);
   });
 
   test("a rerun of a failed mapped node runs only the members that did not succeed", async () => {
     const project = new Kind([
       sh("items", "echo [1,2,3]"),
-      sh("m", `echo {{ item }} >> ran; [ {{ item }} != 2 ] || ${mendable} && echo {{ item }}0`, {
+      sh("m", `echo {{ item }} >> ran; [ {{ item }} != 2 ] || ${failsUntilFixed} && echo {{ item }}0`, {
         after: ["items"],
         each: "{{ upstream.items }}",
       }),
     ]);
     await project.run();
     project.write("mended");
-    expect([await madeAfter(project, "rerun g none m"), await project.output("m")]).toEqual(["2", "[10,20,30]"]);
-    expect(await madeAfter(project, "rerun g none m")).toBe("1 2 3");
+    expect([await ranAfter(project, "rerun g none m"), await project.output("m")]).toEqual(["2", "[10,20,30]"]);
+    expect(await ranAfter(project, "rerun g none m")).toBe("1 2 3");
   });
 
   test("a rerun from another terminal reaches a run that is under way, and waits for the old attempt", async () => {
@@ -121,7 +121,7 @@ forBothKinds((Kind) => {
     expect(project.has("ran")).toBe(false);
 
     project.write("mended");
-    expect(await madeAfter(project, "rerun g none running")).toBe("handler-r0 later-r0");
+    expect(await ranAfter(project, "rerun g none running")).toBe("handler-r0 later-r0");
     expect(await project.json("status g")).toMatchObject([{ state: "failed" }]);
   });
 
@@ -135,7 +135,7 @@ forBothKinds((Kind) => {
     expect(await project.states()).toEqual({ a: "cancelled", b: "blocked" });
     project.write("go");
     expect((await project.freshet("rerun g none b")).exit).toBe(1);
-    expect(await madeAfter(project, "rerun g none a")).toBe("a-r1 b-r0");
+    expect(await ranAfter(project, "rerun g none a")).toBe("a-r1 b-r0");
   });
 
   test("on a cancelled run, rerun accepts a node without a record", async () => {
@@ -144,7 +144,7 @@ forBothKinds((Kind) => {
       noted("handler", { after: ["a"], trigger_rule: "all_done" }),
     ]);
     await project.run("--share-credentials");
-    expect(await madeAfter(project, "rerun g none handler")).toBe("handler-r1");
+    expect(await ranAfter(project, "rerun g none handler")).toBe("handler-r1");
   });
 });
 

@@ -180,8 +180,8 @@ test("an asset has one owner, and --take-assets moves it unless the owner is bus
   ]);
   project.graph([sh("b", "echo 2", { produces: "coins" })], { name: "rival" }, "rival.toml");
   await project.run();
-  for (const verb of ["run", "publish"]) {
-    expect(await project.freshet(`${verb} rival.toml`)).toMatchObject({
+  for (const subcommand of ["run", "publish"]) {
+    expect(await project.freshet(`${subcommand} rival.toml`)).toMatchObject({
       exit: 1,
       stdout: "",
       stderr: expect.stringMatching(/"coins" belongs to the graph "g".*--take-assets/),

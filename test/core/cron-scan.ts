@@ -3,7 +3,7 @@
 import { expect } from "vitest";
 import { parseCron } from "../../src/core/schedules/cron.js";
 import { occurrencesAfter } from "../../src/core/schedules/occurrences.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 
 const [minute, day] = [60_000, 86_400_000];
 
@@ -18,11 +18,11 @@ function clockOf(timeZone) {
   return (instant) => Date.parse(`${format.format(instant).replace(" ", "T")}Z`);
 }
 
-function drawField(dice, min, max, likely) {
-  const any = () => (dice.chance(0.6) ? dice.pick(likely) : dice.between(min, max));
+function drawField(rng, min, max, likely) {
+  const any = () => (rng.chance(0.6) ? rng.pick(likely) : rng.between(min, max));
   const [low, high] = [any(), any()].sort((a, b) => a - b);
-  const step = dice.between(2, 7);
-  return dice.pick([
+  const step = rng.between(2, 7);
+  return rng.pick([
     ["*", () => true],
     [`${low}`, (value) => value === low],
     [`${high}`, (value) => value === high],
@@ -33,7 +33,7 @@ function drawField(dice, min, max, likely) {
   ]);
 }
 
-function drawDays(dice, near) {
+function drawDays(rng, near) {
   const later = (date, days) => new Date(date.getTime() + days * day);
   const isSameMonth = (date, days) => later(date, days).getUTCMonth() === date.getUTCMonth();
   const isWorkday = (date) => date.getUTCDay() % 6 !== 0;
@@ -44,10 +44,10 @@ function drawDays(dice, near) {
     const workdays = month.filter((days) => isWorkday(later(date, days)));
     return target !== undefined && workdays.sort((a, b) => Math.abs(a - target) - Math.abs(b - target))[0] === 0;
   };
-  const [dayText, isDay] = drawField(dice, 1, 31, [near.getUTCDate()]);
-  const [weekText, isWeekday] = drawField(dice, 0, 6, [near.getUTCDay(), 0, 6]);
-  const [date, weekday, nth] = [near.getUTCDate(), near.getUTCDay(), dice.between(1, 5)];
-  const ofMonth = dice.pick([
+  const [dayText, isDay] = drawField(rng, 1, 31, [near.getUTCDate()]);
+  const [weekText, isWeekday] = drawField(rng, 0, 6, [near.getUTCDay(), 0, 6]);
+  const [date, weekday, nth] = [near.getUTCDate(), near.getUTCDay(), rng.between(1, 5)];
+  const ofMonth = rng.pick([
     ...Array(5).fill(["*"]),
     ["?"],
     [dayText, dayText === "*" ? undefined : (on) => isDay(on.getUTCDate())],
@@ -55,7 +55,7 @@ function drawDays(dice, near) {
     ["LW", (on) => isNearestWorkday(on, (each) => !isSameMonth(each, 1))],
     [`${date}W`, (on) => isNearestWorkday(on, (each) => each.getUTCDate() === date)],
   ]);
-  const ofWeek = dice.pick([
+  const ofWeek = rng.pick([
     ...Array(5).fill(["*"]),
     [weekText, weekText === "*" ? undefined : (on) => isWeekday(on.getUTCDay())],
     ["fri-SUN", (on) => [5, 6, 0].includes(on.getUTCDay())],
@@ -65,16 +65,16 @@ function drawDays(dice, near) {
       (on) => on.getUTCDay() === weekday && isSameMonth(on, 7 - 7 * nth) && !isSameMonth(on, -7 * nth),
     ],
   ]);
-  const needsBoth = ofWeek[1] && dice.chance(0.3);
+  const needsBoth = ofWeek[1] && rng.chance(0.3);
   const tests = [ofMonth[1], ofWeek[1]].filter(Boolean);
   const matches = (on) => (tests.length === 2 && !needsBoth ? tests.some((is) => is(on)) : tests.every((is) => is(on)));
   return [`${ofMonth[0]} * ${needsBoth ? "+" : ""}${ofWeek[0]}`, matches];
 }
 
-function drawSchedule(dice, near) {
-  const [minutes, isMinute] = drawField(dice, 0, 59, [0, 30, 1, 45]);
-  const [hours, isHour] = drawField(dice, 0, 23, [0, 1, 2, 3, 23]);
-  const [days, isDay] = drawDays(dice, near);
+function drawSchedule(rng, near) {
+  const [minutes, isMinute] = drawField(rng, 0, 59, [0, 30, 1, 45]);
+  const [hours, isHour] = drawField(rng, 0, 23, [0, 1, 2, 3, 23]);
+  const [days, isDay] = drawDays(rng, near);
   return {
     text: `${minutes} ${hours} ${days}`,
     followsElapsedTime: Array.from({ length: 24 }, (_, hour) => hour).every(isHour),
@@ -99,22 +99,22 @@ function scan({ followsElapsedTime, names }, readings) {
 
 /** Each round takes a zone and a year, and several schedules over the days around one of its changes. */
 export function checkAgainstScan(seed, rounds) {
-  const dice = diceFrom(seed);
+  const rng = seededRng(seed);
   const seen = { changes: 0, ticks: 0 };
   for (let round = 0; round < rounds; round++) {
-    const zone = dice.pick(dice.chance(0.75) ? oddZones : Intl.supportedValuesOf("timeZone"));
+    const zone = rng.pick(rng.chance(0.75) ? oddZones : Intl.supportedValuesOf("timeZone"));
     const read = clockOf(zone);
-    const year = zone === "Pacific/Apia" && dice.chance(0.5) ? 2011 : dice.between(1980, 2045);
+    const year = zone === "Pacific/Apia" && rng.chance(0.5) ? 2011 : rng.between(1980, 2045);
     const everyDay = Array.from({ length: 366 }, (_, i) => Date.UTC(year, 0, i + 1));
     const changes = everyDay.filter((at) => read(at + day) - read(at) !== day);
-    const middle = dice.pick(changes.length > 0 ? changes : everyDay);
+    const middle = rng.pick(changes.length > 0 ? changes : everyDay);
     seen.changes += Math.sign(changes.length);
     const [from, to] = [middle - day, middle + 2 * day];
     const readings = [];
     for (let instant = from - day; instant <= to; instant += minute) readings.push({ instant, wall: read(instant) });
 
     for (let i = 0; i < 8; i++) {
-      const schedule = drawSchedule(dice, new Date(middle));
+      const schedule = drawSchedule(rng, new Date(middle));
       const found = [];
       for (const { atMs } of occurrencesAfter(parseCron(schedule.text), zone, from)) {
         if (atMs > to) break;

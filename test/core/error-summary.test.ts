@@ -49,4 +49,4 @@ test.each([
   ["exit status 1:\nthrow e\n^\n\nError: no\n    at f (a.js:1:1)\n\nNode.js v20.20.2", "exit status 1: Error: no"],
   ["Error: no\n    at f (a.js:1:1)\ncaused by Error: down", "Error: no caused by Error: down"],
   ["exit status 1\nThis is not a transient error, so it was not retried", "exit status 1"],
-])("the stored error %j on one line", (error, gist) => expect(summarizeError(error)).toBe(gist));
+])("the stored error %j on one line", (error, summary) => expect(summarizeError(error)).toBe(summary));

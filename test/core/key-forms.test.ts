@@ -6,11 +6,11 @@ import { parseStoreKey, storeKeys } from "../../src/core/records/store-keys.js";
 import { safeKey } from "../../src/core/runs/ids.js";
 import { checkKey } from "../../src/storage/validate.js";
 import { printedWord } from "../../src/util/text.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 
-const dice = diceFrom(7);
+const rng = seededRng(7);
 const alphabet = [..."aZ0_-=.*>/\\,'\"$% \n\t\x1b\x7fü\u202e漢🌊\u{10ffff}"];
-const randomKey = () => Array.from({ length: dice.pick([1, 2, 3, 5, 30, 200]) }, () => dice.pick(alphabet)).join("");
+const randomKey = () => Array.from({ length: rng.pick([1, 2, 3, 5, 30, 200]) }, () => rng.pick(alphabet)).join("");
 const some = [...new Set(Array.from({ length: 3000 }, randomKey))];
 
 test("every key has a store key of its own, which gives it back", () => {

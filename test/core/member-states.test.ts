@@ -7,7 +7,7 @@ const day = 86_400_000;
 const progress = { definition: "d", epoch: 0, cancels: 0, attempt: 1, failures: 0, losses: 0, inputs: "items" };
 const time = fc.integer({ min: 0, max: 20 }).map((days) => 1.8e12 + days * day);
 const rarely = (...values) => fc.constantFrom(undefined, undefined, undefined, ...values);
-const claims = fc
+const taskStates = fc
   .record({
     state: fc.constantFrom("ended", "ended", "ended", "running", "waiting"),
     rerun: fc.constantFrom(0, 1),
@@ -39,7 +39,10 @@ test("members' task states read back as they were last set, in whatever order th
     for (let member = 0; member <= 41; member++)
       expect(members.get(member)?.revision ?? 0).toBe(plain.get(member)?.revision ?? 0);
   };
-  fc.assert(fc.property(fc.array(fc.tuple(fc.nat(40), claims), { size: "large" }), agrees), { seed: 1, numRuns: 100 });
+  fc.assert(fc.property(fc.array(fc.tuple(fc.nat(40), taskStates), { size: "large" }), agrees), {
+    seed: 1,
+    numRuns: 100,
+  });
 });
 
 test("of many members' outputs, errors and files, only a bounded part is kept, and the rest is marked", () => {

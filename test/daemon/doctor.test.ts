@@ -2,21 +2,21 @@ import { expect, test } from "vitest";
 import { every } from "../../src/core/platform.js";
 import { findClockSkew } from "../../src/features/doctor/clock-skew.js";
 import { durability } from "../../src/storage/sqlite/diagnose.js";
-import { minute, Site, second } from "./site.js";
+import { minute, SimulatedSystem, second } from "./simulated-system.js";
 
 /** Returns a system with another machine's heartbeat. `renew` writes it with a time that is the given amount ahead. */
 function withHeartbeat() {
-  const site = new Site("2026-09-15T00:00Z");
-  site.app.platform.probe = () => "unknown";
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  sim.app.platform.probe = () => "unknown";
   const renew = (aheadMs) =>
-    site.app.records.heartbeats.put("pulses.p", { host: "far", renewed_at_ms: site.clock.now() + aheadMs });
-  return { site, renew, skew: () => site.finish(findClockSkew(site.app)) };
+    sim.app.records.heartbeats.put("pulses.p", { host: "far", renewed_at_ms: sim.clock.now() + aheadMs });
+  return { sim, renew, skew: () => sim.finish(findClockSkew(sim.app)) };
 }
 
 test.each([minute, -minute])("a clock that is off by %i ms is named", async (aheadMs) => {
-  const { site, renew, skew } = withHeartbeat();
+  const { sim, renew, skew } = withHeartbeat();
   await renew(aheadMs);
-  every(site.clock, 3 * second, () => renew(aheadMs));
+  every(sim.clock, 3 * second, () => renew(aheadMs));
   expect(await skew()).toEqual({ host: "far", aheadMs: expect.closeTo(aheadMs, -3) });
 });
 
@@ -27,10 +27,10 @@ test("a heartbeat that a full store neither renews nor expires says nothing of a
 });
 
 test("a renewal that was delayed says nothing of a clock", async () => {
-  const { site, renew, skew } = withHeartbeat();
+  const { sim, renew, skew } = withHeartbeat();
   await renew(-minute);
-  site.clock.after(second, () => renew(-50 * second));
-  every(site.clock, 3 * second, () => renew(0));
+  sim.clock.after(second, () => renew(-50 * second));
+  every(sim.clock, 3 * second, () => renew(0));
   expect(await skew()).toBeUndefined();
 });
 

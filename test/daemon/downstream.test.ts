@@ -5,23 +5,23 @@ import { mark, previewMark } from "../../src/features/runs/mark.js";
 import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
 import { start, startEffect } from "../../src/features/runs/start.js";
 import { node } from "../engine/in-memory.js";
-import { minute, Site } from "./site.js";
+import { minute, SimulatedSystem } from "./simulated-system.js";
 
 const day = "20260102";
 const up = { graph: "up", partition: day };
 const failed = { kind: "failed", error: "as planned", cause: "final" };
 
-class Graphs extends Site {
+class Graphs extends SimulatedSystem {
   failing = new Set();
   behave = ({ graph, node }) => (this.failing.has(`${graph}.${node}`) ? { result: failed } : {});
 
   /** Publishes the graph `up`, which produces the asset `u` and checks it with the node `check`. */
   static async withUp(graph) {
-    const site = new Graphs("2026-02-01T00:00:00Z");
+    const sim = new Graphs("2026-02-01T00:00:00Z");
     const nodes = [node("u", { produces: "u" }), node("check", { checks: "u" })];
-    await site.publish({ name: "up", partition: "daily", ...graph }, nodes);
-    site.daemon();
-    return site;
+    await sim.publish({ name: "up", partition: "daily", ...graph }, nodes);
+    sim.daemon();
+    return sim;
   }
 
   /** Publishes a graph that produces the asset of its own name. */
@@ -61,38 +61,38 @@ class Graphs extends Site {
 const follows = { trigger: "sources", refresh: true };
 
 test("a rerun names what is refreshed, through windows and further graphs, but not for a check alone", async () => {
-  const site = await Graphs.withUp({ start: day });
-  await site.reader("ref", [{ asset: "u", last: 2 }], follows);
-  await site.reader("far", [{ asset: "ref" }, { asset: "u" }], follows);
-  await site.reader("once", [{ asset: "u" }], { trigger: "sources" });
-  await site.reader("old", [{ asset: "u" }], { refresh: true, catchup: "1d" });
-  await site.make("up", day, "20260103");
-  await site.make("old", day);
-  expect((await site.rerun(up, "u")).sort()).toEqual(
+  const sim = await Graphs.withUp({ start: day });
+  await sim.reader("ref", [{ asset: "u", last: 2 }], follows);
+  await sim.reader("far", [{ asset: "ref" }, { asset: "u" }], follows);
+  await sim.reader("once", [{ asset: "u" }], { trigger: "sources" });
+  await sim.reader("old", [{ asset: "u" }], { refresh: true, catchup: "1d" });
+  await sim.make("up", day, "20260103");
+  await sim.make("old", day);
+  expect((await sim.rerun(up, "u")).sort()).toEqual(
     ["far/20260102", "far/20260103", "ref/20260102", "ref/20260103"].map((run) => `${run} refreshed`),
   );
-  expect(await site.rerun(up, "check")).toEqual([]);
+  expect(await sim.rerun(up, "check")).toEqual([]);
 });
 
 test("a fixed check names what is triggered, but no run that lacks another source", async () => {
-  const site = await Graphs.withUp();
-  await site.publish({ name: "never", partition: "daily" }, [node("n", { produces: "n" })]);
-  await site.reader("down", [{ asset: "u" }], follows);
-  await site.reader("both", [{ asset: "u" }, { asset: "n" }], follows);
-  await site.reader("next", [{ asset: "down" }], { ...follows, keys: ["a", "b"] });
-  site.failing.add("up.check");
-  await site.make("up", day);
-  expect(await site.rerun(up, "check")).toEqual(
+  const sim = await Graphs.withUp();
+  await sim.publish({ name: "never", partition: "daily" }, [node("n", { produces: "n" })]);
+  await sim.reader("down", [{ asset: "u" }], follows);
+  await sim.reader("both", [{ asset: "u" }, { asset: "n" }], follows);
+  await sim.reader("next", [{ asset: "down" }], { ...follows, keys: ["a", "b"] });
+  sim.failing.add("up.check");
+  await sim.make("up", day);
+  expect(await sim.rerun(up, "check")).toEqual(
     [`down/${day}`, `next/${day}=a`, `next/${day}=b`].map((run) => `${run} triggered`),
   );
 });
 
 test("a start says what waits for a source, and a mark names that run, or is refused if it did not", async () => {
-  const site = await Graphs.withUp();
-  const { app } = site;
-  await site.reader("wt", [{ asset: "u" }]);
-  site.failing.add("up.u");
-  await site.make("up", day);
+  const sim = await Graphs.withUp();
+  const { app } = sim;
+  await sim.reader("wt", [{ asset: "u" }]);
+  sim.failing.add("up.u");
+  await sim.make("up", day);
   const marking = { graph: "up", partitions: day, node: "u", output: "1" };
   const act = (preview) => mark(app, { ...marking, preview });
   const early = await previewMark(app, marking);
@@ -104,42 +104,42 @@ test("a start says what waits for a source, and a mark names that run, or is ref
       { node: "mail", for: ["x"], blocked: true },
     ],
   });
-  await site.make("wt", day);
-  expect((await site.finish(act(early.preview))).outcome.kind).toBe("refused");
-  expect(await site.compare(up, await previewMark(app, marking), act)).toEqual([`wt/${day} goes_on`]);
+  await sim.make("wt", day);
+  expect((await sim.finish(act(early.preview))).outcome.kind).toBe("refused");
+  expect(await sim.compare(up, await previewMark(app, marking), act)).toEqual([`wt/${day} goes_on`]);
 });
 
 test("a start's preview counts on a source that is still running", async () => {
-  const site = await Graphs.withUp();
-  await site.reader("wt", [{ asset: "u" }]);
-  await start(site.app, "up", [day]);
-  expect(await startEffect(site.app, "wt", [day], {})).toMatchObject({ unblocked: ["x", "mail"], waiting: [] });
+  const sim = await Graphs.withUp();
+  await sim.reader("wt", [{ asset: "u" }]);
+  await start(sim.app, "up", [day]);
+  expect(await startEffect(sim.app, "wt", [day], {})).toMatchObject({ unblocked: ["x", "mail"], waiting: [] });
 });
 
 test("a start of all keys names their roll-up, and the reader of the latest", async () => {
-  const site = await Graphs.withUp({ keys: ["a", "b"] });
-  await site.reader("sum", [{ asset: "u" }], follows);
-  await site.reader("now", [{ asset: "sum", latest: true }], { refresh: true, partition: undefined });
-  await site.make("up", "20260101");
-  await site.make("now", "none");
-  const effect = await startEffect(site.app, "up", [day], {});
-  const named = await site.compare(up, effect, (preview) => start(site.app, "up", [day], { preview }));
+  const sim = await Graphs.withUp({ keys: ["a", "b"] });
+  await sim.reader("sum", [{ asset: "u" }], follows);
+  await sim.reader("now", [{ asset: "sum", latest: true }], { refresh: true, partition: undefined });
+  await sim.make("up", "20260101");
+  await sim.make("now", "none");
+  const effect = await startEffect(sim.app, "up", [day], {});
+  const named = await sim.compare(up, effect, (preview) => start(sim.app, "up", [day], { preview }));
   expect(named).toEqual([`sum/${day} triggered`, "now/none refreshed"]);
 });
 
 test("a graph's own later partitions go on, and those past the first hundred are counted", async () => {
-  const site = await Graphs.withUp();
-  await site.reader("past", [{ name: "y", asset: "past", offset: -1 }], { partition: "hourly", start: `${day}T00` });
+  const sim = await Graphs.withUp();
+  await sim.reader("past", [{ name: "y", asset: "past", offset: -1 }], { partition: "hourly", start: `${day}T00` });
   const hours = Array.from(
     { length: 104 },
     (_, at) => `2026010${2 + Math.floor(at / 24)}T${`${at % 24}`.padStart(2, "0")}`,
   );
-  site.failing.add("past.x");
-  await site.make("past", ...hours.slice(0, 3));
+  sim.failing.add("past.x");
+  await sim.make("past", ...hours.slice(0, 3));
   const first = { graph: "past", partition: hours[0] };
-  expect(await site.rerun(first, "x")).toEqual(hours.slice(1, 3).map((hour) => `past/${hour} goes_on`));
-  await site.make("past", ...hours.slice(4));
-  await start(site.app, "past", ["20260106T08"]);
-  const { downstream } = await startEffect(site.app, "past", [hours[3]], {});
+  expect(await sim.rerun(first, "x")).toEqual(hours.slice(1, 3).map((hour) => `past/${hour} goes_on`));
+  await sim.make("past", ...hours.slice(4));
+  await start(sim.app, "past", ["20260106T08"]);
+  const { downstream } = await startEffect(sim.app, "past", [hours[3]], {});
   expect([downstream.runs.length, downstream.total, downstream.is_whole]).toEqual([100, 101, true]);
 });

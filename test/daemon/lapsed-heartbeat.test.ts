@@ -1,21 +1,21 @@
 import { expect, test } from "vitest";
 import { start } from "../../src/features/runs/start.js";
 import { heartbeatsBucket } from "../../src/storage/records/records.js";
-import { Site, second } from "./site.js";
+import { SimulatedSystem, second } from "./simulated-system.js";
 
 /** Delays heartbeats, as when their stream elects a leader later than the records' stream does. */
-function holdHeartbeats(site, fromMs, toMs) {
-  const bucketOf = site.store.bucket.bind(site.store);
-  const beganAt = site.clock.now();
-  site.store.bucket = (name, ...rest) => {
+function holdHeartbeats(sim, fromMs, toMs) {
+  const bucketOf = sim.store.bucket.bind(sim.store);
+  const beganAt = sim.clock.now();
+  sim.store.bucket = (name, ...rest) => {
     const bucket = bucketOf(name, ...rest);
     if (name !== heartbeatsBucket) return bucket;
     return {
       ...bucket,
       async put(key, ...args) {
-        const atMs = site.clock.now() - beganAt;
+        const atMs = sim.clock.now() - beganAt;
         if (key.startsWith("pulses.") && atMs >= fromMs && atMs < toMs)
-          await new Promise((resolve) => site.clock.after(toMs - atMs, resolve));
+          await new Promise((resolve) => sim.clock.after(toMs - atMs, resolve));
         return bucket.put(key, ...args);
       },
     };
@@ -27,14 +27,14 @@ test.each([
   ["is about to lapse", 16, 0],
   ["is only late", 8, 1],
 ])("a worker starts a task only under a heartbeat that will last: one that %s", async (_, atSeconds, started) => {
-  const site = new Site("2026-09-15T00:00Z");
-  holdHeartbeats(site, 4 * second, 30 * second);
-  await site.publish({});
-  site.daemon();
-  await site.pass(atSeconds * second);
-  await start(site.app, "g", ["none"]);
-  await site.pass(2 * second);
-  expect(site.attempts).toHaveLength(started);
-  await site.pass(30 * second);
-  expect([(await site.run("none")).state, site.attempts.length]).toEqual(["complete", 1]);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  holdHeartbeats(sim, 4 * second, 30 * second);
+  await sim.publish({});
+  sim.daemon();
+  await sim.pass(atSeconds * second);
+  await start(sim.app, "g", ["none"]);
+  await sim.pass(2 * second);
+  expect(sim.attempts).toHaveLength(started);
+  await sim.pass(30 * second);
+  expect([(await sim.run("none")).state, sim.attempts.length]).toEqual(["complete", 1]);
 });

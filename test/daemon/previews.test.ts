@@ -9,29 +9,29 @@ import { mark, previewMark } from "../../src/features/runs/mark.js";
 import { rerun, rerunEffect } from "../../src/features/runs/rerun.js";
 import { start, startEffect } from "../../src/features/runs/start.js";
 import { node, succeeded } from "../engine/in-memory.js";
-import { diceFrom } from "../support/dice.js";
-import { Site, second } from "./site.js";
+import { seededRng } from "../support/rng.js";
+import { SimulatedSystem, second } from "./simulated-system.js";
 
 const seeds = Number(process.env.FRESHET_SEEDS ?? 50);
 const days = ["20260101", "20260102", "20260103"];
 const name = { graph: "g", partition: days[0] };
 
-function randomNode(dice, id, earlier) {
-  const after = earlier.filter(() => dice.chance(0.35)).map((each) => each.name);
-  if (dice.chance(0.18)) {
-    const params = { state: "test.gates", key: `${dice.pick(["shared", id])}.{{ partition }}` };
+function randomNode(rng, id, earlier) {
+  const after = earlier.filter(() => rng.chance(0.35)).map((each) => each.name);
+  if (rng.chance(0.18)) {
+    const params = { state: "test.gates", key: `${rng.pick(["shared", id])}.{{ partition }}` };
     return { name: id, after, operator: "state_key", params };
   }
   const kinds = [{}, {}, {}, {}, { once: true }, { in_backfills: false }, { each: "[1, 2]" }];
-  const handler = { trigger_rule: dice.pick(["all_done", "one_failed"]), rearm: dice.chance(0.5) };
-  const kind = after.length > 0 && dice.chance(0.3) ? handler : dice.pick(kinds);
-  const argv = ["task", kind.each ? "{{ item }}" : dice.pick(["", "{{ vars.size }}"])];
+  const handler = { trigger_rule: rng.pick(["all_done", "one_failed"]), rearm: rng.chance(0.5) };
+  const kind = after.length > 0 && rng.chance(0.3) ? handler : rng.pick(kinds);
+  const argv = ["task", kind.each ? "{{ item }}" : rng.pick(["", "{{ vars.size }}"])];
   return node(id, { after, ...kind, params: { argv } });
 }
 
 class Trial {
-  site = new Site("2026-02-01T00:00:00Z");
-  app = this.site.app;
+  sim = new SimulatedSystem("2026-02-01T00:00:00Z");
+  app = this.sim.app;
   nodes = [];
   named = 0;
   failing = new Set();
@@ -39,38 +39,38 @@ class Trial {
   tasks = new Map();
 
   constructor(seed) {
-    this.dice = diceFrom(seed);
+    this.rng = seededRng(seed);
     const execute = async (attempt) => {
       const { partition, node, idempotencyKey } = attempt;
       this.tasks.set(idempotencyKey, { partition, node });
-      if (attempt.params.operator === "state_key") return checkStateKey(attempt, this.site.clock);
+      if (attempt.params.operator === "state_key") return checkStateKey(attempt, this.sim.clock);
       const fails = this.failing.has(node);
-      await new Promise((resolve) => this.site.clock.after(100, resolve));
+      await new Promise((resolve) => this.sim.clock.after(100, resolve));
       return fails ? { kind: "failed", error: "as planned", cause: "final" } : succeeded;
     };
-    this.site.daemon({ execute, runsSchedules: false, slots: { each: 50, pools: {} } });
+    this.sim.daemon({ execute, runsSchedules: false, slots: { each: 50, pools: {} } });
   }
 
-  rest = () => this.site.pass(8 * second);
+  rest = () => this.sim.pass(8 * second);
   view = () => readRun(this.app, name);
 
   /** Adds nodes, and may change one's code or drop the last. */
   async publish(more) {
-    const { dice, nodes } = this;
-    if (nodes.length > 3 && dice.chance(0.3)) nodes.pop();
-    if (nodes.length > 0) dice.pick(nodes).params.argv?.push("edited");
-    for (let count = 0; count < more; count++) nodes.push(randomNode(dice, `n${this.named++}`, nodes));
-    await this.site.publish({ partition: "daily", vars: { size: 1 } }, nodes);
+    const { rng, nodes } = this;
+    if (nodes.length > 3 && rng.chance(0.3)) nodes.pop();
+    if (nodes.length > 0) rng.pick(nodes).params.argv?.push("edited");
+    for (let count = 0; count < more; count++) nodes.push(randomNode(rng, `n${this.named++}`, nodes));
+    await this.sim.publish({ partition: "daily", vars: { size: 1 } }, nodes);
   }
 
   /** Reruns some nodes, of which some fail, and may cancel that half-way. */
   async damage() {
-    const { dice, app } = this;
-    this.failing = new Set(this.nodes.filter(() => dice.chance(0.35)).map((each) => each.name));
-    await start(app, "g", days.slice(0, 2), { vars: dice.pick([undefined, { size: 7 }]) });
-    await rerun(app, name, dice.pick(this.nodes.slice(0, 2)).name);
-    await this.site.pass(dice.between(0, 300));
-    if (dice.chance(0.25)) await this.cancel();
+    const { rng, app } = this;
+    this.failing = new Set(this.nodes.filter(() => rng.chance(0.35)).map((each) => each.name));
+    await start(app, "g", days.slice(0, 2), { vars: rng.pick([undefined, { size: 7 }]) });
+    await rerun(app, name, rng.pick(this.nodes.slice(0, 2)).name);
+    await this.sim.pass(rng.between(0, 300));
+    if (rng.chance(0.25)) await this.cancel();
     await this.rest();
     this.failing = new Set();
   }
@@ -85,32 +85,32 @@ class Trial {
 
   /** Picks a random request, and returns its dry run and the request itself. */
   async request() {
-    const { dice, app } = this;
+    const { rng, app } = this;
     const view = await this.view();
-    const among = (holds) => dice.pick(view.graph.nodes.filter(holds))?.name;
-    const target = (dice.chance(0.6) && among((each) => view.stateOf(each) === "failed")) || among(() => true);
+    const among = (holds) => rng.pick(view.graph.nodes.filter(holds))?.name;
+    const target = (rng.chance(0.6) && among((each) => view.stateOf(each) === "failed")) || among(() => true);
     const gate = among((each) => view.openTaskStateOf(each)?.wake);
-    const vars = dice.chance(0.25) ? { size: dice.between(1, 3) } : undefined;
+    const vars = rng.chance(0.25) ? { size: rng.between(1, 3) } : undefined;
     const kind =
-      gate && dice.chance(0.6) ? dice.pick(["approve", "reject"]) : dice.pick(["rerun", "rerun", "mark", "start"]);
-    const options = { latest: dice.chance(0.5), vars };
+      gate && rng.chance(0.6) ? rng.pick(["approve", "reject"]) : rng.pick(["rerun", "rerun", "mark", "start"]);
+    const options = { latest: rng.chance(0.5), vars };
     const marking = { graph: "g", partitions: name.partition, node: target, output: "1" };
-    const verdict = (verb) => [
+    const decision = (operation) => [
       () => decisionEffect(app, name, gate, kind),
-      (preview) => verb(app, name, gate, { preview }),
+      (preview) => operation(app, name, gate, { preview }),
     ];
     const [look, act] = {
       rerun: [
         () => rerunEffect(app, view, target, options),
         (preview) => rerun(app, name, target, { ...options, preview }),
       ],
-      mark: [() => previewMark(app, marking), (preview) => this.site.finish(mark(app, { ...marking, preview }))],
+      mark: [() => previewMark(app, marking), (preview) => this.sim.finish(mark(app, { ...marking, preview }))],
       start: [
         () => startEffect(app, "g", [name.partition], { stale: true, vars }),
         (preview) => start(app, "g", [name.partition], { stale: true, vars, preview }),
       ],
-      approve: verdict(approve),
-      reject: verdict(reject),
+      approve: decision(approve),
+      reject: decision(reject),
     }[kind];
     return { kind, look, act };
   }
@@ -126,8 +126,8 @@ class Trial {
   async checkRequest(seen) {
     const { kind, look, act } = await this.request();
     const effect = await look();
-    const isOvertaken = typeof effect !== "string" && this.dice.chance(0.25);
-    if (isOvertaken) await (this.dice.chance(0.3) ? this.publish(1) : this.tasksOf((await this.request()).act));
+    const isOvertaken = typeof effect !== "string" && this.rng.chance(0.25);
+    if (isOvertaken) await (this.rng.chance(0.3) ? this.publish(1) : this.tasksOf((await this.request()).act));
     const [{ outcome }, tasks] = await this.tasksOf(() => act(effect.preview));
     const ran = [...new Set(tasks.map((each) => each.node))].sort();
     if (typeof effect === "string" || (isOvertaken && outcome.kind === "refused")) {
@@ -145,18 +145,18 @@ class Trial {
   }
 
   async checkBackfill(seen) {
-    const { dice, app, site } = this;
-    const aim = dice.pick([{}, { failed: true }, { stale: true, failed: true }, { all: true }]);
-    const vars = dice.pick([undefined, { size: 2 }]);
+    const { rng, app, sim } = this;
+    const aim = rng.pick([{}, { failed: true }, { stale: true, failed: true }, { all: true }]);
+    const vars = rng.pick([undefined, { size: 2 }]);
     const plan = await planBackfill(app, { graph: "g", from: days[0], to: days[2], vars, ...aim });
     const [{ id }, tasks] = await this.tasksOf(() => requestBackfill(app, plan, plan));
     const listed = plan.work.map(({ partition }) => partition);
     const changed = [];
-    for (const day of days) if (id && (await site.run(day))?.backfill?.id === id) changed.push(day);
+    for (const day of days) if (id && (await sim.run(day))?.backfill?.id === id) changed.push(day);
     expect(changed, JSON.stringify(plan)).toEqual(listed);
     expect(listed).toEqual(expect.arrayContaining(tasks.map(({ partition }) => partition)));
     for (const { vars, partitions } of listed.length > 0 ? plan.vars : [])
-      for (const day of partitions) expect((await site.run(day)).vars).toEqual(vars);
+      for (const day of partitions) expect((await sim.run(day)).vars).toEqual(vars);
     if (listed.length > 0) seen.add("backfill");
   }
 }
@@ -166,10 +166,10 @@ test("each preview names the tasks that then run, or its request is refused", { 
   for (let seed = 0; seed < seeds; seed++) {
     const trial = new Trial(seed);
     try {
-      await trial.publish(trial.dice.between(4, 7));
+      await trial.publish(trial.rng.between(4, 7));
       for (let step = 0; step < 9; step++) {
         if (step % 3 === 0) await trial.damage();
-        if (trial.dice.chance(0.3)) await trial.publish(trial.dice.between(0, 2));
+        if (trial.rng.chance(0.3)) await trial.publish(trial.rng.between(0, 2));
         await trial.checkRequest(seen);
       }
       await trial.checkBackfill(seen);

@@ -1,15 +1,15 @@
 // Ticks that rerun runs, or start many: lookback, current and partition keys.
 import { expect, test } from "vitest";
 import { node } from "../engine/in-memory.js";
-import { hour, minute, Site, second } from "./site.js";
+import { hour, minute, SimulatedSystem, second } from "./simulated-system.js";
 
 const hourly = { partition: "hourly", schedule: "0 * * * *", start: "20260915T00" };
 const clockTime = (ms) => new Date(ms).toISOString().slice(11, 16);
 
 /** Records each start or rerun of each run, with the tick that caused it and the state that the run was in. */
-function followRuns(site) {
+function followRuns(sim) {
   const [raised, states] = [{}, {}];
-  site.referee.wrote = (key, run) => {
+  sim.checker.wrote = (key, run) => {
     if (!key.startsWith("swale.runs.")) return;
     const name = key.split(".").slice(2).join("/");
     raised[name] ??= [];
@@ -21,26 +21,26 @@ function followRuns(site) {
 }
 
 async function throughCrashes(seed) {
-  const site = new Site("2026-09-15T00:59:50Z", seed);
-  const raised = followRuns(site);
+  const sim = new SimulatedSystem("2026-09-15T00:59:50Z", seed);
+  const raised = followRuns(sim);
   const mail = node("mail", { after: ["a"], once: true });
-  const keyed = (keys) => site.publish({ ...hourly, name: "keyed", keys, lookback: 1 });
-  await site.publish({ ...hourly, name: "late", lookback: 2 }, [node("a"), mail]);
-  await site.publish({ name: "table", schedule: "0 * * * *", current: true });
+  const keyed = (keys) => sim.publish({ ...hourly, name: "keyed", keys, lookback: 1 });
+  await sim.publish({ ...hourly, name: "late", lookback: 2 }, [node("a"), mail]);
+  await sim.publish({ name: "table", schedule: "0 * * * *", current: true });
   await keyed(["gone", "kept"]);
   let deaths = 0;
-  let daemons = [site.daemon(), site.daemon()];
+  let daemons = [sim.daemon(), sim.daemon()];
   for (let tick = 1; tick <= 4; tick++) {
     if (tick === 3) await keyed(["kept", "new"]);
     for (let step = 0; step < 90; step++) {
-      site.faults.crash = step < 50 ? site.dice.pick([0.002, 0.02]) : 0;
-      await site.pass(second);
+      sim.faults.crash = step < 50 ? sim.rng.pick([0.002, 0.02]) : 0;
+      await sim.pass(second);
       deaths += daemons.filter(({ isDead }) => isDead).length;
-      daemons = daemons.map((process) => (process.isDead ? site.daemon() : process));
+      daemons = daemons.map((process) => (process.isDead ? sim.daemon() : process));
     }
     for (const process of daemons) process.crash();
-    site.skipTo(`2026-09-15T0${tick}:59:50Z`);
-    daemons = [site.daemon(), site.daemon()];
+    sim.skipTo(`2026-09-15T0${tick}:59:50Z`);
+    daemons = [sim.daemon(), sim.daemon()];
   }
   const ticks = Object.fromEntries(
     Object.entries(raised).map(([name, all]) => [name, all.map(({ at }) => at ?? "start").join(" ")]),
@@ -60,10 +60,10 @@ async function throughCrashes(seed) {
     "keyed/20260915T03=kept": "start",
     "keyed/20260915T03=new": "start",
   });
-  expect(await site.isIdle()).toBe(true);
-  const mails = site.attempts.filter((attempt) => attempt.node === "mail");
+  expect(await sim.isIdle()).toBe(true);
+  const mails = sim.attempts.filter((attempt) => attempt.node === "mail");
   // A task fails if three daemons in a row die under it, and no later tick reruns the last partition.
-  const last = await site.app.records.outcomes.get("swale.tasks.late.20260915T03.a");
+  const last = await sim.app.records.outcomes.get("swale.tasks.late.20260915T03.a");
   const due = /died 3 times/.test(last.value.error) ? 3 : 4;
   return { deaths, due, mails: new Set(mails.map(({ idempotencyKey }) => idempotencyKey)).size };
 }
@@ -79,28 +79,28 @@ test("each tick is applied once to each run that it concerns, though daemons die
 });
 
 test("ticks that find the open partition's run active wait as one, through a change of daemon", async () => {
-  const site = new Site("2026-09-15T09:59:30Z");
-  const raised = followRuns(site);
-  site.behave = () => ({ ms: site.attempts.length === 0 ? hour : second });
-  await site.publish({ partition: "daily", schedule: "0-3 10 * * *", current: true });
-  const first = site.daemon();
-  await site.pass(5 * minute);
-  expect(site.events("firing_waits")).toHaveLength(3);
+  const sim = new SimulatedSystem("2026-09-15T09:59:30Z");
+  const raised = followRuns(sim);
+  sim.behave = () => ({ ms: sim.attempts.length === 0 ? hour : second });
+  await sim.publish({ partition: "daily", schedule: "0-3 10 * * *", current: true });
+  const first = sim.daemon();
+  await sim.pass(5 * minute);
+  expect(sim.events("firing_waits")).toHaveLength(3);
   first.crash();
-  site.daemon();
-  await site.pass(minute);
+  sim.daemon();
+  await sim.pass(minute);
   expect(raised).toEqual({ "g/20260915": [{ at: "10:00" }, { at: "10:03", was: "complete" }] });
-  expect(await site.keys("freshet.waiting.**")).toEqual([]);
+  expect(await sim.keys("freshet.waiting.**")).toEqual([]);
 });
 
 test("a tick for many keys lets another graph's task go first", async () => {
-  const site = new Site("2026-09-15T00:59:59Z");
-  await site.publish({ ...hourly, keys: Array.from({ length: 300 }, (_, i) => `k${i}`) });
-  await site.publish({ name: "other", partition: "hourly", schedule: "1 * * * *", start: "20260915T00" });
-  site.behave = () => ({ ms: second });
-  site.daemon();
-  await site.until(() => site.attempts.length === 301);
-  const { atMs } = site.attempts.find(({ graph }) => graph === "other");
+  const sim = new SimulatedSystem("2026-09-15T00:59:59Z");
+  await sim.publish({ ...hourly, keys: Array.from({ length: 300 }, (_, i) => `k${i}`) });
+  await sim.publish({ name: "other", partition: "hourly", schedule: "1 * * * *", start: "20260915T00" });
+  sim.behave = () => ({ ms: second });
+  sim.daemon();
+  await sim.until(() => sim.attempts.length === 301);
+  const { atMs } = sim.attempts.find(({ graph }) => graph === "other");
   expect(atMs - Date.parse("2026-09-15T01:01Z")).toBeLessThan(2 * second);
-  expect(site.attempts.at(-1).atMs - atMs).toBeGreaterThan(minute);
+  expect(sim.attempts.at(-1).atMs - atMs).toBeGreaterThan(minute);
 });

@@ -3,7 +3,7 @@
 import { expect } from "vitest";
 import { setPaused } from "../../src/features/schedules/pause.js";
 import { node } from "../engine/in-memory.js";
-import { day, hour, Site, second } from "./site.js";
+import { day, hour, SimulatedSystem, second } from "./simulated-system.js";
 
 const dates = (from, count) =>
   Array.from({ length: count }, (_, i) =>
@@ -22,12 +22,12 @@ const graphs = [
 ];
 
 export async function simulateYear(seed) {
-  const site = new Site("2025-12-28T12:00Z", seed);
-  const { dice, clock } = site;
+  const sim = new SimulatedSystem("2025-12-28T12:00Z", seed);
+  const { rng, clock } = sim;
   const edit = ({ name, partition, timezone, days }) =>
-    site.publish(
-      { name, partition, timezone, start: "2026-01-01", catchup: "60d", schedule: `${dice.pick(times)} ${days}` },
-      [node(dice.pick(["a", "b"]))],
+    sim.publish(
+      { name, partition, timezone, start: "2026-01-01", catchup: "60d", schedule: `${rng.pick(times)} ${days}` },
+      [node(rng.pick(["a", "b"]))],
     );
   for (const graph of graphs) await edit(graph);
   const seen = { deaths: 0, edits: 0 };
@@ -36,35 +36,35 @@ export async function simulateYear(seed) {
   const revive = () => {
     const living = daemons.filter(({ isDead }) => !isDead);
     seen.deaths += daemons.length - living.length;
-    daemons = living.length === 0 || (living.length === 1 && dice.chance(0.1)) ? [...living, site.daemon()] : living;
+    daemons = living.length === 0 || (living.length === 1 && rng.chance(0.1)) ? [...living, sim.daemon()] : living;
   };
   while (clock.now() < Date.parse("2027-02-02T00:00Z")) {
     revive();
-    site.faults.crash = dice.pick([0, 0.002, 0.02]);
-    await site.pass(dice.between(0, 3 * second));
-    if (dice.chance(0.1)) {
-      await edit(dice.pick(graphs));
+    sim.faults.crash = rng.pick([0, 0.002, 0.02]);
+    await sim.pass(rng.between(0, 3 * second));
+    if (rng.chance(0.1)) {
+      await edit(rng.pick(graphs));
       seen.edits++;
     }
-    for (const name of paused) if (dice.chance(0.5) && paused.delete(name)) await setPaused(site.app, name, false);
-    const { name } = dice.pick(graphs);
-    if (dice.chance(0.05) && paused.add(name)) await setPaused(site.app, name, true);
-    await site.pass(dice.between(0, 2 * second));
-    if (dice.chance(0.1)) for (const process of daemons) process.crash();
-    clock.jump(dice.between(0, dice.pick([hour, day, day, 4 * day])));
+    for (const name of paused) if (rng.chance(0.5) && paused.delete(name)) await setPaused(sim.app, name, false);
+    const { name } = rng.pick(graphs);
+    if (rng.chance(0.05) && paused.add(name)) await setPaused(sim.app, name, true);
+    await sim.pass(rng.between(0, 2 * second));
+    if (rng.chance(0.1)) for (const process of daemons) process.crash();
+    clock.jump(rng.between(0, rng.pick([hour, day, day, 4 * day])));
   }
-  site.faults.crash = 0;
-  for (const name of paused) await setPaused(site.app, name, false);
+  sim.faults.crash = 0;
+  for (const name of paused) await setPaused(sim.app, name, false);
   revive();
-  await site.pass(60 * second);
+  await sim.pass(60 * second);
 
   for (const { name, expected } of graphs) {
-    const made = site.created.flatMap(({ run }) => (run.startsWith(`${name}/2026`) ? run.split("/")[1] : []));
+    const made = sim.created.flatMap(({ run }) => (run.startsWith(`${name}/2026`) ? run.split("/")[1] : []));
     expect(made.sort(), name).toEqual(expected);
-    const runs = await Promise.all(expected.map((partition) => site.run(partition, name)));
+    const runs = await Promise.all(expected.map((partition) => sim.run(partition, name)));
     // A task that was under three of the kills fails, by design.
     expect(runs.filter(({ state, epoch }) => state === "active" || epoch > 0)).toEqual([]);
   }
-  expect(site.created.filter(({ run }) => run.includes("/2025"))).toEqual([]);
+  expect(sim.created.filter(({ run }) => run.includes("/2025"))).toEqual([]);
   return seen;
 }

@@ -2,8 +2,8 @@ import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
 import { Readiness } from "../../src/core/runs/readiness.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
-import { diceFrom } from "../support/dice.js";
 import { Project } from "../support/project.js";
+import { seededRng } from "../support/rng.js";
 import { nodesFor, resource } from "./manifests.js";
 
 function randomResources({ pick, chance, between }) {
@@ -39,7 +39,7 @@ function skippedAfter(failed, resources) {
 test("a failed test blocks what dbt build skips, in 150 random projects", async () => {
   const project = new Project();
   for (let seed = 0; seed < 150; seed++) {
-    const resources = randomResources(diceFrom(seed));
+    const resources = randomResources(seededRng(seed));
     const toml = stringify({ graph: { name: "shop" }, node: nodesFor(project, resources) });
     const { graph } = await parseDefinition("graph.toml", Buffer.from(toml));
     for (const failed of resources.filter(({ resource_type }) => resource_type.endsWith("test"))) {

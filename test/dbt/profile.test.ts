@@ -3,7 +3,7 @@ import { cpSync, rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { destinationOf } from "../../src/core/dbt/profile.js";
 import { until } from "../support/project.js";
-import { make, model, output, StandIn } from "./stand-in.js";
+import { model, output, runDay, StandIn } from "./stand-in.js";
 
 function shopWith(graph = {}) {
   const shop = new StandIn([model("a", "table")]);
@@ -28,7 +28,7 @@ test("another schema or target stales a result, and a password, threads or an un
   const { shop, reasons } = shopWith();
   const dev = { ...output, dbname: "{{ env_var('PLACE', 'shop') }}", password: "{{ env_var('WORD', '') }}" };
   shop.profile(dev);
-  await make(shop, 1);
+  await runDay(shop, 1);
   const tuned = { ...dev, password: "other", threads: 9, connect_timeout: 5 };
   shop.profile(tuned, { outputs: { dev: tuned, prod: { ...output, schema: "other" } } });
   expect(await reasons({ WORD: "new" })).toEqual([]);
@@ -46,7 +46,7 @@ test("a profile in the home folder counts, and so does one that takes its place"
   const { shop, reasons } = shopWith();
   rmSync(shop.path("shop/profiles.yml"));
   shop.profile(output, {}, ".dbt/profiles.yml");
-  await make(shop, 1);
+  await runDay(shop, 1);
   expect(await reasons()).toEqual([]);
   shop.profile({ ...output, host: "other" }, {}, ".dbt/profiles.yml");
   expect(await reasons()).toHaveLength(1);

@@ -8,7 +8,7 @@ while [ "$1" != --target-path ]; do case $1 in fqn:*) name=\${1#fqn:shop.}; name
 cp "$HOME/manifest.json" "$2"
 echo '{"results": [{"unique_id": "model.shop.'$name'", "status": "success"}]}' > "$2/run_results.json"`;
 
-async function madeFromOldFile(extra = []) {
+async function ranFromOldFile(extra = []) {
   const project = new Project();
   project.write("bin/dbt", standIn, 0o755);
   const files = {
@@ -39,7 +39,7 @@ async function madeFromOldFile(extra = []) {
 }
 
 test.each([0, 70])("with %i more files, a new import stales nothing, and later edits count by entry", async (count) => {
-  const { project, edit, stale, importAgain } = await madeFromOldFile(
+  const { project, edit, stale, importAgain } = await ranFromOldFile(
     Array.from({ length: count }, (_, at) => `macros/${at}.sql`),
   );
   importAgain();
@@ -55,14 +55,14 @@ test.each([0, 70])("with %i more files, a new import stales nothing, and later e
 });
 
 test("an edit from before the new import still counts", async () => {
-  const { edit, stale, importAgain } = await madeFromOldFile();
+  const { edit, stale, importAgain } = await ranFromOldFile();
   edit("models/b.sql", "1", "2");
   importAgain();
   expect(await stale()).toEqual(["b"]);
 });
 
 test("under the old file, a task reports the macro and the variable that it lacks", async () => {
-  const { project, edit, stale } = await madeFromOldFile();
+  const { project, edit, stale } = await ranFromOldFile();
   project.env.RATE = "2";
   expect(await stale()).toEqual(["a"]);
   delete project.env.RATE;

@@ -3,7 +3,7 @@ import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { until } from "../support/project.js";
 import { resource } from "./manifests.js";
-import { make, model, ofDay, StandIn } from "./stand-in.js";
+import { model, ofDay, runDay, StandIn } from "./stand-in.js";
 
 const daily = { partition: "daily", max_active_runs: 1 };
 
@@ -22,14 +22,14 @@ test("a node that is rerun first builds the tables that hold another partition, 
     model("history", "incremental", ["seen"]),
     model("total", "table", ["history"]),
   );
-  await make(shop, 1);
-  await make(shop, 2);
+  await runDay(shop, 1);
+  await runDay(shop, 2);
   expect(shop.calls()).toEqual(
     ["day", "fixed", "history", "seen", "total"].flatMap((name) => Array(2).fill(`build ${name}`)),
   );
-  await make(shop, 1, "--rerun total");
+  await runDay(shop, 1, "--rerun total");
   expect(shop.calls()).toEqual(["build total", "parse"]);
-  await make(shop, 1, "--rerun history");
+  await runDay(shop, 1, "--rerun history");
   expect(shop.calls()).toEqual(["build day seen", "build history", "build total", "parse"]);
   expect(shop.read("history.table")).toBe("2026-09-01,;2026-09-02,;2026-09-01,;");
 });
@@ -37,14 +37,14 @@ test("a node that is rerun first builds the tables that hold another partition, 
 test("tasks of one run build a table again once, and a build that failed holds no partition", async () => {
   const check = (name) => resource(`test.shop.${name}`, ["model.shop.day"], { raw_code: "select 1", config: {} });
   const shop = shopWith(model("day", "table", [], ofDay), check("one"), check("two"));
-  await make(shop, 1);
+  await runDay(shop, 1);
   shop.write("day.fail");
   expect((await shop.run("--partition 2026-09-02")).exit).toBe(1);
   await shop.run("--partition 2026-09-01 --rerun one");
   expect((await shop.nodes("g 20260901")).one.error).toContain("cannot build model.shop.day again for this partition");
   rmSync(shop.path("day.fail"));
   shop.calls();
-  await make(shop, 1, "--rerun one --rerun two");
+  await runDay(shop, 1, "--rerun one --rerun two");
   expect(shop.calls().filter((call) => call !== "parse")).toEqual(["build day", "build one", "build two"]);
   expect([shop.read("one.table"), shop.read("two.table")]).toEqual(["2026-09-01", "2026-09-01"]);
 });
@@ -54,7 +54,7 @@ test("a table without a record, as after an upgrade, is built again", async () =
   shop.write("day.table", "2026-09-02");
   await shop.freshet("publish graph.toml");
   expect((await shop.freshet("mark g 2026-09-01 day")).exit).toBe(0);
-  await make(shop, 1);
+  await runDay(shop, 1);
   expect([shop.read("child.table"), shop.calls()]).toEqual(["2026-09-01", ["build child", "build day", "parse"]]);
 });
 
@@ -62,8 +62,8 @@ test("a custom materialization, or another graph's table, fails the task with a 
   const shop = shopWith(model("day", "by_period", [], ofDay), model("child", "table", ["day"]));
   const [{ consumes: _, ...child }] = shop.imported();
   shop.graph([{ ...child, name: "late", produces: "late" }], { ...daily, name: "other" }, "other.toml");
-  await make(shop, 1);
-  await make(shop, 2);
+  await runDay(shop, 1);
+  await runDay(shop, 2);
   await shop.run("--partition 2026-09-01 --rerun child");
   expect((await shop.nodes("g 20260901")).child.error).toMatch(/model.shop.day may hold another.*all_partitions/);
   await shop.freshet("run other.toml --partition 2026-09-01");
@@ -72,7 +72,7 @@ test("a custom materialization, or another graph's table, fails the task with a 
 
   shop.resources[0].config.meta = { freshet: { all_partitions: true } };
   shop.imported();
-  await make(shop, 1, "--rerun child");
+  await runDay(shop, 1, "--rerun child");
 });
 
 test("a task fails if another run builds its parent meanwhile", async () => {
@@ -81,7 +81,7 @@ test("a task fails if another run builds its parent meanwhile", async () => {
   shop.write("child.hold");
   const first = shop.startRun("--partition 2026-09-01");
   await until(() => shop.has("child.held"));
-  await make(shop, 2, "--only day");
+  await runDay(shop, 2, "--only day");
   rmSync(shop.path("child.hold"));
   expect((await first.ended).exit).toBe(1);
   expect((await shop.nodes("g 20260901")).child.error).toContain("another run built model.shop.day");

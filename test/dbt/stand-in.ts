@@ -63,7 +63,7 @@ export const model = (name, materialized, parents = [], raw_code = "select 1", c
     { raw_code, config: { materialized, ...config } },
   );
 
-export async function make(project, day, flags = "", options = undefined) {
+export async function runDay(project, day, flags = "", options = undefined) {
   const { exit, stdout, stderr } = await project.run(`--partition 2026-09-0${day} ${flags}`, options);
   expect(exit, stdout + stderr).toBe(0);
 }

@@ -3,7 +3,7 @@ import { edgeCount } from "../../src/core/graph/graph.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 const parse = (text) => parseDefinition("graph.toml", Buffer.from(text));
-const faultsOf = (text) =>
+const diagnosticsOf = (text) =>
   parse(text).then(
     () => [],
     (error) => error.faults ?? Promise.reject(error),
@@ -32,7 +32,7 @@ produces = "totals"
 consumes = ["ordres", "totals"]
 operator = "shell"
 `;
-  const faults = await faultsOf(text);
+  const faults = await diagnosticsOf(text);
   expect(faults.map(({ line, column, length, hint }) => [line, column, length, hint])).toEqual([
     [3, 13, 7, 'did you mean "daily"?'],
     [8, 1, 6, 'did you mean "retries"?'],
@@ -80,7 +80,7 @@ test.each([
     /c -> c/,
   ],
 ])("%j is refused", async (text, ...expected) => {
-  expect((await faultsOf(text)).map(brief)).toEqual(expected.map((shape) => expect.stringMatching(shape)));
+  expect((await diagnosticsOf(text)).map(brief)).toEqual(expected.map((shape) => expect.stringMatching(shape)));
 });
 
 test.each(["{ minutes = 5 }", "[{ a = 1 }]", "true", "1.5", "2026-09-15"])(
@@ -95,7 +95,7 @@ test.each(["{ minutes = 5 }", "[{ a = 1 }]", "true", "1.5", "2026-09-15"])(
       ...["env", "timeout", "stdout"].map((key) => [key, file(node("a", "", `command = ""\n${key} = ${value}`))]),
     ];
     for (const [key, text] of files)
-      expect(await faultsOf(text), key).toMatchObject([{ message: expect.stringContaining(key) }]);
+      expect(await diagnosticsOf(text), key).toMatchObject([{ message: expect.stringContaining(key) }]);
   },
 );
 
@@ -122,7 +122,7 @@ test.each([
   ],
   ["with inline nodes", 'graph.name = "g"\nnode = [\n{ name = "a", operator = "x" },\n{ name = "B" },\n]', [3, 4, 4]],
 ])("errors are reported on their lines in a file %s", async (_, text, lines) => {
-  expect((await faultsOf(text)).map(({ line }) => line)).toEqual(lines);
+  expect((await diagnosticsOf(text)).map(({ line }) => line)).toEqual(lines);
 });
 
 test("a schedule that skips partitions is a warning", async () => {
@@ -147,7 +147,7 @@ describe("a file as people save it", () => {
   });
 
   test("in Latin-1 names the line", async () => {
-    expect(await faultsOf(Buffer.from(clean, "latin1"))).toMatchObject([
+    expect(await diagnosticsOf(Buffer.from(clean, "latin1"))).toMatchObject([
       { line: 10, column: 6, hint: "save it as UTF-8" },
     ]);
   });

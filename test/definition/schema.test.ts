@@ -12,8 +12,8 @@ import { Project, repository } from "../support/project.js";
 const read = (file) => readFileSync(join(repository, file), "utf8");
 const schema = JSON.parse(read("dist/graph.schema.json"));
 const conforms = new Ajv({ allowUnionTypes: true, strictTypes: true }).compile(schema);
-const faultsOf = (text) => validateDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
-const schemaFaultsOf = (text) => (conforms(JSON.parse(JSON.stringify(parse(text)))) ? [] : conforms.errors);
+const diagnosticsOf = (text) => validateDocument(parse(text, { integersAsBigInt: true }), "toml").errors;
+const schemaErrorsOf = (text) => (conforms(JSON.parse(JSON.stringify(parse(text)))) ? [] : conforms.errors);
 
 const { graph, node, source, defaults, alert } = schema.properties;
 const tables = {
@@ -44,9 +44,9 @@ function sampleWith(table, key, value) {
 test("the schema accepts every valid graph of the manual, the examples and the fixtures", () => {
   const inPages = pages.flatMap((page) => samplesOf(page, "toml")).filter((text) => /^\[graph\]/m.test(text));
   const inFiles = globSync("{examples,test/fixtures}/**/*.toml", { cwd: repository }).map(read);
-  const valid = [...inPages, ...inFiles].filter((text) => faultsOf(text).length === 0);
+  const valid = [...inPages, ...inFiles].filter((text) => diagnosticsOf(text).length === 0);
   expect(valid.length).toBeGreaterThan(30);
-  for (const text of valid) expect(schemaFaultsOf(text), text).toEqual([]);
+  for (const text of valid) expect(schemaErrorsOf(text), text).toEqual([]);
 });
 
 test.each(Object.keys(tables))("in the table of the %s, each key is described", (table) => {
@@ -61,14 +61,14 @@ test.each(["graph", "node", "source", "alert"])("the builder's types have each o
 });
 
 test("the top of the file has the keys that the validator asks for", () => {
-  const [fault] = faultsOf(sampleWith("file", "unheard_of", 1));
+  const [fault] = diagnosticsOf(sampleWith("file", "unheard_of", 1));
   expect(fault.hint().replace("the keys here are ", "").split(", ").sort()).toEqual(
     Object.keys(schema.properties).sort(),
   );
 });
 
 test.each(Object.keys(tables))("in the table of the %s, the two agree on values of every type", (table) => {
-  expect(faultsOf(stringify(sample()))).toEqual([]);
+  expect(diagnosticsOf(stringify(sample()))).toEqual([]);
   const values = [
     undefined,
     "x",
@@ -91,7 +91,7 @@ test.each(Object.keys(tables))("in the table of the %s, the two agree on values 
   for (const key of [...Object.keys(tables[table].properties), "unheard_of"])
     for (const value of values) {
       const text = sampleWith(table, key, value);
-      const [faults, isRefused] = [faultsOf(text).map(({ message }) => message), schemaFaultsOf(text).length > 0];
+      const [faults, isRefused] = [diagnosticsOf(text).map(({ message }) => message), schemaErrorsOf(text).length > 0];
       if (faults.length === 0) expect(isRefused, text).toBe(false);
       // Which text is a date, and whether [defaults] has an operator, is for the validator alone.
       const isOfShape = faults.some((fault) =>
@@ -106,5 +106,5 @@ test("init's graph names a copy of the shipped schema, and conforms to it", asyn
   await project.freshet("init");
   const text = project.read("graph.toml");
   expect(JSON.parse(project.read(/^#:schema (.*)/.exec(text)[1]))).toEqual(schema);
-  expect(schemaFaultsOf(text)).toEqual([]);
+  expect(schemaErrorsOf(text)).toEqual([]);
 });

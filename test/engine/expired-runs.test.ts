@@ -10,26 +10,26 @@ const name = { graph: "g", partition: "none" };
 
 /** Returns a run of one node that has finished and expired, with its one offer and its ended task state. */
 async function afterExpiry() {
-  const site = memoryPlatform();
+  const sim = memoryPlatform();
   const [attempts, offers] = [[], []];
   const execute = async (attempt) => attempts.push(attempt) && succeeded;
-  const engine = await Engine.start({ ...site, role: "run", execute, slots: { each: 1, pools: {} } });
+  const engine = await Engine.start({ ...sim, role: "run", execute, slots: { each: 1, pools: {} } });
   const { queue } = engine;
   const offer = queue.offer.bind(queue);
   queue.offer = (...made) => offers.push(made) && offer(...made);
   const make = async () => {
-    engine.serve(name, { dirs, prepare: () => site.prepare("g", [node("a")]) }).catch(site.onError);
-    await site.clock.run(60_000);
-    return site.records.runs.get(storeKeys.run(name));
+    engine.serve(name, { dirs, prepare: () => sim.prepare("g", [node("a")]) }).catch(sim.onError);
+    await sim.clock.run(60_000);
+    return sim.records.runs.get(storeKeys.run(name));
   };
   const run = await make();
-  const [{ value: claim }] = await site.records.taskStates.list({ pattern: "freshet.claims.**" });
-  const { graph } = await site.view("g");
-  expect(await expire(site, name, run)).toBe(true);
-  await purgeExpired(site);
-  await site.clock.run(1000);
+  const [{ value: claim }] = await sim.records.taskStates.list({ pattern: "freshet.claims.**" });
+  const { graph } = await sim.view("g");
+  expect(await expire(sim, name, run)).toBe(true);
+  await purgeExpired(sim);
+  await sim.clock.run(1000);
   const task = { run: { ...name, id: run.value.id }, node: graph.nodes[0] };
-  return { ...site, attempts, make, task, claim, offerAgain: () => offer(...offers[0]) };
+  return { ...sim, attempts, make, task, claim, offerAgain: () => offer(...offers[0]) };
 }
 
 test("an offer that comes again starts nothing, though no task state is left to refuse it", async () => {

@@ -8,7 +8,7 @@ import { readRun } from "../../src/features/runs/find.js";
 import { prepareRun } from "../../src/features/runs/submit.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { openRecords } from "../../src/storage/records/records.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 
 export const succeeded = { kind: "succeeded", output: "null" };
@@ -24,7 +24,7 @@ export function memoryPlatform() {
   const clock = new VirtualClock();
   const platform = {
     clock,
-    random: diceFrom(1).bytes,
+    random: seededRng(1).bytes,
     timings: defaultTimings,
     env: {},
     user: "test",
@@ -47,20 +47,20 @@ export function memoryPlatform() {
 
 /** Starts an engine in memory. Its `serve` returns an object whose `state` is set once the run has finished. */
 export async function memoryEngine(execute, slots = 2) {
-  const site = memoryPlatform();
-  const engine = await Engine.start({ ...site, role: "run", execute, slots: { each: slots, pools: {} } });
+  const sim = memoryPlatform();
+  const engine = await Engine.start({ ...sim, role: "run", execute, slots: { each: slots, pools: {} } });
   const serve = (graph, nodes, selection) => {
     const result = {};
-    const serving = { dirs, prepare: () => site.prepare(graph, nodes, selection) };
+    const serving = { dirs, prepare: () => sim.prepare(graph, nodes, selection) };
     engine
       .serve({ graph, partition: "none" }, serving)
-      .then((view) => Object.assign(result, { state: view.run.state }), site.onError);
+      .then((view) => Object.assign(result, { state: view.run.state }), sim.onError);
     return result;
   };
   const finish = async (...run) => {
     const result = serve(...run);
-    await site.clock.run(3_600_000, () => result.state !== undefined);
+    await sim.clock.run(3_600_000, () => result.state !== undefined);
     return result.state;
   };
-  return { ...site, serve, finish };
+  return { ...sim, serve, finish };
 }

@@ -10,8 +10,8 @@ import { Worker } from "../../src/engine/worker/worker.js";
 import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { RunFeed } from "../../src/storage/records/run-feed.js";
 import { randomDefinitions } from "../simulation/graphs.js";
-import { stateByTheBook } from "../simulation/oracle.js";
-import { diceFrom } from "../support/dice.js";
+import { expectedState } from "../simulation/oracle.js";
+import { seededRng } from "../support/rng.js";
 import { dirs, memoryEngine, memoryPlatform, node, succeeded } from "./in-memory.js";
 
 const busy = { kind: "failed", cause: "transient", error: "exit status 75" };
@@ -21,14 +21,14 @@ test("readiness, kept up change by change, agrees with working it out afresh", a
     fc.tuple(fc.nat(), fc.constantFrom("succeeded", "succeeded", "failed", "cancelled", undefined)),
   );
   const agrees = async (seed, steps) => {
-    const [{ graph }] = await randomDefinitions(diceFrom(seed), { name: "g" }, [], 8);
+    const [{ graph }] = await randomDefinitions(seededRng(seed), { name: "g" }, [], 8);
     const statuses = new Map();
     const readiness = new Readiness(graph, (each) => statuses.get(each));
     for (const [index, status] of steps) {
       const changed = graph.nodes[index % graph.nodes.length];
       statuses.set(changed, status);
       readiness.update([changed]);
-      const expected = graph.nodes.map((each) => stateByTheBook(each, (upstream) => statuses.get(upstream)));
+      const expected = graph.nodes.map((each) => expectedState(each, (upstream) => statuses.get(upstream)));
       expect(graph.nodes.map((each) => readiness.stateOf(each))).toEqual(expected);
     }
   };
@@ -142,11 +142,11 @@ test("counts past 32 KiB go to a blob, and still count", async () => {
 });
 
 test("a task that an unwatched scheduler loses three times in a row fails, and says so", async () => {
-  const site = memoryPlatform();
+  const sim = memoryPlatform();
   const queue = new MemoryQueue();
-  const feed = await RunFeed.open(site.records, site.onError);
+  const feed = await RunFeed.open(sim.records, sim.onError);
   const scheduler = new Scheduler({
-    ...site,
+    ...sim,
     feed,
     queue,
     limiter: new RunLimiter(),
@@ -156,17 +156,17 @@ test("a task that an unwatched scheduler loses three times in a row fails, and s
   // A worker without a heartbeat looks dead, and these attempts never end.
   const numbers = [];
   const worker = await Worker.start({
-    ...site,
+    ...sim,
     leases: { heartbeat: { id: "doomed" } },
     queue,
     execute: ({ number }) => new Promise(() => numbers.push(number)),
   });
   worker.serve("default", 10);
-  await site.prepare("g", [node("a", { retries: 5 })]);
+  await sim.prepare("g", [node("a", { retries: 5 })]);
   scheduler.drive({ graph: "g", partition: "none" }, { dirs });
-  await site.clock.run(60_000);
-  const view = await site.view("g");
+  await sim.clock.run(60_000);
+  const view = await sim.view("g");
   expect([view.run.state, numbers]).toEqual(["failed", [1, 2, 3]]);
   expect(view.recordOf(view.graph.nodes[0]).error).toMatch("died 3 times in a row");
-  expect(await site.records.open.list({ pattern: "freshet.open.**" })).toEqual([]);
+  expect(await sim.records.open.list({ pattern: "freshet.open.**" })).toEqual([]);
 });

@@ -1,7 +1,7 @@
 // Injects faults into a fleet. A fault lasts for a random time, or until the fleet has reacted to it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect } from "vitest";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 import { violationsIn } from "./checker.js";
 import { Fleet } from "./fleet.js";
 
@@ -16,7 +16,7 @@ async function noted(fleet, who, kind, work) {
   fault.to = Date.now();
 }
 
-function strikeProcess(fleet, { name, who, process, cut, mend }, kind, lasting) {
+function strikeProcess(fleet, { name, who, process, cut, restore }, kind, lasting) {
   return noted(fleet, who, kind, async () => {
     if (kind === "kill") await process.stop("SIGKILL");
     else if (kind === "freeze") process.child.kill("SIGSTOP");
@@ -24,7 +24,7 @@ function strikeProcess(fleet, { name, who, process, cut, mend }, kind, lasting) 
     await lasting();
     if (kind === "kill") await fleet.launch(name);
     else if (kind === "freeze") process.child.kill("SIGCONT");
-    else mend();
+    else restore();
   });
 }
 
@@ -52,10 +52,10 @@ async function strikeServer(fleet, stream, kind) {
     await fleet.until(() => claims() > before + 200);
     if (kind === "kill") await server.start();
     else if (kind === "freeze") server.child.kill("SIGCONT");
-    else for (const link of cluster.linksOf(server)) link.mend();
-    const mendedAt = Date.now();
-    await fleet.until(async () => (await cluster.isWhole()) || Date.now() - mendedAt > catchUpMs);
-    if (Date.now() - mendedAt > catchUpMs) await restartIfStuck(fleet, server);
+    else for (const link of cluster.linksOf(server)) link.restore();
+    const fixedAt = Date.now();
+    await fleet.until(async () => (await cluster.isWhole()) || Date.now() - fixedAt > catchUpMs);
+    if (Date.now() - fixedAt > catchUpMs) await restartIfStuck(fleet, server);
     await fleet.until(() => cluster.isWhole());
   });
 }
@@ -96,20 +96,20 @@ async function freezeUntilOvertaken(fleet) {
   });
 }
 
-async function storm(fleet, dice, rounds) {
+async function storm(fleet, rng, rounds) {
   const repeat = async (strike) => {
     for (let round = 0; round < rounds; round++) for (const kind of ways) await strike(kind, round);
   };
-  const worker = () => fleet.processes.get(`worker${dice.between(2, 4)}`);
+  const worker = () => fleet.processes.get(`worker${rng.between(2, 4)}`);
   await Promise.all([
     freezeUntilOvertaken(fleet).then(() =>
       // After the first round, some faults outlast a heartbeat.
       repeat((kind, round) =>
-        strikeProcess(fleet, worker(), kind, () => sleep(dice.between(500, round === 0 ? 4000 : 25_000))),
+        strikeProcess(fleet, worker(), kind, () => sleep(rng.between(500, round === 0 ? 4000 : 25_000))),
       ),
     ),
-    repeat((kind) => strikeScheduler(fleet, kind).then(() => sleep(dice.between(1000, 8000)))),
-    repeat((kind) => strikeServer(fleet, streams[dice.between(0, 2)], kind)),
+    repeat((kind) => strikeScheduler(fleet, kind).then(() => sleep(rng.between(1000, 8000)))),
+    repeat((kind) => strikeServer(fleet, streams[rng.between(0, 2)], kind)),
   ]);
   await fleet.until(() => [...fleet.records.values()].filter(({ state }) => state === "ended").length > 2200);
 }
@@ -119,15 +119,15 @@ export async function tryFleet({ seed, rounds, tamper }) {
   const fleet = await Fleet.start(tamper);
   const before = await fleet.messagesForATask(["narrow1", "narrow2", "narrow3"]);
   const calm = new AbortController();
-  const storming = rounds > 0 ? storm(fleet, diceFrom(seed), rounds) : freezeUntilOvertaken(fleet);
+  const storming = rounds > 0 ? storm(fleet, seededRng(seed), rounds) : freezeUntilOvertaken(fleet);
   await Promise.all([fleet.keepBusy(calm.signal), storming.finally(() => calm.abort())]);
   const schedule = { from: fleet.publishedAt, to: Date.now() };
-  await fleet.settled();
+  await fleet.finished();
   const after = await fleet.messagesForATask(["wide"]);
   await fleet.project.freshet("pause clock");
   await fleet.project.freshet("rerun work narrow1 join");
   await fleet.until(() => fleet.records.get("swale.tasks.work.narrow1.join").rerun === 1);
-  await fleet.settled();
+  await fleet.finished();
   const starts = fleet.attempts.map(({ from }) => from);
   const stallMs = Math.max(...starts.slice(1).map((from, at) => from - starts[at]));
   const evidence = { ...(await fleet.evidence()), schedule, messagesForATask: { before, after } };

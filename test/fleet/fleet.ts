@@ -71,14 +71,14 @@ export class Fleet {
       this.messages += text.match(/(^|\n)H?(PUB|MSG) /g)?.length ?? 0;
       return text;
     };
-    const mend = () => {
-      proxies.mend();
+    const restore = () => {
+      proxies.restore();
       proxies.toClient = count;
       proxies.toServer = (text) => count(command === "worker" ? this.tamper(text) : text);
     };
-    mend();
+    restore();
     const who = `${name}.${this.#ever.length}`;
-    const entry = { name, who, cut: () => proxies.cut(), mend };
+    const entry = { name, who, cut: () => proxies.cut(), restore };
     this.#ever.push(entry);
     const { flags, ready } = kinds[command];
     // The first gets no faults. The second is frozen, and a slot in a limited pool would get its tasks killed.
@@ -114,7 +114,7 @@ export class Fleet {
       .slice(0, 2)
       .map((run) => `status ${run.replace(".", " ")}`);
     const reports = await Promise.all(["workers", "queues", ...open].map((line) => this.project.freshet(line)));
-    const troubles = this.#ever.map(({ who, process }) => [
+    const problems = this.#ever.map(({ who, process }) => [
       who,
       ...(process?.stderr.match(/^.*"level":"(warn|error)","event":"(?!task_retry).*$/gm) ?? []).slice(-3),
     ]);
@@ -126,7 +126,7 @@ export class Fleet {
       ...queue.flat().map(({ config, created, ts, ...state }) => JSON.stringify(state)),
       ...this.faults.map((fault) => JSON.stringify(fault)),
       ...reports.map(({ stdout, stderr }) => stdout + stderr),
-      ...troubles.flat(),
+      ...problems.flat(),
       ...this.cluster.servers.map(({ log }) =>
         log
           .match(/^.*\[(WRN|ERR)\].*$/gm)
@@ -155,7 +155,7 @@ export class Fleet {
   }
 
   isOpen = (run) => (this.records.get(`swale.runs.${run}`)?.state ?? "active") === "active";
-  settled = () =>
+  finished = () =>
     this.until(
       () =>
         ![...this.started, ...[...this.records.keys()].flatMap((key) => key.split("swale.runs.").slice(1))].some(
@@ -167,7 +167,7 @@ export class Fleet {
   async messagesForATask(partitions) {
     const [messages, attempts] = [this.messages, this.attempts.length];
     for (const partition of partitions) await this.begin("work", partition);
-    await this.settled();
+    await this.finished();
     return Math.round((this.messages - messages) / (this.attempts.length - attempts));
   }
 

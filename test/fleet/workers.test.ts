@@ -9,7 +9,7 @@ import { forBothKinds } from "../support/kinds.js";
 import { hasNats, natsServer, rawClient, sharedDeployment } from "../support/nats.js";
 import { awaitFile, Project, repository, Script, sh, until } from "../support/project.js";
 
-const settled = async (daemon, count) => (await daemon.logs("run_settled", count)).state;
+const finished = async (daemon, count) => (await daemon.logs("run_settled", count)).state;
 
 test("a worker refuses a folder as its store", async () => {
   expect(await new Project().freshet("worker")).toMatchObject({ exit: 2, stderr: expect.stringContaining("nats://") });
@@ -55,7 +55,7 @@ describe.runIf(hasNats)("a fleet", () => {
     rmSync(project.path(project.file));
     const machine = elsewhere(project);
     await startWorker(machine, "--work-dir w");
-    expect(await settled(daemon)).toBe("complete");
+    expect(await finished(daemon)).toBe("complete");
     expect(JSON.parse(await project.output("keys"))).toEqual([[4_400_000, 3_200_001], ["x", "y"], machine.path("w/g")]);
   });
 
@@ -68,7 +68,7 @@ describe.runIf(hasNats)("a fleet", () => {
     expect((await project.json("why g none heavy"))[0].mend).toEqual(["freshet worker"]);
     expect((await project.freshet("doctor")).stdout).toMatch(/no worker serves gpu \(1 task\); start "freshet worker"/);
     await startWorker(project, "--pool gpu=2", { env: { WHO: "2" } });
-    expect(await settled(daemon)).toBe("complete");
+    expect(await finished(daemon)).toBe("complete");
     expect([await project.output("plain"), await project.output("heavy")]).toEqual(["1", "2"]);
     expect((await project.json("queues")).map(({ pool, slots }) => [pool, slots])).toEqual([
       ["default", 4],
@@ -97,7 +97,7 @@ describe.runIf(hasNats)("a fleet", () => {
     const daemon = await started(project);
     await project.freshet("pool p --limit 2");
     await Promise.all([1, 2, 3].map(() => startWorker(project)));
-    expect(await settled(daemon)).toBe("complete");
+    expect(await finished(daemon)).toBe("complete");
     let busy = 0;
     const counts = project.lines("busy").map((line) => {
       busy += Number(line);
@@ -134,7 +134,7 @@ describe.runIf(hasNats)("a fleet", () => {
       const ended = first.stop("SIGTERM");
       await first.logs("draining");
       project.write("go");
-      expect([(await ended).exit, await settled(daemon)]).toEqual([0, "complete"]);
+      expect([(await ended).exit, await finished(daemon)]).toEqual([0, "complete"]);
       expect(project.lines("ran").sort()).toEqual(["brief first", "long first", "long second"]);
       await daemon.logs("worker_left");
     });
@@ -164,7 +164,7 @@ describe.runIf(hasNats)("a fleet", () => {
     await until(() => project.has("ran"));
     await first.stop("SIGKILL");
     project.write("go");
-    expect([await settled(second), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
+    expect([await finished(second), project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
     expect((await project.json("workers")).map(({ pid }) => pid)).toEqual([first.child.pid, second.child.pid]);
   });
 
@@ -212,7 +212,7 @@ describe.runIf(hasNats)("a fleet", () => {
     project.write("go");
     expect((await worker.logs("store_blocked")).message).toMatch("has no room");
     await filler.destroy();
-    expect([await settled(daemon), project.lines("ran")]).toEqual(["complete", ["a"]]);
+    expect([await finished(daemon), project.lines("ran")]).toEqual(["complete", ["a"]]);
   });
 
   test("a deleted record leaves a marker that expires", async () => {
@@ -236,7 +236,7 @@ describe.runIf(hasNats)("a fleet", () => {
       env: { WHO: "green", FRESHET_STORE: store, FRESHET_NATS_NAMESPACE: "green" },
     });
     for (const [at, name] of ["blue", "green"].entries()) {
-      expect(await settled(daemons[at])).toBe("complete");
+      expect(await finished(daemons[at])).toBe("complete");
       expect(await projects[at].output("a")).toBe(`"nats://${new URL(store).host}/${name}"`);
       expect((await projects[at].freshet("logs g none a")).stdout).toBe(`${name}\n`);
     }
@@ -251,7 +251,7 @@ describe.runIf(hasNats)("a fleet", () => {
     expect((await project.freshet("publish sub/graph.toml")).stderr).toMatch('ships no "files"');
     rmSync(project.path("sub"), { recursive: true });
     await project.freshet("start g none");
-    expect(await settled(await startDaemon(project))).toBe("failed");
+    expect(await finished(await startDaemon(project))).toBe("failed");
     expect((await project.nodes()).a.error).toMatch(/has no folder .*sub; list what it needs in the graph's "files"/);
   });
 
@@ -259,7 +259,7 @@ describe.runIf(hasNats)("a fleet", () => {
     const project = new Project([sh("a", "touch out", { writes: ["out"] })]);
     const daemon = await started(project);
     await startWorker(project, "--work-dir w");
-    await settled(daemon);
+    await finished(daemon);
     expect(await project.json("plan graph.toml")).toEqual([]);
     rmSync(project.path("w/g/out"));
     expect(await project.json("plan graph.toml")).toMatchObject([{ reason: "out, which it wrote, is missing" }]);

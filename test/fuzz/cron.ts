@@ -2,7 +2,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { CronError, parseCron } from "../../src/core/schedules/cron.js";
-import { mangled, toTheEnd, unlessRefused } from "./kit.js";
+import { mangled, unlessRefused, withTimeLimit } from "./kit.js";
 
 const upTo = (min, max) => Array.from({ length: max - min + 1 }, (_, i) => min + i);
 
@@ -76,6 +76,6 @@ export function cron(holds) {
 
   test("megabytes of one token are refused", () => {
     for (const token of ["1", "l", "#", "1-", "* "])
-      expect(() => toTheEnd(() => parseCron(`0 0 * * ${token.repeat(1e6)}`))).toThrow(CronError);
+      expect(() => withTimeLimit(() => parseCron(`0 0 * * ${token.repeat(1e6)}`))).toThrow(CronError);
   });
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formatDuration, parseDuration } from "../../src/util/time/duration.js";
-import { soupOf, toTheEnd } from "./kit.js";
+import { tokenText, withTimeLimit } from "./kit.js";
 
 const second = 1000;
 const units = { ms: 1, s: second, m: 60 * second, h: 3600 * second, d: 86_400 * second, w: 7 * 86_400 * second };
@@ -28,7 +28,7 @@ export function durations(holds) {
     }));
 
   test("any text is refused, or is a wait that ends on a valid date", () =>
-    holds(2000, soupOf(["1", "0", "999999", ".", "ms", "s", "m", "w", "M", " ", "-", "e", "\n", "٣"], 5), (text) => {
+    holds(2000, tokenText(["1", "0", "999999", ".", "ms", "s", "m", "w", "M", " ", "-", "e", "\n", "٣"], 5), (text) => {
       const ms = parseDuration(text);
       if (ms === undefined) return;
       expect(text).not.toMatch(/[^0-9.msw ]|^\D|\d$/);
@@ -37,6 +37,6 @@ export function durations(holds) {
 
   test("a long near miss is refused", () => {
     for (const text of [`${"1ms".repeat(66)}!`, "1".repeat(4e6), `${"1s ".repeat(1e6)}!`])
-      expect(toTheEnd(() => parseDuration(text))).toBeUndefined();
+      expect(withTimeLimit(() => parseDuration(text))).toBeUndefined();
   });
 }

@@ -3,7 +3,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { variablesIn } from "../../src/cli/env-file.js";
 import { UserError } from "../../src/util/errors.js";
-import { anyText, joined, soupOf, toTheEnd } from "./kit.js";
+import { anyText, joined, tokenText, withTimeLimit } from "./kit.js";
 
 const parse = (text) => new Map(variablesIn(".env", Buffer.from(text)));
 // A carriage return becomes a line feed, and half of a surrogate pair cannot be saved.
@@ -15,7 +15,7 @@ const without = (characters) => text.map((text) => text.replace(characters, ""))
 const value = fc.oneof(
   without(/'/g).map((value) => ({ value, written: `'${value}'` })),
   without(/`/g).map((value) => ({ value, written: `"${value.replace(/["\\$]/g, "\\$&")}"` })),
-  soupOf([..."az09#=/:@%+é"]).map((value) => ({ value, written: value })),
+  tokenText([..."az09#=/:@%+é"]).map((value) => ({ value, written: value })),
 );
 const comment = without(/\n/g).map((text) => ` #${text}`);
 const line = fc.tuple(
@@ -46,7 +46,7 @@ export function envFiles(holds) {
     }));
 
   test("any text gives variables that a program can have, or a line's number and none of its content", () =>
-    holds(1000, soupOf(["A=", "A=", "export ", "$hunter2", ..."\"'\\# \n\n=\0"], 7), (text) => {
+    holds(1000, tokenText(["A=", "A=", "export ", "$hunter2", ..."\"'\\# \n\n=\0"], 7), (text) => {
       let variables = new Map();
       try {
         variables = parse(text);
@@ -61,7 +61,7 @@ export function envFiles(holds) {
     }));
 
   test("megabytes of one token are read to the end", () => {
-    const read = (text) => toTheEnd(() => parse(text)).get("A");
+    const read = (text) => withTimeLimit(() => parse(text)).get("A");
     expect(read(`A="${"x".repeat(1e7)}${"\\\\".repeat(1e5)}"`).length).toBe(1e7 + 1e5);
     expect(read(`A=x${" ".repeat(2e6)}y`).length).toBe(2e6 + 2);
     expect(() => read(`${" ".repeat(2e6)}export${" ".repeat(2e6)}!`)).toThrow(UserError);

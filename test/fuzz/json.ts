@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { canonicalJson, JsonError, jsonChild, jsonMembers } from "../../src/util/json/text.js";
-import { anyText, joined, mangled, soupOf, toTheEnd, unlessRefused } from "./kit.js";
+import { anyText, joined, mangled, tokenText, unlessRefused, withTimeLimit } from "./kit.js";
 
 const gap = fc.constantFrom("", "", " ", "\r\n\t");
 const escaped = (text) => text.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
@@ -50,15 +50,15 @@ export function json(holds) {
     tokens,
   );
   test("any text is refused exactly if JSON.parse refuses it, and otherwise means the same", () =>
-    holds(1000, fc.oneof(soupOf(tokens, 6), nearMisses), (text) => {
+    holds(1000, fc.oneof(tokenText(tokens, 6), nearMisses), (text) => {
       const ours = unlessRefused(JsonError, () => canonicalJson(text));
       expect(ours && JSON.parse(ours)).toEqual(unlessRefused(SyntaxError, () => JSON.parse(text)));
     }));
 
   test("megabytes of one token are read to the end", () => {
     const backslashes = `"${"\\\\".repeat(1e6)}"`;
-    expect(toTheEnd(() => jsonChild(canonicalJson(`[${backslashes},7]`), "1"))).toBe("7");
+    expect(withTimeLimit(() => jsonChild(canonicalJson(`[${backslashes},7]`), "1"))).toBe("7");
     for (const token of ["[", '{"":', "1", " ", '"'])
-      expect(() => toTheEnd(() => canonicalJson(`${token.repeat(2e6)}!`))).toThrow(JsonError);
+      expect(() => withTimeLimit(() => canonicalJson(`${token.repeat(2e6)}!`))).toThrow(JsonError);
   });
 }

@@ -14,7 +14,7 @@ export const checker =
 export const joined = (part, constraints) => fc.array(part, constraints).map((parts) => parts.join(""));
 
 /** Generates text from a grammar's own tokens, which gets further into a parser than random characters do. */
-export const soupOf = (tokens, maxLength = 12) => joined(fc.constantFrom(...tokens), { maxLength, size: "max" });
+export const tokenText = (tokens, maxLength = 12) => joined(fc.constantFrom(...tokens), { maxLength, size: "max" });
 
 export const anyText = fc.string({ unit: "binary" });
 
@@ -36,4 +36,4 @@ export function unlessRefused(Refusal, parse) {
 }
 
 /** Runs `parse` with a time limit. A test's own timeout cannot stop code that never yields. */
-export const toTheEnd = (parse) => runInNewContext("parse()", { parse }, { timeout: 60_000 });
+export const withTimeLimit = (parse) => runInNewContext("parse()", { parse }, { timeout: 60_000 });

@@ -11,7 +11,7 @@ import {
 import { parseStoreKey, storeKeys } from "../../src/core/records/store-keys.js";
 import { checkKey } from "../../src/storage/validate.js";
 import { UsageError } from "../../src/util/errors.js";
-import { mangled, soupOf, toTheEnd, unlessRefused } from "./kit.js";
+import { mangled, tokenText, unlessRefused, withTimeLimit } from "./kit.js";
 
 const dayMs = 86_400_000;
 const two = (number) => String(number).padStart(2, "0");
@@ -58,7 +58,7 @@ const tokens = [
   "*",
 ];
 const typed = fc.oneof(
-  soupOf([...tokens, "\n", "é"], 7),
+  tokenText([...tokens, "\n", "é"], 7),
   mangled(
     fc.tuple(instant, timeKind, zone).map((parts) => spelled(...parts)),
     tokens,
@@ -106,6 +106,6 @@ export function partitions(holds) {
 
   test("megabytes of one token are refused", () => {
     for (const token of ["1", "=", "a=", "2026-"])
-      expect(() => toTheEnd(() => normalizePartition(token.repeat(1e6)))).toThrow(UsageError);
+      expect(() => withTimeLimit(() => normalizePartition(token.repeat(1e6)))).toThrow(UsageError);
   });
 }

@@ -4,7 +4,7 @@ import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { StoreError } from "../../src/storage/store.js";
 import { checkKey, parsePattern } from "../../src/storage/validate.js";
 import { scratchFolder } from "../support/project.js";
-import { soupOf, toTheEnd, unlessRefused } from "./kit.js";
+import { tokenText, unlessRefused, withTimeLimit } from "./kit.js";
 
 // Names that begin alike, with the characters that sort on either side of the dot.
 const names = ["a", "a-", "a/", "A", "_", "=z"];
@@ -33,7 +33,7 @@ export function patterns(holds) {
   });
 
   test("any text is a key or a pattern exactly if each of its names is one", () =>
-    holds(1500, soupOf([...names, ".", ".", "*", "**", ">", "+", "(", "\\", " ", "\n", "é"], 5), (text) => {
+    holds(1500, tokenText([...names, ".", ".", "*", "**", ">", "+", "(", "\\", " ", "\n", "é"], 5), (text) => {
       const parts = text.split(".");
       const isPattern = parts.every(
         (part, at) => isName(part) || part === "*" || (part === "**" && at === parts.length - 1),
@@ -44,6 +44,6 @@ export function patterns(holds) {
 
   test("the longest pattern gives up on a near miss", () => {
     const { matches } = parsePattern(`${"*.".repeat(300)}b`);
-    expect(toTheEnd(() => matches(`${"aa.".repeat(300)}c`))).toBe(false);
+    expect(withTimeLimit(() => matches(`${"aa.".repeat(300)}c`))).toBe(false);
   });
 }

@@ -10,7 +10,7 @@ import { renderCommand } from "../../src/core/templates/escape/shell.js";
 import { TaskError } from "../../src/util/errors.js";
 import { shellWord } from "../../src/util/text.js";
 import { scratchFolder } from "../support/project.js";
-import { anyText, joined, soupOf, toTheEnd, unlessRefused } from "./kit.js";
+import { anyText, joined, tokenText, unlessRefused, withTimeLimit } from "./kit.js";
 
 const render = (command, text) =>
   renderCommand(command.split(/(§)/).map((part) => (part === "§" ? { text, reference: { text: "item" } } : part)));
@@ -119,7 +119,18 @@ const sums = [
 ];
 
 const syntax = [..."§§§§'\"\\`$#(){}[];: \n", "$(", "${x:-", "${x#", "${", "$((", "))", "((", "$'", "$[", "[[ ", " ]]"];
-const soup = soupOf([...syntax, " -eq ", "<<E\n", "<<'E'\n", "\nE\n", "<<", "\\\n", "case a in a)", ";; esac", "let "]);
+const soup = tokenText([
+  ...syntax,
+  " -eq ",
+  "<<E\n",
+  "<<'E'\n",
+  "\nE\n",
+  "<<",
+  "\\\n",
+  "case a in a)",
+  ";; esac",
+  "let ",
+]);
 const attack = [
   "$(:>ran)",
   "`:>ran`",
@@ -157,7 +168,7 @@ export function shells(holds) {
 
     test("where nothing can be escaped, a plain value arrives and any other is refused", () => {
       const cwd = scratchFolder();
-      return holds(10, fc.constantFrom(...plainPlaces), fc.oneof(value, soupOf([..."aE9_.:-"])), (written, text) => {
+      return holds(10, fc.constantFrom(...plainPlaces), fc.oneof(value, tokenText([..."aE9_.:-"])), (written, text) => {
         if (/^[\w.:-]*$/.test(text)) expect(run(cwd, render(written, text))).toBe(`<${text}>\n`);
         else expect(() => render(written, text)).toThrow(TaskError);
       });
@@ -195,8 +206,8 @@ export function shells(holds) {
 
   test("deep nesting is refused, and brackets that could be read two ways are read to the end", () => {
     for (const opener of ["$(", "${x:-", '"$(', "$((", "(", "(( $(", "cat <<E\n$("])
-      expect(() => toTheEnd(() => render(`${opener.repeat(100_000)}§`, "7")), opener).toThrow(/nests deeper than/);
+      expect(() => withTimeLimit(() => render(`${opener.repeat(100_000)}§`, "7")), opener).toThrow(/nests deeper than/);
     const subshells = (depth) => (depth === 0 ? "echo §" : `((: $( ${subshells(depth - 1)} )); :)`);
-    expect(toTheEnd(() => render(subshells(40), "a b").text)).toContain('echo "${freshet_value_1}"');
+    expect(withTimeLimit(() => render(subshells(40), "a b").text)).toContain('echo "${freshet_value_1}"');
   });
 }

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { parseTemplate } from "../../src/core/templates/parse.js";
-import { anyText, joined, soupOf, toTheEnd } from "./kit.js";
+import { anyText, joined, tokenText, withTimeLimit } from "./kit.js";
 
 function parse(text) {
   const faults = [];
@@ -44,14 +44,14 @@ export function templates(holds) {
     }));
 
   test("any text is read without loss, or has errors that point into it", () =>
-    holds(1000, soupOf(tokens), (text) => {
+    holds(1000, tokenText(tokens), (text) => {
       const { parts, faults } = parse(text);
       if (faults.length === 0) expect(parts.map((part) => part.written ?? part).join("")).toBe(text);
       for (const { written, hint } of faults) expect([text.includes(written), Boolean(hint)]).toEqual([true, true]);
     }));
 
   test("megabytes of one token are read to the end", () => {
-    const faultsIn = (text) => toTheEnd(() => parse(text)).faults.length;
+    const faultsIn = (text) => withTimeLimit(() => parse(text)).faults.length;
     const many = (token) => token.repeat(4e6 / token.length);
     const texts = [many("{"), `{{ item${many(" | raw   ")} }}`, `{{ ${many(" ")}| }}`, `{{ iten.${many("abcd")} }}`];
     expect(texts.map(faultsIn)).toEqual([1, 0, 1, 1]);

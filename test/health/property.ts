@@ -26,15 +26,15 @@ async function checkApi({ site, keys }, { states, failing, stale, staleTotals, u
   }
 
   const { items } = await site.get("/attention");
-  const told = (kind) => items.filter((each) => each.kind === kind && each.graph === "up");
-  expect(told("failed").flatMap(({ partition }) => partition ?? [])).toEqual(failedRuns.slice(0, 3));
-  expect(told("failed").length).toBe(Math.min(4, failedRuns.length));
+  const reported = (kind) => items.filter((each) => each.kind === kind && each.graph === "up");
+  expect(reported("failed").flatMap(({ partition }) => partition ?? [])).toEqual(failedRuns.slice(0, 3));
+  expect(reported("failed").length).toBe(Math.min(4, failedRuns.length));
   for (const [kind, all] of [
     ["check", failing.soft],
     ["cancelled", unchecked],
     ["stale", stale],
   ])
-    expect(told(kind).map(({ partition, partitions = 1 }) => [partition, partitions])).toEqual(
+    expect(reported(kind).map(({ partition, partitions = 1 }) => [partition, partitions])).toEqual(
       all.length > 0 ? [[all[0], all.length]] : [],
     );
 
@@ -110,12 +110,12 @@ async function checkPage({ site }, { states, failing, stale, staleTotals, unchec
 
 /** Checks one seed's pipeline. Without `browse` it leaves the web UI out. */
 export async function checkHealth(seed, browse) {
-  const made = await randomPipeline(seed);
+  const scenario = await randomPipeline(seed);
   const expected = healthOf(
-    { ...(await made.project.records("swale")), ...(await made.project.records("freshet/history")) },
-    made.version,
+    { ...(await scenario.project.records("swale")), ...(await scenario.project.records("freshet/history")) },
+    scenario.version,
   );
-  await checkApi(made, expected);
-  await checkCommands(made, expected);
-  if (browse) await checkPage(made, expected, browse);
+  await checkApi(scenario, expected);
+  await checkCommands(scenario, expected);
+  if (browse) await checkPage(scenario, expected, browse);
 }

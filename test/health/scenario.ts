@@ -2,8 +2,8 @@
 // then `clean`, and two handlers. The other has `total`, which reads `clean`.
 import { mkdirSync, rmdirSync } from "node:fs";
 import { stringify } from "smol-toml";
-import { diceFrom } from "../support/dice.js";
 import { Project, sh, until } from "../support/project.js";
+import { seededRng } from "../support/rng.js";
 import { serve } from "../support/web.js";
 
 export const days = ["20260101", "20260102", "20260103", "20260104"];
@@ -34,21 +34,21 @@ export async function pipeline({ keys, results = {}, handlers = false } = {}) {
     "down.toml",
     stringify({ graph: { name: "down", ...daily }, source: [{ asset: "clean" }], node: [total] }),
   );
-  const made = { project, version: 0 };
-  made.edit = () => project.write("clean.sh", `echo '{"version": ${++made.version}}'\n`);
-  made.edit();
+  const scenario = { project, version: 0 };
+  scenario.edit = () => project.write("clean.sh", `echo '{"version": ${++scenario.version}}'\n`);
+  scenario.edit();
   await project.freshet("publish graph.toml down.toml");
   const site = await serve(project);
-  made.settled = () => site.reaches("/graphs/up", ({ active }) => active === 0);
-  made.make = async (...times) => {
+  scenario.finished = () => site.reaches("/graphs/up", ({ active }) => active === 0);
+  scenario.make = async (...times) => {
     for (const time of times) await site.post(`/graphs/up/runs/${time}`, {});
-    await made.settled();
+    await scenario.finished();
   };
-  return Object.assign(made, { site });
+  return Object.assign(scenario, { site });
 }
 
 /** The check waits while the folder is there, so the cancel always comes first. */
-async function cancelReruns({ project, site, settled }, partitions) {
+async function cancelReruns({ project, site, finished }, partitions) {
   mkdirSync(project.path("hold"));
   for (const partition of partitions) {
     const run = `/graphs/up/runs/${partition}`;
@@ -56,18 +56,18 @@ async function cancelReruns({ project, site, settled }, partitions) {
     await site.post(`${run}/cancel`, {});
     await site.reaches(run, ({ nodes }) => nodes.find(({ node }) => node === "hard").state === "cancelled");
   }
-  await settled();
+  await finished();
   rmdirSync(project.path("hold"));
 }
 
 export async function randomPipeline(seed) {
-  const dice = diceFrom(seed);
+  const rng = seededRng(seed);
   const keys = seed % 2 === 0 ? ["a", "b", "c"] : undefined;
   const partitions = days.flatMap((day) => keys?.map((key) => `${day}=${key}`) ?? day);
   // Each seed leaves out some kinds of problem, so that the less severe ones show too.
   const some = (status, chance) => {
-    const rate = dice.chance(chance) ? 1.5 / partitions.length : 0;
-    return Object.fromEntries(partitions.filter(() => dice.chance(rate)).map((partition) => [partition, status]));
+    const rate = rng.chance(chance) ? 1.5 / partitions.length : 0;
+    return Object.fromEntries(partitions.filter(() => rng.chance(rate)).map((partition) => [partition, status]));
   };
   const results = {
     raw: { ...some(99, 0.7), ...some(1, 0.25) },
@@ -75,37 +75,37 @@ export async function randomPipeline(seed) {
     soft: some(1, 0.7),
     clean: some(1, 0.25),
   };
-  const made = await pipeline({ keys, results, handlers: true });
-  const { site } = made;
-  const started = days.filter((day) => day === days[1] || dice.chance(0.8));
+  const scenario = await pipeline({ keys, results, handlers: true });
+  const { site } = scenario;
+  const started = days.filter((day) => day === days[1] || rng.chance(0.8));
   for (const day of started
-    .map((day) => [dice.between(0, 9), day])
+    .map((day) => [rng.between(0, 9), day])
     .sort()
     .map(([, day]) => day)) {
-    await made.make(day);
-    if (dice.chance(0.2)) made.edit();
+    await scenario.make(day);
+    if (rng.chance(0.2)) scenario.edit();
   }
   for (const check of ["hard", "soft"])
     for (const partition of Object.keys(results[check]))
-      if (started.includes(partition.slice(0, 8)) && !results.raw[partition] && dice.chance(0.3))
+      if (started.includes(partition.slice(0, 8)) && !results.raw[partition] && rng.chance(0.3))
         await site.post(`/graphs/up/runs/${partition}/nodes/${check}/mark`, {});
-  await made.settled();
+  await scenario.finished();
   await cancelReruns(
-    made,
+    scenario,
     partitions.filter(
       (each) =>
         started.includes(each.slice(0, 8)) &&
         !results.raw[each] &&
-        dice.chance(results.hard[each] ? 0.7 : 0.5 / partitions.length),
+        rng.chance(results.hard[each] ? 0.7 : 0.5 / partitions.length),
     ),
   );
-  for (const day of started.filter(() => dice.chance(0.6))) {
+  for (const day of started.filter(() => rng.chance(0.6))) {
     await site.post(`/graphs/down/runs/${day}`, {});
     await until(async () => {
       const { state, nodes } = await site.get(`/graphs/down/runs/${day}`);
       return state !== "active" || nodes[0].instance === "scheduled";
     });
   }
-  if (dice.chance(0.5)) made.edit();
-  return { ...made, keys };
+  if (rng.chance(0.5)) scenario.edit();
+  return { ...scenario, keys };
 }

@@ -24,9 +24,9 @@ async function published(nodes, graph, flags) {
 }
 
 test("a failure is found, explained, previewed and rerun, and the list of requests says by whom", async () => {
-  const { project, get, post, call, settles } = await published(chain, daily);
+  const { project, get, post, call, endsAs } = await published(chain, daily);
   expect((await post("/graphs/g/runs/2026-01-02")).outcome).toEqual({ kind: "started", partitions: ["20260102"] });
-  expect(statesOf(await settles(run, "failed"))).toBe("succeeded failed blocked");
+  expect(statesOf(await endsAs(run, "failed"))).toBe("succeeded failed blocked");
   expect((await get("/attention")).items).toMatchObject([
     { kind: "failed", graph: "g", partition: "20260102", node: "b" },
   ]);
@@ -53,7 +53,7 @@ test("a failure is found, explained, previewed and rerun, and the list of reques
 
   project.write("fixed");
   const { request } = await post(`${run}/nodes/b/rerun`);
-  expect((await settles(run, "complete")).critical_path).toEqual(["a", "b", "c"]);
+  expect((await endsAs(run, "complete")).critical_path).toEqual(["a", "b", "c"]);
   expect((await get("/attention")).items).toEqual([]);
   expect((await get(`${run}/nodes/b/history`)).items.map(({ status }) => status)).toEqual(["succeeded", "failed"]);
   expect((await get("/requests")).items[0]).toMatchObject({
@@ -70,12 +70,12 @@ test("a failure is found, explained, previewed and rerun, and the list of reques
 });
 
 test("a mark keeps its numbers exact, and a cancel stops a run", async () => {
-  const { get, post, call, settles, reaches } = await published(
+  const { get, post, call, endsAs, reaches } = await published(
     [chain[0], chain[1], sh("c", awaitFile("never"), { after: ["b"] })],
     daily,
   );
   await post(run);
-  await settles(run, "failed");
+  await endsAs(run, "failed");
   expect(await post(`${run}/nodes/b/mark`, { dry_run: true })).toMatchObject({
     marked: ["b"],
     remade: [],
@@ -201,7 +201,7 @@ test("a schedule is paused and resumed, a backfill is cancelled, and what nobody
 
 test("a key is written only if a published state_key node names it", async () => {
   const waits = (name, key) => ({ name, operator: "state_key", params: { state: "shop.ok", key } });
-  const { project, get, call, reaches, settles } = await published([waits("a", "day/{{ partition }}.signed")], daily);
+  const { project, get, call, reaches, endsAs } = await published([waits("a", "day/{{ partition }}.signed")], daily);
   await call("POST", run);
   expect((await reaches(run, ({ nodes }) => nodes[0].approval)).nodes[0].approval).toEqual({
     state: "shop.ok",
@@ -222,7 +222,7 @@ test("a key is written only if a published state_key node names it", async () =>
     await put("shop.ok/day/1.signed", "yes"),
   ]).toEqual([400, 400, 400]);
   expect(await put("shop.ok/day/20260102.signed", '{"by": "finance"}')).toBe(200);
-  await settles(run, "complete");
+  await endsAs(run, "complete");
   expect(await get(`${run}/nodes/a/output`)).toEqual({ by: "finance" });
   expect((await project.freshet("state get shop.ok day/20260102.signed")).stdout).toContain("finance");
 });
@@ -255,21 +255,21 @@ test("secrets stay masked, in a key that is waited for too, and no route shows a
 });
 
 test("a failure is summarized by its log's last line, and a run under another key does not hide it", async () => {
-  const { get, post, settles } = await published(
+  const { get, post, endsAs } = await published(
     [sh("a", "test {{ partition }} = trial || { seq 300 >&2; echo KeyError >&2; exit 1; }")],
     daily,
   );
   await Promise.all([post(run), post("/graphs/g/runs/trial")]);
-  await Promise.all([settles(run, "failed"), settles("/graphs/g/runs/trial", "complete")]);
+  await Promise.all([endsAs(run, "failed"), endsAs("/graphs/g/runs/trial", "complete")]);
   expect((await get("/attention")).items[0].message).toBe("exit status 1: KeyError");
   expect((await get("/graphs/g")).latest).toEqual({ partition: "20260102", state: "failed" });
   expect((await post("/graphs/g/runs/20260105/nodes/a/mark", { dry_run: true })).marked).toEqual(["a"]);
 });
 
 test("wrong requests get problems that say how to fix them", async () => {
-  const { call, post, settles } = await published(chain, daily);
+  const { call, post, endsAs } = await published(chain, daily);
   await post(run);
-  await settles(run, "failed");
+  await endsAs(run, "failed");
   for (const [line, body, status, detail] of [
     ["GET /graphs/gg", undefined, 404, 'did you mean "g"'],
     ["GET /graphs/g.*/runs", undefined, 404, "has no graph"],
@@ -345,11 +345,11 @@ test.runIf(onFolder())(
     const db = new Database(project.path("store/freshet.db"));
     db.prepare("DELETE FROM blobs WHERE name = ?").run(`definitions/${definition}`);
     db.close();
-    const { daemon, get, post, settles } = await serve(project);
+    const { daemon, get, post, endsAs } = await serve(project);
     await daemon.logs("firing_failed");
     expect([(await get("/assets")).items.length, (await get("/pools")).items.length]).toEqual([1, 1]);
     await project.freshet("publish h.toml");
     await post("/graphs/g/runs/none");
-    await settles("/graphs/h/runs/none", "complete");
+    await endsAs("/graphs/h/runs/none", "complete");
   },
 );

@@ -2,7 +2,7 @@ import { Writable } from "node:stream";
 import { expect, test } from "vitest";
 import { limits } from "../../src/core/limits.js";
 import { EventStreams } from "../../src/http/events.js";
-import { Site, second } from "../daemon/site.js";
+import { SimulatedSystem, second } from "../daemon/simulated-system.js";
 import { Project, sh, until } from "../support/project.js";
 import { eventStream, serve } from "../support/web.js";
 
@@ -21,7 +21,7 @@ test("a stream reports work from any process, resumes where it was, and says whe
   first.response.destroy();
 
   await project.freshet("start g two");
-  await site.settles("/graphs/g/runs/two", "complete");
+  await site.endsAs("/graphs/g/runs/two", "complete");
   const headers = { "last-event-id": first.events.at(-1).id };
   const resumed = await eventStream(site, { headers });
   await until(() => runsIn(resumed).includes("two complete"));
@@ -33,13 +33,13 @@ test("a stream reports work from any process, resumes where it was, and says whe
 });
 
 async function streaming() {
-  const site = new Site("2026-09-15T00:00Z");
-  const streams = new EventStreams(site.app);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const streams = new EventStreams(sim.app);
   const reader = async (isStalled) => {
     const sink = new Writable({
       highWaterMark: 1024,
       write(chunk, _, done) {
-        sink.taken.push({ text: String(chunk), atMs: site.clock.now() });
+        sink.taken.push({ text: String(chunk), atMs: sim.clock.now() });
         sink.goOn = done;
         if (!sink.isStalled) done();
       },
@@ -49,32 +49,32 @@ async function streaming() {
     return sink;
   };
   const change = async (n) => {
-    await site.app.records.runs.put(`swale.runs.g.p${n}`, { id: `id${n}`, state: "complete" });
-    await site.pass(2);
+    await sim.app.records.runs.put(`swale.runs.g.p${n}`, { id: `id${n}`, state: "complete" });
+    await sim.pass(2);
   };
-  return { site, streams, reader, change };
+  return { sim, streams, reader, change };
 }
 
 test("500 changes a second are ten events, and none is lost", async () => {
-  const { site, reader, change } = await streaming();
+  const { sim, reader, change } = await streaming();
   const sink = await reader(false);
   for (let n = 0; n < 1500; n++) await change(n);
-  await site.pass(second);
+  await sim.pass(second);
   const changes = sink.taken.slice(1);
   expect(Math.min(...changes.slice(1).map(({ atMs }, at) => atMs - changes[at].atMs))).toBeGreaterThanOrEqual(100);
   expect(changes.flatMap(({ text }) => JSON.parse(text.split("data: ")[1]).runs)).toHaveLength(1500);
 });
 
 test("a reader that stalls holds one event at most, holds up no other, and catches up", async () => {
-  const { site, reader, change } = await streaming();
+  const { sim, reader, change } = await streaming();
   const [stalled, other] = [await reader(true), await reader(false)];
   for (let n = 0; n < 5000; n++) await change(n);
-  await site.pass(60 * second);
+  await sim.pass(60 * second);
   expect(stalled.writableLength).toBeLessThan(4096);
   expect(other.taken.some(({ text }) => text.includes("p4999"))).toBe(true);
   stalled.isStalled = false;
   stalled.goOn();
-  await site.pass(second);
+  await sim.pass(second);
   expect(stalled.taken.at(-1).text).toContain('"all":true');
 });
 

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { healthCheck } from "../../src/http/health.js";
-import { Site, second } from "../daemon/site.js";
+import { SimulatedSystem, second } from "../daemon/simulated-system.js";
 import { hasNats, natsServer } from "../support/nats.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
@@ -26,10 +26,10 @@ test("a daemon that drains is not healthy, though its web UI still answers; web 
 });
 
 test("a daemon's health fails while nobody schedules", async () => {
-  const site = new Site("2026-09-15T00:00Z");
-  const check = healthCheck(site.app, { schedules: true, problem() {} });
-  const daemon = site.daemon();
-  await site.pass(second);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const check = healthCheck(sim.app, { schedules: true, problem() {} });
+  const daemon = sim.daemon();
+  await sim.pass(second);
   expect(await check()).toEqual({ status: "ok", scheduling: true });
   daemon.crash();
   await expect(check()).rejects.toMatchObject({ status: 503, message: "no daemon is scheduling" });

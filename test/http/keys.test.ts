@@ -30,7 +30,7 @@ test("variables are declared, given, planned with and kept; skips, items and lab
     { ...daily, owner: "ann", tags: ["core"] },
     '[vars]\nleast = 0\nunit = "m"',
   );
-  const { get, post, call, settles, reaches } = await serve(project);
+  const { get, post, call, endsAs, reaches } = await serve(project);
   expect(await get("/graphs/g")).toMatchObject({
     vars: { least: 0, unit: "m" },
     owner: "ann",
@@ -43,7 +43,7 @@ test("variables are declared, given, planned with and kept; skips, items and lab
   expect(pluck(await get("/assets?owner=ann&cursor=d"), "asset")).toEqual(["rejects"]);
 
   await post(run, { vars: { least: 2 } });
-  expect(await settles(run, "complete")).toMatchObject({ vars: { least: 2, unit: "m" }, given_vars: ["least"] });
+  expect(await endsAs(run, "complete")).toMatchObject({ vars: { least: 2, unit: "m" }, given_vars: ["least"] });
   expect(pluck(await get(`${run}/nodes/b/members`), "item")).toEqual(['"x"', '{"y":1}']);
   expect(pluck(await get(`${run}/nodes/hidden/members`), "item")).toEqual([undefined]);
   const planWith = (vars) => `${run}/plan?vars=${encodeURIComponent(vars)}`;

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { pageAfter, pageUpTo, searchLog } from "../../src/features/logs/reader.js";
-import { Site } from "../daemon/site.js";
+import { SimulatedSystem } from "../daemon/simulated-system.js";
 import { Project, sh } from "../support/project.js";
 import { serve } from "../support/web.js";
 
@@ -47,7 +47,7 @@ test("however a log is cut into parts, pages give it whole, and a search finds e
     .array(fc.constantFrom("a", "B", "ab\n", "\n", "é"), { minLength: 1, maxLength: 6 })
     .map((pieces) => pieces.join(""));
   const property = fc.asyncProperty(fc.array(part, { maxLength: 700, size: "max" }), async (parts) => {
-    const { app } = new Site("2026-09-15T00:00Z");
+    const { app } = new SimulatedSystem("2026-09-15T00:00Z");
     app.platform.clock = { after: (_, action) => action() };
     for (const text of parts)
       for (const name of ["log", "other"]) await app.records.blobs.append(name, Buffer.from(text));

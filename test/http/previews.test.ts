@@ -25,9 +25,9 @@ test("a rerun lists new nodes and what still waits, and a mark is refused once t
     sh("both", "true", { after: ["a", "b"] }),
     sh("page", "true", { after: ["both"], trigger_rule: "one_failed" }),
   ];
-  const { project, post, settles, look, confirm } = await served(nodes);
+  const { project, post, endsAs, look, confirm } = await served(nodes);
   await post(run);
-  await settles(run, "failed");
+  await endsAs(run, "failed");
   const marking = await look(`${run}/nodes/a/mark`);
   expect(marking).toMatchObject({ marked: ["a"], unblocked: [], waiting: [{ node: "both", for: ["b"] }] });
   const early = await look(`${run}/nodes/a/rerun`, { latest: true });
@@ -39,7 +39,7 @@ test("a rerun lists new nodes and what still waits, and a mark is refused once t
   const effect = await look(`${run}/nodes/a/rerun`, { latest: true });
   expect(effect).toMatchObject({ remade: ["a"], unblocked: ["new", "newer"], added: ["new", "newer"] });
   expect((await confirm(`${run}/nodes/a/rerun`, effect, { latest: true })).status).toBe(200);
-  await settles(run, "failed");
+  await endsAs(run, "failed");
   expect(await confirm(`${run}/nodes/a/rerun`, effect, { latest: true })).toMatchObject(changed);
   expect(await confirm(`${run}/nodes/a/mark`, marking)).toMatchObject(changed);
   expect(await project.output("a")).toBe("7");
@@ -52,7 +52,7 @@ test("an approval is given once, never after a cancel, and may be rejected", asy
     sh("send", "true", { after: ["one", "two"] }),
     sh("tell", "touch told", { after: ["two"], trigger_rule: "one_failed" }),
   ];
-  const { project, post, get, call, reaches, settles, look, confirm } = await served(nodes);
+  const { project, post, get, call, reaches, endsAs, look, confirm } = await served(nodes);
   const waits = (...names) =>
     reaches(run, (body) => names.every((name) => body.nodes.find(({ node }) => node === name).approval));
   const [one, two] = [`${run}/nodes/one`, `${run}/nodes/two`];
@@ -75,7 +75,7 @@ test("an approval is given once, never after a cancel, and may be rejected", asy
   await waits("two");
   expect((await look(`${two}/reject`)).unblocked).toEqual(["tell"]);
   expect(await project.freshet(["reject", "g", "none", "two", "--reason", "too low"])).toMatchObject({ exit: 0 });
-  const failed = await settles(run, "failed");
+  const failed = await endsAs(run, "failed");
   expect([failed.nodes[1].error, project.has("told")]).toEqual([
     expect.stringMatching(/^rejected by .+: too low$/),
     true,
@@ -84,7 +84,7 @@ test("an approval is given once, never after a cancel, and may be rejected", asy
   await post(`${two}/rerun`);
   await waits("two");
   expect(await project.freshet("approve g none two --value 12345678901234567890")).toMatchObject({ exit: 0 });
-  await settles(run, "complete");
+  await endsAs(run, "complete");
   expect((await get("/requests?limit=1")).items[0].request).toMatchObject({
     kind: "approve",
     node: "two",
@@ -96,7 +96,7 @@ test("an approval is given once, never after a cancel, and may be rejected", asy
 test("a cancel, a pause and an accept are refused once they would do something else", async () => {
   const nodes = [sh("a", awaitFile("go")), sh("b", awaitFile("never"), { after: ["a"] })];
   const graph = { ...daily, schedule: "0 0 * * *" };
-  const { project, post, get, look, confirm, settles } = await served(nodes, graph);
+  const { project, post, get, look, confirm, endsAs } = await served(nodes, graph);
   const day = "/graphs/g/runs/20260102";
   const stops = (name) => until(async () => (await look(`${day}/cancel`)).stopped[0] === name);
   await post(day);
@@ -106,7 +106,7 @@ test("a cancel, a pause and an accept are refused once they would do something e
   await stops("b");
   expect(await confirm(`${day}/cancel`, effect)).toMatchObject(changed);
   expect((await confirm(`${day}/cancel`, { preview: effect.preview_at_any_point })).status).toBe(200);
-  await settles(day, "cancelled");
+  await endsAs(day, "cancelled");
 
   const pausing = await look("/graphs/g/pause");
   await post("/graphs/g/pause");

@@ -3,7 +3,7 @@ import { readFileSync, rmSync, statSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { createLink, linkMs, redeemLink, sessionMs, verifySession } from "../../src/features/access/sign-ins.js";
 import { createToken as makeToken, verifyToken } from "../../src/features/access/tokens.js";
-import { Site } from "../daemon/site.js";
+import { SimulatedSystem } from "../daemon/simulated-system.js";
 import { startDaemon } from "../support/daemon.js";
 import { hasNats, natsServer } from "../support/nats.js";
 import { Project, sh, until } from "../support/project.js";
@@ -122,8 +122,8 @@ test("a token that expires takes its streams along, and frees its name", async (
 });
 
 test("links and sessions end on time, and no later than their token", async () => {
-  const site = new Site("2026-09-15T00:00Z");
-  const { app } = site;
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const { app } = sim;
   const expiring = async (ms) =>
     verifyToken(app, (await makeToken(app, "viewer", undefined, app.platform.clock.now() + ms)).token);
   const [long, short] = [await expiring(2 * sessionMs), await expiring(linkMs)];
@@ -133,9 +133,9 @@ test("links and sessions end on time, and no later than their token", async () =
     await redeemLink(app, await createLink(app, short)),
   ];
   expect(await verifySession(app, brief)).toEqual(short);
-  await site.pass(linkMs);
+  await sim.pass(linkMs);
   expect([await redeemLink(app, late), await verifySession(app, brief)]).toEqual([undefined, undefined]);
   expect(await verifySession(app, lasting)).toEqual(long);
-  await site.pass(sessionMs);
+  await sim.pass(sessionMs);
   expect(await verifySession(app, lasting)).toBeUndefined();
 });

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { start } from "../../src/features/runs/start.js";
-import { minute, Site } from "../daemon/site.js";
+import { minute, SimulatedSystem } from "../daemon/simulated-system.js";
 import { node } from "../engine/in-memory.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";
 
@@ -63,26 +63,26 @@ test.each([
   ["a sensor", { kind: "not_yet", againMs: 60 * minute, reason: "a file" }],
   ["a retry", { kind: "failed", cause: "transient", error: "no" }],
 ])("runs that wait for %s do not hold up the rest of a backfill", async (_, result) => {
-  const site = new Site("2026-09-15T00:00Z");
-  await site.publish(limited, [node("a", { retries: 1, retry_delay: "1h" })]);
-  site.behave = ({ partition }) => (partition === "20260430" ? {} : { result });
-  site.daemon();
-  const id = await site.backfill({ from: "2026-01-01", to: "2026-04-30" });
-  await site.until(async () => (await site.backfillOf(id)).settled.complete === 1, 5 * minute);
-  expect((await site.backfillOf(id)).open).toHaveLength(119);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  await sim.publish(limited, [node("a", { retries: 1, retry_delay: "1h" })]);
+  sim.behave = ({ partition }) => (partition === "20260430" ? {} : { result });
+  sim.daemon();
+  const id = await sim.backfill({ from: "2026-01-01", to: "2026-04-30" });
+  await sim.until(async () => (await sim.backfillOf(id)).settled.complete === 1, 5 * minute);
+  expect((await sim.backfillOf(id)).open).toHaveLength(119);
 });
 
 test("the runs that are at work count against a limit that is published later", async () => {
-  const site = new Site("2026-09-15T00:00Z");
-  await site.publish({ partition: "daily" });
-  site.behave = () => ({ ms: minute });
-  site.daemon();
-  await start(site.app, "g", ["20260101"]);
-  await site.until(() => site.running.size === 1);
-  await site.publish(limited);
-  const permits = async () => (await site.app.records.permits.get("permits.g"))?.value;
-  await site.until(permits);
-  expect(Object.values((await permits()).held)).toEqual([[(await site.run("20260101")).id]]);
-  await site.until(site.isIdle);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  await sim.publish({ partition: "daily" });
+  sim.behave = () => ({ ms: minute });
+  sim.daemon();
+  await start(sim.app, "g", ["20260101"]);
+  await sim.until(() => sim.running.size === 1);
+  await sim.publish(limited);
+  const permits = async () => (await sim.app.records.permits.get("permits.g"))?.value;
+  await sim.until(permits);
+  expect(Object.values((await permits()).held)).toEqual([[(await sim.run("20260101")).id]]);
+  await sim.until(sim.isIdle);
   expect(await permits()).toBeUndefined();
 });

@@ -5,7 +5,7 @@ import { graphOverview, graphStatuses } from "../../src/features/graphs/status.j
 import { forget } from "../../src/features/runs/forget.js";
 import { missingRuns } from "../../src/features/schedules/missing-runs.js";
 import { openRecords } from "../../src/storage/records/records.js";
-import { hour, Site } from "../daemon/site.js";
+import { hour, SimulatedSystem } from "../daemon/simulated-system.js";
 import { meter } from "./meter.js";
 
 const begin = "2026-01-01T00:00Z";
@@ -14,20 +14,20 @@ const partitionAt = (hours) => new Date(Date.parse(begin) + hours * hour).toISOS
 
 /** Its records are written directly, as by a release that knows of no index. */
 async function history(hours, { schedule = "0 * * * *", ...graph } = {}, seed = 1) {
-  const site = new Site(begin, seed);
-  const reading = meter(site.store);
-  const app = () => ({ ...site.app, records: openRecords(site.store) });
-  const { hash } = await site.publish({ partition: "hourly", schedule, ...graph });
-  site.clock.jump(hours * hour + 1000);
-  const put = (partition, state = site.dice.pick(states)) =>
-    site.app.records.runs.put(storeKeys.run({ graph: "g", partition }), {
+  const sim = new SimulatedSystem(begin, seed);
+  const reading = meter(sim.store);
+  const app = () => ({ ...sim.app, records: openRecords(sim.store) });
+  const { hash } = await sim.publish({ partition: "hourly", schedule, ...graph });
+  sim.clock.jump(hours * hour + 1000);
+  const put = (partition, state = sim.rng.pick(states)) =>
+    sim.app.records.runs.put(storeKeys.run({ graph: "g", partition }), {
       ...{ definition: hash, id: partition.replace(/\W/g, ""), state, epoch: 0, cancels: 0, requested_at_ms: 0 },
       bounds: /^\d/.test(partition) ? { start_ms: 0, end_ms: 1 } : undefined,
     });
   const suffixes = graph.keys?.map((key) => `=${key}`) ?? [""];
   for (let at = 0; at < hours; at++)
-    if (site.dice.chance(0.9)) for (const suffix of suffixes) await put(partitionAt(at) + suffix);
-  return { site, reading, app, put, suffixes };
+    if (sim.rng.chance(0.9)) for (const suffix of suffixes) await put(partitionAt(at) + suffix);
+  return { sim, reading, app, put, suffixes };
 }
 
 async function countedOneByOne(app) {
@@ -53,26 +53,26 @@ test.each([
   ["current", 1200, { schedule: "*/20 * * * *", current: true }],
   ["keys", 400, { keys: ["a", "b c", "d"] }],
 ])("with %s, a server and a new process count what is there through any change", async (_, hours, graph) => {
-  const { site, app, put, suffixes } = await history(hours, graph);
-  const { dice } = site;
+  const { sim, app, put, suffixes } = await history(hours, graph);
+  const { rng } = sim;
   const server = app();
   for (let round = 0; round < 6; round++) {
-    const { latestTime, ...expected } = await countedOneByOne(site.app);
+    const { latestTime, ...expected } = await countedOneByOne(sim.app);
     for (const reader of [server, app()]) {
       const overview = await graphOverview(reader, "g", 30);
       expect(overview).toMatchObject(expected);
       expect(timeOf(overview.status.latest.partition)).toBe(latestTime);
     }
-    const any = () => partitionAt(dice.between(-50, hours + 5)) + dice.pick(suffixes);
-    for (let left = dice.pick([1, 5, 400]); left > 0; left--) await put(any());
+    const any = () => partitionAt(rng.between(-50, hours + 5)) + rng.pick(suffixes);
+    for (let left = rng.pick([1, 5, 400]); left > 0; left--) await put(any());
     if (round === 1) await put("by-hand");
     if (round === 3) {
       const partition = any();
       await put(partition, "expired");
       await graphStatuses(server);
-      await forget(site.app, { graph: "g", partition });
+      await forget(sim.app, { graph: "g", partition });
     }
-    site.clock.jump(dice.between(0, 30) * hour);
+    sim.clock.jump(rng.between(0, 30) * hour);
   }
 });
 

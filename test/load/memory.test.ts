@@ -71,16 +71,16 @@ test("a large output reaches a handler, members and a source, and is reused unde
 });
 
 test("a member's error is whole in its node's error and in the API, however many others differ", async () => {
-  const site = await memoryEngine(
+  const sim = await memoryEngine(
     async ({ item }) => ({ kind: "failed", cause: "final", error: item.padEnd(3900, "x") }),
     200,
   );
   const each = JSON.stringify(Array.from({ length: 200 }, (_, i) => i));
-  expect(await site.finish("g", [node("a", { each })])).toBe("failed");
-  const view = await site.view("g");
+  expect(await sim.finish("g", [node("a", { each })])).toBe("failed");
+  const view = await sim.view("g");
   const [a] = view.graph.nodes;
   expect(view.currentRecordOf(a).error).toMatch(/^200 of 200 members failed; the first is member 0, for 0: 0x{3000}/);
   const errors = [];
-  for (const member of memberStatuses(view, a, 0)) errors.push((await withFullError(site, view, a, member)).error);
+  for (const member of memberStatuses(view, a, 0)) errors.push((await withFullError(sim, view, a, member)).error);
   expect(errors).toEqual(JSON.parse(each).map((item) => String(item).padEnd(3900, "x")));
 });

@@ -1,29 +1,29 @@
 import { expect, test } from "vitest";
-import { Site } from "../daemon/site.js";
+import { SimulatedSystem } from "../daemon/simulated-system.js";
 import { node } from "../engine/in-memory.js";
 import { meter } from "./meter.js";
 
 async function readsPerKey(count) {
-  const site = new Site("2026-09-15T00:00Z");
-  const reading = meter(site.store);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const reading = meter(sim.store);
   const keys = Array.from({ length: count }, (_, i) => `customer-${i}`);
-  await site.publish({ partition: "daily", keys }, [node("a", { produces: "a" })]);
-  await site.publish(
+  await sim.publish({ partition: "daily", keys }, [node("a", { produces: "a" })]);
+  await sim.publish(
     { name: "total", partition: "daily", trigger: "sources", refresh: true },
     [node("t", { produces: "t", consumes: ["all"] })],
     [{ name: "all", asset: "a" }],
   );
-  site.behave = () => ({ ms: site.dice.between(5, 50) });
-  site.daemon({ slots: { each: 4, pools: {} } });
+  sim.behave = () => ({ ms: sim.rng.between(5, 50) });
+  sim.daemon({ slots: { each: 4, pools: {} } });
   const make = async (flags) => {
-    await site.settled(await site.backfill({ from: "2026-09-14", to: "2026-09-14", ...flags }));
-    await site.until(() => site.attempts.at(-1).graph === "total");
-    await site.until(site.isIdle);
+    await sim.finishBackfill(await sim.backfill({ from: "2026-09-14", to: "2026-09-14", ...flags }));
+    await sim.until(() => sim.attempts.at(-1).graph === "total");
+    await sim.until(sim.isIdle);
   };
   await make({});
   const before = reading.count;
   await make({ all: true });
-  expect((await site.run("20260914", "total")).state).toBe("complete");
+  expect((await sim.run("20260914", "total")).state).toBe("complete");
   return (reading.count - before) / count;
 }
 

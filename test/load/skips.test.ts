@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
-import { day, Site } from "../daemon/site.js";
+import { day, SimulatedSystem } from "../daemon/simulated-system.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { meter } from "./meter.js";
 
@@ -9,21 +9,21 @@ const date = (days) => new Date(Date.parse("2025-01-01") + days * day).toISOStri
 
 /** Every day skips but those in `loaded`, whose output is their date. */
 async function afterSkips(days) {
-  const site = new Site("2026-09-15T00:00Z");
-  const reading = meter(site.store);
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const reading = meter(sim.store);
   const loaded = new Set([date(0)]);
   const params = { argv: ["task", "{{ upstream.before | json }}"] };
-  await site.publish(
+  await sim.publish(
     { partition: "daily", start: "2025-01-01" },
     [node("add", { produces: "total", consumes: ["before"], params })],
     [{ name: "before", asset: "total", offset: -1 }],
   );
-  site.behave = ({ partition }) => ({
+  sim.behave = ({ partition }) => ({
     result: loaded.has(partition) ? { ...succeeded, output: partition } : { ...succeeded, skips: "empty" },
   });
-  site.daemon();
-  await site.settled(await site.backfill({ from: date(0), to: date(days) }));
-  return { site, loaded, readsPerDay: reading.count / days, lastRead: () => site.attempts.at(-1).argv[1] };
+  sim.daemon();
+  await sim.finishBackfill(await sim.backfill({ from: date(0), to: date(days) }));
+  return { sim, loaded, readsPerDay: reading.count / days, lastRead: () => sim.attempts.at(-1).argv[1] };
 }
 
 test("a day costs no more after 240 skips than after 80", async () => {
@@ -33,11 +33,11 @@ test("a day costs no more after 240 skips than after 80", async () => {
 });
 
 test("a day in a long row of skips that is materialized after all is what later days read", async () => {
-  const { site, loaded, lastRead } = await afterSkips(40);
+  const { sim, loaded, lastRead } = await afterSkips(40);
   loaded.add(date(15));
-  await rerun(site.app, { graph: "g", partition: date(15) }, "add");
-  await site.until(site.isIdle);
-  await start(site.app, "g", [date(41)]);
-  await site.until(site.isIdle);
+  await rerun(sim.app, { graph: "g", partition: date(15) }, "add");
+  await sim.until(sim.isIdle);
+  await start(sim.app, "g", [date(41)]);
+  await sim.until(sim.isIdle);
   expect(lastRead()).toBe(date(15));
 });

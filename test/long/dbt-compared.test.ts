@@ -1,7 +1,7 @@
 // freshet against `dbt build`, each in its own copy of a generated project. DBT_SEEDS=8,9 tries others.
 import { expect } from "vitest";
 import { Warehouse, withDbt } from "../support/dbt.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 import { RandomProject } from "./dbt-projects.js";
 
 const seeds = (process.env.DBT_SEEDS ?? "3,4,7").split(",").map(Number);
@@ -90,12 +90,12 @@ withDbt.each(seeds)("project %i is built, stopped and found stale as dbt has it"
   await compare("once mended", "--stale");
   expect(await shop.stale()).toEqual([]);
 
-  const dice = diceFrom(seed);
+  const rng = seededRng(seed);
   const knobs = Object.keys(project.knobs);
   const before = await compiled(app);
   const turned = [];
   for (let edit = 0; edit < editsEach; edit++) {
-    const [knob] = knobs.splice(dice.between(0, knobs.length - 1), 1);
+    const [knob] = knobs.splice(rng.between(0, knobs.length - 1), 1);
     turned.push(knob);
     project.knobs[knob]++;
     save();

@@ -1,7 +1,7 @@
 // Random dbt projects. Each is a set of numbers, its `knobs`, and the files that those give; an edit turns one knob.
 
 import { settings } from "../support/dbt.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 
 /** The ways in which a model's SQL may come by a number. */
 const terms = {
@@ -29,8 +29,8 @@ export class RandomProject {
   tests = [];
 
   constructor(seed, size = 7) {
-    const dice = diceFrom(seed);
-    const { pick } = dice;
+    const rng = seededRng(seed);
+    const { pick } = rng;
     const inputs = ["ref('raw')", "source('web', 'clicks')"];
     for (let at = 0; at < size; at++) {
       const name = `m${at}`;
@@ -41,13 +41,13 @@ export class RandomProject {
         folder: pick(["left", "right"]),
         parents: [...new Set([pick(inputs), pick(inputs.slice(-3))])],
         terms: [...new Set([pick(Object.keys(terms)), pick(Object.keys(terms))])],
-        isBroken: materialized !== "ephemeral" && dice.chance(0.08),
+        isBroken: materialized !== "ephemeral" && rng.chance(0.08),
         unitTest: pick([undefined, undefined, undefined, "passes", materialized === "ephemeral" ? "fails" : undefined]),
       });
       inputs.push(`ref('${name}')`);
       Object.assign(this.knobs, { [`sql_${name}`]: 1, [`entry_${name}`]: 1 });
     }
-    for (const subject of inputs.filter(() => dice.chance(0.5))) {
+    for (const subject of inputs.filter(() => rng.chance(0.5))) {
       const name = `t${this.tests.length}`;
       const other = pick([undefined, pick(inputs.filter((each) => each !== subject))]);
       const outcome = pick(["passes", "passes", "fails", "warns", "breaks"]);

@@ -40,7 +40,7 @@ test("a worker and a daemon outlast an outage that ends any command, and no task
   project.write("go");
   await server.restart();
   expect((await command.ended).stderr).toMatch("was not available for 30 s");
-  proxies.mend();
+  proxies.restore();
   expect([(await daemon.logs("run_settled")).state, project.lines("ran")]).toEqual(["complete", ["a", "b"]]);
   for (const process of [daemon, worker]) {
     await process.logs("store_cleared");

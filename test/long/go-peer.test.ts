@@ -20,7 +20,7 @@ test.each(["Go", "freshet"])(
       peer.child.stdin.write(`${verb} billing_locks ${rest}\n`);
       return until(() => peer.stdout.length > heard && peer.stdout.endsWith("\n") && peer.stdout.slice(heard, -1));
     };
-    const goHears = (line) => until(() => peer.stderr.split("\n").includes(line));
+    const goReceives = (line) => until(() => peer.stderr.split("\n").includes(line));
 
     if (maker === "Go") expect(await go("make")).toBe("made");
     const { locks } = await billing(url);
@@ -29,7 +29,7 @@ test.each(["Go", "freshet"])(
 
     const revision = await locks.put("ours", { name: "é", n: 1 });
     expect(await go("get", "ours")).toBe(`{"name":"é","n":1} ${revision}`);
-    await goHears('KeyValuePutOp ours {"name":"é","n":1}');
+    await goReceives('KeyValuePutOp ours {"name":"é","n":1}');
     await go("update", `ours {"n":2,"nanos":1766670215123456789} ${revision}`);
     await expect(locks.update("ours", {}, revision)).rejects.toThrow("no longer at revision");
     const modified = await locks.modify("ours", (value) => ({ ...value, n: value.n + 1 }));
@@ -37,7 +37,11 @@ test.each(["Go", "freshet"])(
 
     await go("lease", "theirs 1");
     await locks.createTtl("brief", 1, 1000);
-    await Promise.all([watch.hears("theirs=1"), watch.hears("theirs=gone"), goHears("KeyValuePurgeOp brief ")]);
+    await Promise.all([
+      watch.receives("theirs=1"),
+      watch.receives("theirs=gone"),
+      goReceives("KeyValuePurgeOp brief "),
+    ]);
     expect([await locks.keys(), await go("keys"), await go("get", "brief")]).toEqual([
       ["ours"],
       "[ours]",
@@ -48,8 +52,8 @@ test.each(["Go", "freshet"])(
     await go("delete", "theirs");
     expect(await locks.get("theirs")).toBeUndefined();
     await locks.delete("ours");
-    await goHears("KeyValuePurgeOp ours ");
+    await goReceives("KeyValuePurgeOp ours ");
     expect(await go("lease", "ours 3")).toMatch(/^\d+$/);
-    await watch.hears("ours=3");
+    await watch.receives("ours=3");
   },
 );

@@ -1,6 +1,6 @@
 // The contracts of a store and of a queue, on a server with tight limits.
 import { describe, expect, onTestFinished, test } from "vitest";
-import { natsQueues } from "../state/sites.js";
+import { natsQueues } from "../state/backends.js";
 import { conformance } from "../storage/conformance.js";
 import { queueConformance } from "../storage/queue-conformance.js";
 import { hasNats, ownDeployment } from "../support/nats.js";

@@ -24,6 +24,6 @@ test("when a server stays away, each call and watch ends with what is known of i
   const errors = [await inFlight, read, await ended, await refused];
   expect(errors.map(({ name }) => name)).toEqual(["UnknownOutcomeError", "StateError", "StateError", "StateError"]);
   for (const { message } of errors) expect(message).toContain(`${proxies.store} was not available for 30 s`);
-  proxies.mend();
+  proxies.restore();
   expect(await cursors.keys()).toEqual(["a"]);
 });

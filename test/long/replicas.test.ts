@@ -44,7 +44,7 @@ test.each([
   proxies.toClient = (text) =>
     text.replace(/MSG (\S+ \S+) \d+\r\n.*"stream":"KV_b".*\r\n/, (_, address) => {
       refusals++;
-      proxies.mend();
+      proxies.restore();
       return `MSG ${address} ${refusal.length}\r\n${refusal}\r\n`;
     });
   expect(await bucket.put("key", "3", { expect: revision })).toBe(revision + 1);

@@ -134,13 +134,13 @@ test("a folder's marker is absent on every cloud, and an empty file is not", asy
 test("a wait outlasts 5xx, 429 and dropped connections without a retry, and ends at a refusal", async () => {
   const asked = new Map();
   const { url } = await httpServer((request) => {
-    const [trouble] = /503|429|403|drop/.exec(request.url);
+    const [problem] = /503|429|403|drop/.exec(request.url);
     const key = request.method + request.url;
     // More than a client tries within one poll.
     if (asked.set(key, (asked.get(key) ?? 0) + 1).get(key) > 3) return objectAnswer(request);
-    return [Number(trouble) || trouble];
+    return [Number(problem) || problem];
   });
-  const urls = Object.assign({}, ...["503", "429", "403", "drop"].map((trouble) => cloudUrls(trouble)));
+  const urls = Object.assign({}, ...["503", "429", "403", "drop"].map((problem) => cloudUrls(problem)));
   const project = new Project(
     Object.entries(urls).map(([name, url]) => ({
       name,

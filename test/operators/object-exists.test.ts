@@ -2,7 +2,7 @@ import { utimesSync } from "node:fs";
 import { CreateBucketCommand, PutObjectCommand, S3Client } from "@aws-sdk/client-s3";
 import { expect, test } from "vitest";
 import { findMinio } from "../../scripts/minio.mjs";
-import { make, planned } from "../staleness/plans.js";
+import { planned, runStale } from "../staleness/plans.js";
 import { Project, sh, until } from "../support/project.js";
 import { freePort } from "../support/servers.js";
 
@@ -110,7 +110,7 @@ test.runIf(findMinio() || process.env.CI)(
       { AWS_ENDPOINT_URL: `http://127.0.0.1:${await freePort()}` },
     ])
       expect(await planned(project, "", { env: { ...env, ...unreachable } })).toEqual({});
-    await make(project, "", { env });
+    await runStale(project, "", { env });
     expect(await planned(project, "", { env })).toEqual({});
 
     project.write(".aws/config", `[profile lake]\nregion = eu-west-1\nendpoint_url = ${endpoint}\n`);

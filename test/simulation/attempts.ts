@@ -1,7 +1,7 @@
 // The invariants that are checked for each attempt that starts.
 import { isDeepStrictEqual } from "node:util";
 import { idempotencyKey } from "../../src/core/runs/ids.js";
-import { runKey } from "./ledger.js";
+import { runKey } from "./write-history.js";
 
 export class Attempts {
   running = new Set();
@@ -9,9 +9,9 @@ export class Attempts {
   #work = new Map();
   #taskOfKey = new Map();
 
-  constructor(referee) {
-    this.referee = referee;
-    this.check = referee.check.bind(referee);
+  constructor(checker) {
+    this.checker = checker;
+    this.check = checker.check.bind(checker);
   }
 
   outputsOf = (name) => this.#work.get(name)?.outputs ?? [];
@@ -20,36 +20,36 @@ export class Attempts {
   powerCut() {
     for (const [name, work] of this.#work) {
       work.inputs.clear();
-      if (!this.referee.ledger.tasks.has(name)) work.outputs = [];
+      if (!this.checker.history.tasks.has(name)) work.outputs = [];
     }
   }
 
   started(attempt, process) {
-    const { referee } = this;
-    const { ledger } = referee;
+    const { checker } = this;
+    const { history } = checker;
     const member = attempt.params.argv[1] === "" ? undefined : Number(attempt.params.argv[1]);
     const count = Number(attempt.taskId.split("-r").at(-1));
-    const runs = [...ledger.runs].filter(([, { key }]) => key === runKey(attempt));
+    const runs = [...history.runs].filter(([, { key }]) => key === runKey(attempt));
     const isOwn = ([id]) => idempotencyKey(id, attempt.node, member, count) === attempt.idempotencyKey;
     const [runId, { hasExpired }] = runs.find(isOwn) ?? runs.at(-1);
     const key = `freshet.claims.${runId}.${attempt.node}${member === undefined ? "" : `.${member}`}`;
     const name = `${key} r${count}`;
-    const task = ledger.tasks.get(name);
+    const task = history.tasks.get(name);
     const work = this.#work.get(name) ?? { outputs: [], inputs: new Map(), key: attempt.idempotencyKey };
     this.#work.set(name, work);
-    referee.note(`${process.role} ${process.pid} starts attempt ${attempt.number} of ${name}`);
-    referee.count("attempt");
+    checker.note(`${process.role} ${process.pid} starts attempt ${attempt.number} of ${name}`);
+    checker.count("attempt");
     this.check(task !== undefined, 3, `${name} started without a claim`);
     this.check(!(task?.outcome || hasExpired) || process.hasLapsed, 3, `${name} started after its outcome`);
     const keyOwner = this.#taskOfKey.get(attempt.idempotencyKey) ?? name;
     this.check(keyOwner === name && work.key === attempt.idempotencyKey, 4, `${name} has a wrong idempotency key`);
     this.#taskOfKey.set(attempt.idempotencyKey, name);
 
-    const definition = ledger.values.get(key)?.definition;
-    const node = referee.graphs.get(definition)?.byName.get(attempt.node);
+    const definition = history.values.get(key)?.definition;
+    const node = checker.graphs.get(definition)?.byName.get(attempt.node);
     const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, attempt };
     this.#checkNeighbours(name, running);
-    this.#checkActiveRuns(name, running, referee.graphs.get(definition)?.maxActiveRuns);
+    this.#checkActiveRuns(name, running, checker.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its task state may have changed since.
     if (task && node && !process.hasLapsed) {
       const inputs = JSON.parse(attempt.inputs.json);
@@ -64,34 +64,34 @@ export class Attempts {
   }
 
   #checkNeighbours(name, { key, process, pool }) {
-    const { referee } = this;
+    const { checker } = this;
     for (const other of this.running) {
       if (other.key !== key) continue;
-      referee.count("overlap");
+      checker.count("overlap");
       this.check(other.process.hasLapsed || process.hasLapsed, 5, `${name} overlaps another attempt`);
     }
     const beside = [...this.running].filter((other) => other.pool === pool).length;
-    if (beside + 1 === referee.limits.get(pool)) referee.count("pool full");
-    this.check(beside < (referee.limits.get(pool) ?? Infinity), 8, `${name} is past its pool's limit`);
+    if (beside + 1 === checker.limits.get(pool)) checker.count("pool full");
+    this.check(beside < (checker.limits.get(pool) ?? Infinity), 8, `${name} is past its pool's limit`);
   }
 
   #checkActiveRuns(name, { graph, runId, process }, limit) {
-    const { processes } = process.site;
+    const { processes } = process.sim;
     // Bare schedulers take no permits, and a process whose heartbeat has lapsed may still act on those that it had.
     if (limit === undefined || processes.some(({ role, hasLapsed }) => role === "scheduler" || hasLapsed)) return;
-    const { graphs, ledger } = this.referee;
+    const { graphs, history } = this.checker;
     // A node that has left its run's definition is no longer a task of that run, though its attempt goes on.
-    const isOfRun = ({ attempt }) => graphs.get(ledger.run(attempt)?.definition)?.byName.has(attempt.node);
+    const isOfRun = ({ attempt }) => graphs.get(history.run(attempt)?.definition)?.byName.has(attempt.node);
     const others = [...this.running].filter((each) => each.graph === graph && each.runId !== runId && isOfRun(each));
-    this.referee.count("limited run");
+    this.checker.count("limited run");
     this.check(new Set(others.map((other) => other.runId)).size < limit, 8, `${name} is past max_active_runs`);
   }
 
   #checkRecorded(name, node, inputs, runId) {
-    const records = [...this.referee.ledger.records.values()];
+    const records = [...this.checker.history.records.values()];
     for (const [upstream, output] of Object.entries(inputs)) {
       const source = node.sources.find((each) => each.name === upstream);
-      if (source) this.referee.count("source read");
+      if (source) this.checker.count("source read");
       const isOf = (record) =>
         source
           ? record.key.startsWith(`swale.assets.${source.asset}.`) && record.status === "succeeded"
@@ -107,7 +107,7 @@ export class Attempts {
     work.inputs.set(task.definition, inputs);
     this.check(isDeepStrictEqual(earlier, inputs), 2, `${name} got other inputs than its earlier attempt`);
     for (const upstream of node.rule === "all_succeeded" ? node.inputs : []) {
-      const record = this.referee.ledger.currentRecord(task.submittedIn, upstream);
+      const record = this.checker.history.currentRecord(task.submittedIn, upstream);
       const expected = record?.skipped ? undefined : record?.output;
       this.check(
         isDeepStrictEqual(inputs[upstream.name], expected),

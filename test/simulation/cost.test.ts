@@ -1,7 +1,7 @@
 // Checks the ninth invariant by counting a daemon's reads from and writes to its store.
 import { expect, test } from "vitest";
 import { start } from "../../src/features/runs/start.js";
-import { day, Site } from "../daemon/site.js";
+import { day, SimulatedSystem } from "../daemon/simulated-system.js";
 import { node } from "../engine/in-memory.js";
 import { meter } from "../load/meter.js";
 
@@ -9,22 +9,22 @@ import { meter } from "../load/meter.js";
 const chains = (size) => Array.from({ length: size }, (_, i) => node(`n${i}`, { after: i % 5 ? [`n${i - 1}`] : [] }));
 
 async function costOfTask({ size, earlierRuns }) {
-  const site = new Site("2026-09-15T00:00Z");
-  const reading = meter(site.store);
-  await site.publish({ partition: "daily" }, chains(size));
-  site.daemon({ slots: { each: 20, pools: {} } });
+  const sim = new SimulatedSystem("2026-09-15T00:00Z");
+  const reading = meter(sim.store);
+  await sim.publish({ partition: "daily" }, chains(size));
+  sim.daemon({ slots: { each: 20, pools: {} } });
   const make = async (daysAgo) => {
-    await start(site.app, "g", [new Date(site.clock.now() - daysAgo * day).toISOString().slice(0, 10)]);
-    const goal = site.attempts.length + size;
-    await site.until(() => site.attempts.length === goal);
-    await site.pass(1000);
+    await start(sim.app, "g", [new Date(sim.clock.now() - daysAgo * day).toISOString().slice(0, 10)]);
+    const goal = sim.attempts.length + size;
+    await sim.until(() => sim.attempts.length === goal);
+    await sim.pass(1000);
   };
   // The first pass of retention reads the runs' records, whatever the tasks do.
-  await site.pass(15_000);
+  await sim.pass(15_000);
   for (let run = 0; run < earlierRuns; run++) await make(run + 2);
   const before = reading.count;
   await make(1);
-  expect((await site.run("20260914")).state).toBe("complete");
+  expect((await sim.run("20260914")).state).toBe("complete");
   return (reading.count - before) / size;
 }
 

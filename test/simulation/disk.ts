@@ -63,9 +63,9 @@ export class Disk {
   }
 
   /** Returns the store as it is when the power is back. */
-  async afterPowerCut(dice) {
+  async afterPowerCut(rng) {
     await this.close();
-    const kept = dice.chance(0.5) ? this.#synced : dice.between(this.#synced, this.changes.length);
+    const kept = rng.chance(0.5) ? this.#synced : rng.between(this.#synced, this.changes.length);
     const disk = new Disk(this.#clock);
     for (const { call, args, name, key, value, untilMs } of this.changes.slice(0, kept)) {
       const ttlMs = untilMs ? untilMs - this.#clock.now() : undefined;

@@ -5,60 +5,60 @@ import { parseDefinition } from "../../src/definition/toml/parse.js";
 
 const assetsOf = (nodes) => nodes.flatMap(({ produces }) => produces ?? []);
 
-function randomNode(dice, { graph, sources }, name, earlier) {
+function randomNode(rng, { graph, sources }, name, earlier) {
   const node = {
     name,
     operator: "subprocess",
-    retries: dice.pick([0, 0, 1, 2]),
-    pool: dice.pick(["default", "other"]),
+    retries: rng.pick([0, 0, 1, 2]),
+    pool: rng.pick(["default", "other"]),
   };
-  if (assetsOf(earlier).length > 0 && dice.chance(0.15)) {
-    const check = { checks: dice.pick(assetsOf(earlier)), severity: dice.pick(["error", "error", "warn"]) };
+  if (assetsOf(earlier).length > 0 && rng.chance(0.15)) {
+    const check = { checks: rng.pick(assetsOf(earlier)), severity: rng.pick(["error", "error", "warn"]) };
     return { ...node, ...check, params: { argv: ["task", ""] } };
   }
-  const isAsset = dice.chance(0.5);
-  const upstreams = earlier.filter((node) => (!isAsset || node.produces) && dice.chance(0.4));
-  const read = sources.filter(() => dice.chance(0.3)).map((source) => source.name);
-  if (dice.chance(0.15)) node.once = true;
+  const isAsset = rng.chance(0.5);
+  const upstreams = earlier.filter((node) => (!isAsset || node.produces) && rng.chance(0.4));
+  const read = sources.filter(() => rng.chance(0.3)).map((source) => source.name);
+  if (rng.chance(0.15)) node.once = true;
   if (isAsset)
     Object.assign(node, {
       produces: `${graph}_${name}`,
-      consumes: [...upstreams.map((each) => dice.pick([each.produces].flat())), ...read],
+      consumes: [...upstreams.map((each) => rng.pick([each.produces].flat())), ...read],
     });
   else {
-    const rule = dice.pick(["all_succeeded", "all_done", "one_failed"]);
+    const rule = rng.pick(["all_succeeded", "all_done", "one_failed"]);
     const after = [...upstreams.map((each) => each.name), ...(rule === "all_succeeded" ? read : [])];
     Object.assign(node, { after, trigger_rule: rule });
-    if (rule !== "all_succeeded" && upstreams.length > 0 && !node.once && dice.chance(0.4)) node.rearm = true;
+    if (rule !== "all_succeeded" && upstreams.length > 0 && !node.once && rng.chance(0.4)) node.rearm = true;
   }
-  if (isAsset && dice.chance(0.2)) {
+  if (isAsset && rng.chance(0.2)) {
     const produces = [`${node.produces}_left`, `${node.produces}_right`];
     return { ...node, produces, params: { argv: ["task", "", "produces", ...produces] } };
   }
-  if (isAsset && dice.chance(0.2)) return { ...node, cutoff: true, params: { argv: ["task", "", "same"] } };
+  if (isAsset && rng.chance(0.2)) return { ...node, cutoff: true, params: { argv: ["task", "", "same"] } };
   const source = upstreams.find((each) => !each.each && !Array.isArray(each.produces));
-  if (dice.chance(0.3)) {
+  if (rng.chance(0.3)) {
     node.each =
-      source && dice.chance(0.6) ? `{{ upstream.${source.name}.items }}` : dice.pick(["[]", "[0]", "[0,1,2,3]"]);
+      source && rng.chance(0.6) ? `{{ upstream.${source.name}.items }}` : rng.pick(["[]", "[0]", "[0,1,2,3]"]);
   }
   // A member's item is its position, which tells the invariant checker which member an attempt is.
-  const mentions = node.each && source && dice.chance(0.5) ? [`{{ upstream.${source.name} }}`] : [];
+  const mentions = node.each && source && rng.chance(0.5) ? [`{{ upstream.${source.name} }}`] : [];
   return { ...node, params: { argv: ["task", node.each ? "{{ item }}" : "", ...mentions] } };
 }
 
 /** A graph, and an edit of it that changes one node, drops the last and adds two. Both begin with the asset `NAME_root`. */
-export async function randomDefinitions(dice, graph, sources, mostNodes) {
+export async function randomDefinitions(rng, graph, sources, mostNodes) {
   const grow = (nodes, names) => {
-    for (const next of names) nodes.push(randomNode(dice, { graph: graph.name, sources }, next, nodes));
+    for (const next of names) nodes.push(randomNode(rng, { graph: graph.name, sources }, next, nodes));
     return nodes;
   };
   const root = { name: "root", produces: `${graph.name}_root`, operator: "subprocess", params: { argv: ["task", ""] } };
   const first = grow(
     [{ ...root, retries: 1, consumes: sources.slice(0, 1).map(({ name }) => name) }],
-    Array.from({ length: dice.between(1, mostNodes - 1) }, (_, i) => `n${i}`),
+    Array.from({ length: rng.between(1, mostNodes - 1) }, (_, i) => `n${i}`),
   );
   const edited = grow(structuredClone(first.slice(0, -1)), ["x0", "x1"]);
-  dice.pick(edited).params.argv[0] = "edited";
+  rng.pick(edited).params.argv[0] = "edited";
   const parse = (node) => {
     const source = sources.filter(({ name }) => node.some((each) => (each.consumes ?? each.after)?.includes(name)));
     return parseDefinition(`${graph.name}.toml`, Buffer.from(stringify({ graph, source, node })));
@@ -80,23 +80,23 @@ const calendars = {
 };
 
 /** One or two graphs, of which the second may read the first. Each has its definitions, and the partitions that people ask for. */
-export async function randomGraphs(dice, { isScheduled, hasDaemons }) {
-  const calendar = calendars[isScheduled ? dice.pick(["minutes", "minutes", "current"]) : "manual"];
+export async function randomGraphs(rng, { isScheduled, hasDaemons }) {
+  const calendar = calendars[isScheduled ? rng.pick(["minutes", "minutes", "current"]) : "manual"];
   const graphs = [];
-  for (const name of ["a", "b"].slice(0, dice.between(1, 2))) {
+  for (const name of ["a", "b"].slice(0, rng.between(1, 2))) {
     const header = { name, ...calendar.header };
-    const timeout = dice.pick([undefined, "40s"]);
+    const timeout = rng.pick([undefined, "40s"]);
     const sources = [];
-    if (name === "b" && dice.chance(0.6)) sources.push({ name: "other", asset: "a_root", timeout });
-    if (sources.length > 0 && hasDaemons && dice.chance(0.5)) {
+    if (name === "b" && rng.chance(0.6)) sources.push({ name: "other", asset: "a_root", timeout });
+    if (sources.length > 0 && hasDaemons && rng.chance(0.5)) {
       Object.assign(header, { schedule: undefined, current: undefined, trigger: "sources" });
-      header.refresh = dice.chance(0.5);
-    } else if (dice.chance(0.2)) sources.push({ name: "before", asset: `${name}_root`, offset: -1, timeout });
-    if (header.schedule && dice.chance(0.5)) header.catchup = "1h";
-    if (header.schedule && !header.current && dice.chance(0.3)) header.lookback = 1;
-    if (dice.chance(0.2)) header.max_active_runs = 1;
-    const definitions = await randomDefinitions(dice, header, sources, isScheduled ? 4 : 8);
-    graphs.push({ name, header, definitions, partitions: calendar.partitions.slice(0, dice.between(1, 2)) });
+      header.refresh = rng.chance(0.5);
+    } else if (rng.chance(0.2)) sources.push({ name: "before", asset: `${name}_root`, offset: -1, timeout });
+    if (header.schedule && rng.chance(0.5)) header.catchup = "1h";
+    if (header.schedule && !header.current && rng.chance(0.3)) header.lookback = 1;
+    if (rng.chance(0.2)) header.max_active_runs = 1;
+    const definitions = await randomDefinitions(rng, header, sources, isScheduled ? 4 : 8);
+    graphs.push({ name, header, definitions, partitions: calendar.partitions.slice(0, rng.between(1, 2)) });
   }
   return graphs;
 }

@@ -21,9 +21,9 @@ function readFlags() {
 }
 
 async function replay(seed) {
-  const referee = await simulate(seed);
-  console.log([...referee.trace, referee.violations[0] ?? `seed ${seed} passed`].join("\n"));
-  process.exitCode = referee.isBroken ? 1 : 0;
+  const checker = await simulate(seed);
+  console.log([...checker.trace, checker.violations[0] ?? `seed ${seed} passed`].join("\n"));
+  process.exitCode = checker.isBroken ? 1 : 0;
 }
 
 function search({ from = Date.now() % 2 ** 31, count = Infinity, minutes = Infinity, jobs = availableParallelism() }) {

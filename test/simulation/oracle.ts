@@ -2,15 +2,15 @@
  * A node's state by the rules as the manual words them, worked out from scratch each time.
  * `statusOf` gives the status of a node's current record, if it has one.
  */
-export function stateByTheBook(node, statusOf) {
-  return statusOf(node) ?? ruleByTheBook(node, statusOf);
+export function expectedState(node, statusOf) {
+  return statusOf(node) ?? expectedReadiness(node, statusOf);
 }
 
 export const statusIn = (record) => (record?.skipped && !record.checks ? "skipped" : record?.status);
 
-export function ruleByTheBook(node, statusOf) {
+export function expectedReadiness(node, statusOf) {
   const upstreams = node.upstreams.map((upstream) => {
-    const state = stateByTheBook(upstream, statusOf);
+    const state = expectedState(upstream, statusOf);
     return state === "skipped" && upstream.check && !node.inputs.includes(upstream) ? "succeeded" : state;
   });
   const some = (...states) => upstreams.some((state) => states.includes(state));

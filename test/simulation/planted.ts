@@ -2,7 +2,7 @@
 
 export const plantedBugs = [
   {
-    name: "a claim without its compare-and-set",
+    name: "a task state that is written without its compare-and-set",
     file: "src/engine/worker/worker.ts",
     right: "records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync)",
     wrong: "records.taskStates.put(storeKeys.taskState(run.id, offer), progress, noSync)",
@@ -104,7 +104,7 @@ export const plantedBugs = [
     breaks: /invariant 8: .* max_active_runs/,
   },
   {
-    name: "an offer that is never made again",
+    name: "an offer that is never sent again",
     file: "src/engine/scheduler/scheduler.ts",
     right: "offers.repeatUnclaimed();",
     wrong: "",

@@ -6,7 +6,7 @@ import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
 
 export const longestStallMs = 30_000;
 /** The roles that wait out an outage. A command gives up. */
-const patientRoles = ["daemon", "worker", "scheduler"];
+const waitingRoles = ["daemon", "worker", "scheduler"];
 
 export class SimulatedProcess {
   isDead = false;
@@ -19,22 +19,21 @@ export class SimulatedProcess {
   #onDeath = [];
 
   /** `sim` is what all processes share: the clock, random numbers, store, queue and invariant checker. */
-  constructor(site, role) {
-    this.site = site;
+  constructor(sim, role) {
+    this.sim = sim;
     this.role = role;
-    this.pid = site.processes.push(this);
+    this.pid = sim.processes.push(this);
     this.#setClock();
-    this.clock = { now: () => site.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
+    this.clock = { now: () => sim.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
     this.locate = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
     this.platform = {
       clock: this.clock,
-      random: site.dice.bytes,
+      random: sim.rng.bytes,
       disk: { host: "simulated", scan: async () => ({ accesses: [] }) },
       env: {},
       user: role,
       timings: defaultTimings,
-      probe: ({ process }) =>
-        !site.seesDeaths ? "unknown" : site.processes[process.pid - 1].isDead ? "gone" : "alive",
+      probe: ({ process }) => (!sim.seesDeaths ? "unknown" : sim.processes[process.pid - 1].isDead ? "gone" : "alive"),
     };
     this.queue = {
       offer: (...offer) => this.#offer(offer),
@@ -46,7 +45,7 @@ export class SimulatedProcess {
       location: "simulated",
       bucket: (name) => this.#bucket(name),
       blobs: this.#blobs(),
-      queue: site.isFleet ? this.queue : undefined,
+      queue: sim.isFleet ? this.queue : undefined,
       reclaim() {},
       provision() {},
       declare() {},
@@ -56,9 +55,9 @@ export class SimulatedProcess {
   onError = (error) => {
     const isInjected = error instanceof StoreError && error.message === "no answer";
     // A command that has slept through its run's expiry may stop with that.
-    const [, lostOf] = (!patientRoles.includes(this.role) && /lost the blob runs\/(\w+)/.exec(error.message)) || [];
-    const isExpected = isInjected || (lostOf && this.site.referee.ledger.runs.get(lostOf).hasExpired);
-    if (!isExpected && !this.isDead) this.site.referee.violated(`a ${this.role} failed: ${error.stack}`);
+    const [, lostOf] = (!waitingRoles.includes(this.role) && /lost the blob runs\/(\w+)/.exec(error.message)) || [];
+    const isExpected = isInjected || (lostOf && this.sim.checker.history.runs.get(lostOf).hasExpired);
+    if (!isExpected && !this.isDead) this.sim.checker.violated(`a ${this.role} failed: ${error.stack}`);
     this.crash();
   };
 
@@ -66,11 +65,11 @@ export class SimulatedProcess {
    * Tells whether the process has been silent for longer than a heartbeat lasts, so that others may count it as lost.
    */
   get hasLapsed() {
-    return this.#hadLapsed || this.site.clock.now() - this.#pulsedAt >= defaultTimings.heartbeatTtlMs;
+    return this.#hadLapsed || this.sim.clock.now() - this.#pulsedAt >= defaultTimings.heartbeatTtlMs;
   }
 
   get frozenForMs() {
-    return Math.max(0, this.#frozenUntil - this.site.clock.now());
+    return Math.max(0, this.#frozenUntil - this.sim.clock.now());
   }
 
   crash() {
@@ -86,35 +85,35 @@ export class SimulatedProcess {
 
   freeze(ms) {
     this.#note(`is frozen for ${ms} ms`);
-    this.#frozenUntil = this.site.clock.now() + ms;
+    this.#frozenUntil = this.sim.clock.now() + ms;
   }
 
   /** Cuts the process off from the store. Its timers and tasks go on, and its calls wait. */
   cutOff(ms) {
     this.#note(`is cut off for ${ms} ms`);
-    this.#cutOffUntil = this.site.clock.now() + ms;
+    this.#cutOffUntil = this.sim.clock.now() + ms;
   }
 
   #note(what) {
-    this.site.referee.note(`${this.role} ${this.pid} ${what}`);
+    this.sim.checker.note(`${this.role} ${this.pid} ${what}`);
   }
 
   #strikes(fault) {
-    const { dice, faults, referee } = this.site;
-    if (!faults[fault] || !dice.chance(faults[fault])) return false;
-    referee.count?.(fault);
+    const { rng, faults, checker } = this.sim;
+    if (!faults[fault] || !rng.chance(faults[fault])) return false;
+    checker.count?.(fault);
     return true;
   }
 
   #setClock() {
-    const { dice, faults } = this.site;
+    const { rng, faults } = this.sim;
     if (!faults.skewMs) return;
-    this.skewMs = dice.between(-faults.skewMs, faults.skewMs);
+    this.skewMs = rng.between(-faults.skewMs, faults.skewMs);
     this.#note(`has a clock that is off by ${this.skewMs} ms`);
   }
 
   #after(ms, action) {
-    const { clock } = this.site;
+    const { clock } = this.sim;
     const fire = () => {
       if (clock.now() < this.#frozenUntil) cancel = clock.after(this.#frozenUntil - clock.now(), fire);
       else if (!this.isDead) action();
@@ -125,13 +124,13 @@ export class SimulatedProcess {
 
   /** A point at which time passes, other processes act, and anything may happen to this one. */
   #pause(slowMs = 400) {
-    const { dice, faults, clock } = this.site;
+    const { rng, faults, clock } = this.sim;
     if (this.#strikes("crash")) this.crash();
     // One of its own, since a shared one would keep all that ever awaited it.
     if (this.isDead) return new Promise(() => {});
-    if (this.#strikes("freeze")) this.freeze(dice.between(1000, longestStallMs));
+    if (this.#strikes("freeze")) this.freeze(rng.between(1000, longestStallMs));
     if (this.#strikes("clockStep")) this.#setClock();
-    const ms = dice.chance(faults.slow) ? dice.between(0, slowMs) : dice.between(0, 3);
+    const ms = rng.chance(faults.slow) ? rng.between(0, slowMs) : rng.between(0, 3);
     return new Promise((resume) => this.#after(ms + Math.max(0, this.#cutOffUntil - clock.now()), resume));
   }
 
@@ -146,7 +145,7 @@ export class SimulatedProcess {
   }
 
   #blobs() {
-    return Object.fromEntries(Object.entries(this.site.store.blobs).map(([name, call]) => [name, this.#remote(call)]));
+    return Object.fromEntries(Object.entries(this.sim.store.blobs).map(([name, call]) => [name, this.#remote(call)]));
   }
 
   /**
@@ -154,33 +153,33 @@ export class SimulatedProcess {
    * ends a command.
    */
   async #withLostAnswer(write, isStillThere) {
-    const { dice } = this.site;
-    const landed = dice.chance(0.7) ? await write() : "conflict";
-    await new Promise((resume) => this.#after(dice.between(0, 5000), resume));
-    if (!patientRoles.includes(this.role)) throw new UncertainWriteError("no answer");
+    const { rng } = this.sim;
+    const landed = rng.chance(0.7) ? await write() : "conflict";
+    await new Promise((resume) => this.#after(rng.between(0, 5000), resume));
+    if (!waitingRoles.includes(this.role)) throw new UncertainWriteError("no answer");
     return landed !== "conflict" && (await isStillThere(landed)) ? landed : write();
   }
 
   #bucket(name) {
-    const { site } = this;
-    const bucket = site.store.bucket(name);
+    const { sim } = this;
+    const bucket = sim.store.bucket(name);
     const put = async (key, value, options) => {
       const revision = await bucket.put(key, value, options);
       if (revision === "conflict") return revision;
-      if (key.startsWith("pulses.")) [this.#hadLapsed, this.#pulsedAt] = [this.hasLapsed, site.clock.now()];
-      else if (!options?.ttlMs) site.referee.wrote(key, JSON.parse(value), options?.sync !== false);
+      if (key.startsWith("pulses.")) [this.#hadLapsed, this.#pulsedAt] = [this.hasLapsed, sim.clock.now()];
+      else if (!options?.ttlMs) sim.checker.wrote(key, JSON.parse(value), options?.sync !== false);
       return revision;
     };
     const remove = async (key, options) => {
       const result = await bucket.delete(key, options);
-      if (result !== "conflict") site.referee.deleted?.(key);
+      if (result !== "conflict") sim.checker.deleted?.(key);
       return result;
     };
     return {
       get: this.#remote(async (key) => {
         const entry = await bucket.get(key);
-        if (key.startsWith(site.faults.lateKeys) && this.#strikes("lateAnswer"))
-          await new Promise((resume) => this.#after(site.dice.between(0, 8000), resume));
+        if (key.startsWith(sim.faults.lateKeys) && this.#strikes("lateAnswer"))
+          await new Promise((resume) => this.#after(sim.rng.between(0, 8000), resume));
         return entry;
       }),
       list: this.#remote(bucket.list),
@@ -201,7 +200,7 @@ export class SimulatedProcess {
           return this.#withLostAnswer(write, async (revision) => (await bucket.get(key))?.revision === revision);
         if (this.role !== "worker" || !key.includes(".claims.") || !this.#strikes("falseConflict")) return write();
         // A leader that is being replaced refuses a write, which may land all the same.
-        if (JSON.parse(value).state === "running" || site.dice.chance(0.5)) await write();
+        if (JSON.parse(value).state === "running" || sim.rng.chance(0.5)) await write();
         return "conflict";
       }),
       // A slow watcher falls behind, and then misses what is overwritten meanwhile.
@@ -214,15 +213,15 @@ export class SimulatedProcess {
   }
 
   #offer([pool, id, offer]) {
-    const { dice, queue, clock } = this.site;
+    const { rng, queue, clock } = this.sim;
     if (this.isDead || this.#strikes("lostOffer")) return;
     const send = () => queue.offer(pool, id, JSON.parse(JSON.stringify(offer)));
-    clock.after(dice.between(0, 3), send);
-    if (this.#strikes("repeatedOffer")) clock.after(dice.between(0, dice.pick([8000, 8000, 90_000])), send);
+    clock.after(rng.between(0, 3), send);
+    if (this.#strikes("repeatedOffer")) clock.after(rng.between(0, rng.pick([8000, 8000, 90_000])), send);
   }
 
   async #take(pool, signal) {
-    const offer = await this.site.queue.take(pool, signal);
+    const offer = await this.sim.queue.take(pool, signal);
     await this.#pause();
     return offer;
   }

@@ -24,12 +24,12 @@ async function prepare(process, { name, definition, selection }) {
   const planner = new Planner(process, definition.graph, dirs);
   const { did, run } = await prepareRun(process, { definition, partition: name.partition, planner, ...selection });
   if (did !== "nothing")
-    process.site.referee.acknowledged(name, did, (now) => now.id === run.id && now.epoch >= run.epoch);
+    process.sim.checker.acknowledged(name, did, (now) => now.id === run.id && now.epoch >= run.epoch);
 }
 
 /** Finalizes a run where that is allowed, as each command does before it exits. */
 async function finalize(process, name) {
-  if (process.site.dice.chance(0.5)) await withFinalizer(process, (engine) => engine.finalize(name));
+  if (process.sim.rng.chance(0.5)) await withFinalizer(process, (engine) => engine.finalize(name));
 }
 
 /** A request may be refused with an error, as when its run has expired. */
@@ -45,64 +45,64 @@ const commands = {
     await engine.serve(request.name, {
       dirs,
       prepare: () => prepare(process, request),
-      onHeld: () => process.site.referee.count("run followed"),
+      onHeld: () => process.sim.checker.count("run followed"),
     });
     await engine.stop();
   },
   async rerun(process, { name, node }) {
     const { outcome } = await rerun(process, name, node);
     const count = outcome.kind === "rerun" && Number(outcome.run_id.split("-r").at(-1));
-    if (count) process.site.referee.acknowledged(name, "rerun", (run) => run.expected_reruns?.[node] >= count);
+    if (count) process.sim.checker.acknowledged(name, "rerun", (run) => run.expected_reruns?.[node] >= count);
   },
   async mark(process, { name, node }) {
-    const marking = { node: process.site.dice.chance(0.7) ? node : undefined, output: '{"items":[0]}' };
+    const marking = { node: process.sim.rng.chance(0.7) ? node : undefined, output: '{"items":[0]}' };
     if (!((await markRun(process, name, marking, { kind: "mark", by: "test" })) > 0)) return;
-    process.site.referee.acknowledged(name, "mark", (run) => run.marks !== undefined);
+    process.sim.checker.acknowledged(name, "mark", (run) => run.marks !== undefined);
     await finalize(process, name);
   },
   async cancel(process, { name }) {
     if ((await cancel(process, name)).outcome.kind !== "cancelled") return;
-    process.site.referee.acknowledged(name, "cancel", (run) => run.cancels > 0);
+    process.sim.checker.acknowledged(name, "cancel", (run) => run.cancels > 0);
     await finalize(process, name);
   },
   async publish(process, { definition }) {
-    if (await publishAs(process, definition)) process.site.referee.count("edit published");
+    if (await publishAs(process, definition)) process.sim.checker.count("edit published");
   },
   async backfill(process, { graph, selection: { retryFailed, all, stale } }) {
-    const { dice, referee, clock } = process.site;
+    const { rng, checker, clock } = process.sim;
     const range = { graph: graph.name, from: graph.partitions[0], to: graph.partitions.at(-1) };
-    const asked = { ...range, failed: retryFailed, all, stale, max_active: dice.pick([undefined, 1]) };
+    const asked = { ...range, failed: retryFailed, all, stale, max_active: rng.pick([undefined, 1]) };
     const plan = await planBackfill(process, asked).catch(unlessRefused);
     if (!plan) return;
     const id = await startBackfill(process, plan);
-    referee.backfillAccepted(id, plan);
-    if (dice.chance(0.8)) return;
-    await new Promise((resume) => clock.after(dice.between(0, 3000), resume));
+    checker.backfillAccepted(id, plan);
+    if (rng.chance(0.8)) return;
+    await new Promise((resume) => clock.after(rng.between(0, 3000), resume));
     await cancelBackfill(process, id).catch(unlessRefused);
   },
   /** Pauses a schedule, but only one whose `catchup` will run the missed ticks. */
   async pause(process, { graph }) {
-    if (graph.header.catchup) await setPaused(process, graph.name, process.site.dice.chance(0.5));
+    if (graph.header.catchup) await setPaused(process, graph.name, process.sim.rng.chance(0.5));
   },
 };
 
-export function command(site, kind, request) {
-  const process = launch(site, kind, (process) => commands[kind](process, request));
+export function command(sim, kind, request) {
+  const process = launch(sim, kind, (process) => commands[kind](process, request));
   process.done.then(() => process.crash());
 }
 
-export function randomRequest(site) {
-  const { dice, services } = site;
-  const graph = dice.pick(site.graphs);
-  const definition = graph.definitions[dice.chance(0.8) ? 0 : 1];
-  const node = dice.pick(definition.graph.nodes).name;
+export function randomRequest(sim) {
+  const { rng, services } = sim;
+  const graph = rng.pick(sim.graphs);
+  const definition = graph.definitions[rng.chance(0.8) ? 0 : 1];
+  const node = rng.pick(definition.graph.nodes).name;
   const plain = [{}, {}, {}];
-  const selection = dice.pick([...plain, { retryFailed: true }, { stale: true }, { rerun: [node] }, { all: true }]);
-  const kind = dice.pick([
+  const selection = rng.pick([...plain, { retryFailed: true }, { stale: true }, { rerun: [node] }, { all: true }]);
+  const kind = rng.pick([
     ...["rerun", "rerun", "rerun", "cancel", "mark", "run"],
     ...(services.length > 0 ? ["start", "start"] : ["run", "run"]),
     ...(services.includes("daemon") ? ["publish", "backfill", "pause"] : []),
   ]);
-  const name = { graph: graph.name, partition: dice.pick(graph.partitions) };
-  command(site, kind, { graph, name, definition, node, selection });
+  const name = { graph: graph.name, partition: rng.pick(graph.partitions) };
+  command(sim, kind, { graph, name, definition, node, selection });
 }

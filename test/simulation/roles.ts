@@ -19,7 +19,7 @@ export function engineOptions(process) {
 }
 
 /** Runs a scheduler that takes no leases, so that several drive each run at once. */
-async function beScheduler({ records, platform, queue, onError }) {
+async function runScheduler({ records, platform, queue, onError }) {
   const feed = await RunFeed.open(records, onError);
   const options = { records, feed, queue, platform, limiter: new RunLimiter(), countsLosses: true, onError };
   const scheduler = new Scheduler({ ...options, slotsOf: () => 3 });
@@ -28,7 +28,7 @@ async function beScheduler({ records, platform, queue, onError }) {
 }
 
 /** Runs a worker that takes the offers of those schedulers, from a queue that no engine has. */
-async function beBareWorker(process) {
+async function runBareWorker(process) {
   const { records, platform, queue, locate, onError } = process;
   const heartbeat = new Heartbeat(records, platform, () => ({ ...locate(), role: "worker" }));
   await heartbeat.start(onError);
@@ -40,32 +40,32 @@ async function beBareWorker(process) {
 }
 
 async function serve(process) {
-  const { dice, referee, retentionMs } = process.site;
-  const log = (level, event, message) => level !== "debug" && referee.logged(process, event, message);
+  const { rng, checker, retentionMs } = process.sim;
+  const log = (level, event, message) => level !== "debug" && checker.logged(process, event, message);
   const duties = { runsSchedules: true, retentionMs, logRetentionMs: 1e9, keepCopies() {}, log };
   const engine = await Engine.start({ ...engineOptions(process), ...duties });
   const daemon = process.role === "daemon" && new Daemon(engine, duties);
   process.interrupt = () => {
     process.interrupt = undefined;
-    const graceOver = new Promise((over) => process.clock.after(dice.between(0, 2000), over));
+    const graceOver = new Promise((over) => process.clock.after(rng.between(0, 2000), over));
     return daemon ? daemon.stop(graceOver) : engine.drain(graceOver).then(() => engine.stop());
   };
 }
 
 const services = {
-  scheduler: beScheduler,
+  scheduler: runScheduler,
   daemon: serve,
-  worker: (process) => (process.site.isFleet ? serve(process) : beBareWorker(process)),
+  worker: (process) => (process.sim.isFleet ? serve(process) : runBareWorker(process)),
 };
 
-export function launch(site, role, main) {
-  const process = new SimulatedProcess(site, role);
+export function launch(sim, role, main) {
+  const process = new SimulatedProcess(sim, role);
   return Object.assign(process, { done: main(process).catch(process.onError) });
 }
 
 /** Starts a process, and starts it again whenever it dies. */
-export function keepUp(site, role) {
-  launch(site, role, services[role]).onDeath(() =>
-    site.clock.after(site.dice.between(1, 3000), () => keepUp(site, role)),
+export function keepRunning(sim, role) {
+  launch(sim, role, services[role]).onDeath(() =>
+    sim.clock.after(sim.rng.between(1, 3000), () => keepRunning(sim, role)),
   );
 }

@@ -18,7 +18,7 @@ const runs = ["complete", "failed", "cancelled", "expired", "replaced", "followe
   (what) => `run ${what}`,
 );
 const epochs = ["firing", "backfill", "trigger", "refresh", "rearm"].map((kind) => `epoch of ${kind}`);
-const claims = ["idle", "waiting for retry", "waiting for sensor", "waiting for source"].map(
+const taskStates = ["idle", "waiting for retry", "waiting for sensor", "waiting for source"].map(
   (state) => `claim ${state}`,
 );
 const tasks = [
@@ -34,7 +34,9 @@ const tasks = [
 
 test("the invariants hold through every kind of fault, and the seeds reach every kind of work", async () => {
   const seen = await simulateSeeds(0, 200);
-  expect([...faults, ...requests, ...runs, ...epochs, ...claims, ...tasks].filter((what) => !seen[what])).toEqual([]);
+  expect([...faults, ...requests, ...runs, ...epochs, ...taskStates, ...tasks].filter((what) => !seen[what])).toEqual(
+    [],
+  );
 }, 300_000);
 
 test("a seed replays exactly", async () => {

@@ -1,22 +1,22 @@
 // A process's launcher and its tasks. They take a while, end in every way, are slow to stop, and die with the process.
 // They do not freeze with it.
 
-function randomEnding(dice, { node, number, params }) {
-  const kind = dice.pick([..."SSSSSSSSSSSSSSSSSS", ..."TTTT", ..."PP", "N", "K"]);
+function randomResult(rng, { node, number, params }) {
+  const kind = rng.pick([..."SSSSSSSSSSSSSSSSSS", ..."TTTT", ..."PP", "N", "K"]);
   if (kind === "T") return { kind: "failed", cause: "transient", error: "transient trouble" };
   if (kind === "P") return { kind: "failed", cause: "permanent", error: "permanent trouble" };
   if (kind === "N") return { kind: "not_yet", againMs: 500, reason: "something" };
   if (kind === "K") return { kind: "succeeded", skips: "nothing to do", output: "null" };
   const [, , word, ...assets] = params.argv;
   if (word === "same") return { kind: "succeeded", output: '{"items":[0]}' };
-  const items = Array.from({ length: dice.between(0, 3) }, (_, i) => i);
-  const made = () => ({ by: `${node} ${number} ${dice.between(0, 1e9)}`, items });
+  const items = Array.from({ length: rng.between(0, 3) }, (_, i) => i);
+  const made = () => ({ by: `${node} ${number} ${rng.between(0, 1e9)}`, items });
   const output = word === "produces" ? Object.fromEntries(assets.map((asset) => [asset, made()])) : made();
   return { kind: "succeeded", output: JSON.stringify(output) };
 }
 
 export function launcherOf(process) {
-  const { dice, referee, clock } = process.site;
+  const { rng, checker, clock } = process.sim;
   const running = new Set();
   const killAll = () => {
     for (const end of running) end({ kind: "lost" });
@@ -30,7 +30,7 @@ export function launcherOf(process) {
     },
     execute: (attempt) =>
       new Promise((resolve) => {
-        const ended = referee.started(attempt, process);
+        const ended = checker.started(attempt, process);
         const end = (result) => {
           if (!running.delete(end)) return;
           ended(result.output && JSON.parse(result.output));
@@ -38,12 +38,12 @@ export function launcherOf(process) {
         };
         running.add(end);
         // One that logs much waits for a frozen worker to read that.
-        const logsMuch = dice.chance(0.5);
+        const logsMuch = rng.chance(0.5);
         const endAfter = (ms, result) =>
-          clock.after(dice.between(0, ms), () =>
+          clock.after(rng.between(0, ms), () =>
             logsMuch && process.frozenForMs > 0 ? clock.after(process.frozenForMs, () => end(result)) : end(result),
           );
-        const cancelEnd = endAfter(dice.pick([10, 10, 10, 500, 500, 4000, 4000, 25_000]), randomEnding(dice, attempt));
+        const cancelEnd = endAfter(rng.pick([10, 10, 10, 500, 500, 4000, 4000, 25_000]), randomResult(rng, attempt));
         attempt.signal.addEventListener("abort", () => {
           cancelEnd();
           endAfter(300, { kind: "succeeded", output: '"half done"' });

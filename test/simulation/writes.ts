@@ -1,15 +1,15 @@
 // The invariants that are checked for each write.
 import { isDeepStrictEqual } from "node:util";
-import { countIn, Ledger } from "./ledger.js";
-import { ruleByTheBook } from "./oracle.js";
+import { expectedReadiness } from "./oracle.js";
+import { countIn, WriteHistory } from "./write-history.js";
 
 export class Writes {
-  ledger = new Ledger();
+  history = new WriteHistory();
 
-  constructor(referee) {
-    this.referee = referee;
-    this.check = referee.check.bind(referee);
-    this.count = referee.count.bind(referee);
+  constructor(checker) {
+    this.checker = checker;
+    this.check = checker.check.bind(checker);
+    this.count = checker.count.bind(checker);
   }
 
   wrote(key, value, isDurable) {
@@ -21,28 +21,28 @@ export class Writes {
     else if (family === "claims") this.#wroteClaim(key, id, node, member, value, isDurable);
     else if (family === "assets" || family === "tasks") this.#wroteRecord(key, value);
     const runId = ["claims", "history", "epochs"].includes(family) ? id : value.run;
-    this.ledger.late[this.ledger.runs.get(runId)?.hasExpired ? "add" : "delete"](key);
-    this.ledger.values.set(key, value);
+    this.history.late[this.history.runs.get(runId)?.hasExpired ? "add" : "delete"](key);
+    this.history.values.set(key, value);
   }
 
   deleted(key) {
-    const { values, runs } = this.ledger;
+    const { values, runs } = this.history;
     const [, family, id] = key.split(".");
     const runId = ["claims", "history"].includes(family) ? id : values.get(key)?.run;
-    const mayBePruned = family === "history" && this.ledger.isReplaced(values.get(key));
+    const mayBePruned = family === "history" && this.history.isReplaced(values.get(key));
     if (values.delete(key) && runId)
       this.check(runs.get(runId).hasExpired || mayBePruned, 1, `${key} went, and its run has not expired`);
   }
 
   #wroteRun(key, run) {
-    const { values, runs, ticks } = this.ledger;
+    const { values, runs, ticks } = this.history;
     const before = values.get(key);
     const known = runs.get(run.id) ?? { key, epochs: [] };
     runs.set(run.id, known);
-    const isVerb = run.state === "active" || run.state === "cancelled";
+    const isOperation = run.state === "active" || run.state === "cancelled";
     const isNext =
       before && before.state !== "expired"
-        ? before.id === run.id && run.epoch === before.epoch + (isVerb ? 1 : 0)
+        ? before.id === run.id && run.epoch === before.epoch + (isOperation ? 1 : 0)
         : known.epochs.length === 0;
     this.check(isNext, 1, `${key} lost a verb`);
     known.epochs[run.epoch] ??= run;
@@ -55,7 +55,7 @@ export class Writes {
   }
 
   #wroteEpoch(runId, epoch, { kind }) {
-    const { runs, ticks } = this.ledger;
+    const { runs, ticks } = this.history;
     this.count(`epoch of ${kind}`);
     if (kind !== "firing") return;
     const { key } = runs.get(runId);
@@ -64,16 +64,16 @@ export class Writes {
   }
 
   #wroteClaim(key, runId, nodeName, member, claim, isDurable) {
-    const { ledger } = this;
+    const { history } = this;
     const name = `${key} r${claim.rerun}`;
-    const task = ledger.tasks.get(name) ?? {};
-    ledger.tasks.set(name, task);
-    const before = ledger.values.get(key);
-    const { epochs, hasExpired } = ledger.runs.get(runId);
+    const task = history.tasks.get(name) ?? {};
+    history.tasks.set(name, task);
+    const before = history.values.get(key);
+    const { epochs, hasExpired } = history.runs.get(runId);
     // What a slow process writes under an expired run is garbage, and must start nothing.
     if (hasExpired) return this.count("write after expiry");
     const run = epochs[claim.epoch];
-    const node = this.referee.graphs.get(claim.definition).byName.get(nodeName);
+    const node = this.checker.graphs.get(claim.definition).byName.get(nodeName);
     this.count(`claim ${claim.state}${claim.for ? ` for ${claim.for}` : ""}`);
     if (before?.state === "running" && claim.state === "running") this.count("attempt taken over");
     this.check(claim.rerun >= (before?.rerun ?? 0), 3, `${name} follows a higher count`);
@@ -85,7 +85,7 @@ export class Writes {
       this.#checkOutcome(name, key, runId, node, member, claim);
     } else if (claim.state !== "idle" && member === undefined && task.definition !== claim.definition) {
       Object.assign(task, { definition: claim.definition, submittedIn: run });
-      const rule = ruleByTheBook(node, ledger.statusIn(run));
+      const rule = expectedReadiness(node, history.statusIn(run));
       const isDue = rule === "ready" && run.state === "active";
       this.check(isDue, 2, `${name} was submitted while ${rule}, in a run that is ${run.state}`);
       this.check(claim.rerun === countIn(run, node), 2, `${name} is not the count that its run asks for`);
@@ -93,11 +93,11 @@ export class Writes {
   }
 
   #checkOutcome(name, key, runId, node, member, outcome) {
-    const outputs = this.referee.attempts.outputsOf(name);
+    const outputs = this.checker.attempts.outputsOf(name);
     const isIn = (values) => values.some((value) => isDeepStrictEqual(value, outcome.output));
     if (outcome.reused) {
       this.count("outcome reused");
-      const earlier = this.ledger.recordsOf(runId).filter((record) => record.node === node.name);
+      const earlier = this.history.recordsOf(runId).filter((record) => record.node === node.name);
       return this.check(isIn(earlier.map(({ output }) => output)), 3, `${name} reuses an output that it never had`);
     }
     if (outcome.error?.startsWith("transient"))
@@ -109,7 +109,7 @@ export class Writes {
     if (outcome.status !== "succeeded" || outcome.skipped) return;
     if (!node.each || member !== undefined)
       return this.check(isIn(outputs), 4, `${name} has an output that no attempt gave`);
-    const members = Array.from({ length: outcome.mapping.members }, (_, i) => this.ledger.values.get(`${key}.${i}`));
+    const members = Array.from({ length: outcome.mapping.members }, (_, i) => this.history.values.get(`${key}.${i}`));
     const isSuperseded = members.some((each) => each?.rerun > outcome.rerun);
     const gathered = members.map((each) => each?.output);
     this.check(isSuperseded || isIn([gathered]), 2, `${name} is not its members' outputs in order`);
@@ -117,7 +117,7 @@ export class Writes {
   }
 
   #wroteRecord(key, record) {
-    const { values, tasks, records, runs } = this.ledger;
+    const { values, tasks, records, runs } = this.history;
     const before = values.get(key);
     const outcome = tasks.get(`freshet.claims.${record.run}.${record.node} r${record.rerun}`)?.outcome;
     if (runs.get(record.run).hasExpired) {

@@ -2,12 +2,12 @@
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, Script, sh, until } from "../support/project.js";
-import { days, make, planned, track, writeAll } from "./plans.js";
+import { days, planned, runStale, track, writeAll } from "./plans.js";
 
 const resultsOf = (rows) =>
   Object.fromEntries(rows.map(({ partition, node, result }) => [`${Number(partition.slice(-2))} ${node}`, result]));
 
-async function madeProject() {
+async function projectWithResults() {
   const project = new Project(
     [
       sh("clean", "python3 clean.py {{ partition.date }}", { produces: "clean", reads: ["q.sql", "rates.csv"] }),
@@ -25,12 +25,12 @@ async function madeProject() {
     "2026-09-01.csv": "1",
     "2026-09-02.csv": "2",
   });
-  await make(project, days(1, 2));
+  await runStale(project, days(1, 2));
   return project;
 }
 
 test("accepted results keep their outputs and versions, nothing runs, and the next edit counts", async () => {
-  const project = await madeProject();
+  const project = await projectWithResults();
   const before = await project.records("swale/assets");
   writeAll(project, {
     "clean.py": `import words\n${project.read("clean.py")}`,
@@ -51,7 +51,7 @@ test("accepted results keep their outputs and versions, nothing runs, and the ne
   expect(resultsOf(await accept("--only total"))).toEqual(results);
   expect(Object.keys(await planned(project, days(1, 2)))).toEqual(["1 other", "2 other"]);
 
-  await make(project, days(1, 2));
+  await runStale(project, days(1, 2));
   expect(project.read("ran")).toBe("xx");
   const kept = (records) =>
     Object.values(records).map(({ output, version, terminated_at_ms }) => [output, version, terminated_at_ms]);
@@ -68,7 +68,7 @@ test.each([
   ["its own data", (project) => project.write("2026-09-01.csv", "5")],
   ["data in reads", (project) => project.write("rates.csv", "5")],
 ])("it does not cover a change of %s beside that of code", async (_, change) => {
-  const project = await madeProject();
+  const project = await projectWithResults();
   project.write("clean.py", `${project.read("clean.py")}\n# reworded`);
   await change(project);
   const accepted = await project.freshet(`accept graph.toml ${days(1, 1)}`);
@@ -80,7 +80,7 @@ test.each([
 test("taking a file out of reads is a change of the definition alone", async () => {
   const project = new Project([sh("a", "cat in.csv", { reads: ["in.csv"] })]);
   project.write("in.csv", "1");
-  await make(project);
+  await runStale(project);
   project.graph([sh("a", "cat in.csv")]);
   expect(await project.json("accept graph.toml")).toMatchObject([{ result: "accepted" }]);
   expect(await planned(project)).toEqual({});
@@ -143,7 +143,7 @@ test("a running total is accepted day after day, by the published graph's name t
         `[[node]]\nname = "total"\nproduces = "total"\nconsumes = ["previous"]\noperator = "shell"\nparams = { command = "echo 1 # ${comment}" }`,
     );
   write("one");
-  await make(project, days(1, 3));
+  await runStale(project, days(1, 3));
   write("two");
   const all = { "1 total": "accepted", "2 total": "accepted", "3 total": "accepted" };
   expect(resultsOf(await project.json(`accept graph.toml ${days(1, 3)} --dry-run`))).toEqual(all);

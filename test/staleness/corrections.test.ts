@@ -4,22 +4,22 @@ import { digest, versionOf } from "../../src/core/staleness/fingerprint.js";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
 import { Planner } from "../../src/features/staleness/planner.js";
-import { minute, Site } from "../daemon/site.js";
+import { minute, SimulatedSystem } from "../daemon/simulated-system.js";
 import { dirs, node, succeeded } from "../engine/in-memory.js";
 
 const [old, recent] = ["20250101", "20260912"];
-const made = (site, name) => site.attempts.filter((each) => each.node === name).map(({ partition }) => partition);
-const reasons = async (site, { graph }, partition = "none") =>
-  Array.from((await new Planner(site.app, graph, dirs).plan(partition)).values(), ({ reason }) => reason);
+const ranFor = (sim, name) => sim.attempts.filter((each) => each.node === name).map(({ partition }) => partition);
+const reasons = async (sim, { graph }, partition = "none") =>
+  Array.from((await new Planner(sim.app, graph, dirs).plan(partition)).values(), ({ reason }) => reason);
 
-async function make(site, graph, ...partitions) {
-  await start(site.app, graph, partitions);
-  await site.pass(minute);
+async function runPartitions(sim, graph, ...partitions) {
+  await start(sim.app, graph, partitions);
+  await sim.pass(minute);
 }
 
-async function correct(site, ...partitions) {
-  for (const partition of partitions) await rerun(site.app, { graph: "g", partition }, "sold");
-  await site.pass(minute);
+async function correct(sim, ...partitions) {
+  for (const partition of partitions) await rerun(sim.app, { graph: "g", partition }, "sold");
+  await sim.pass(minute);
 }
 
 /** Leaves the assets' records as the first release wrote them. `sources` gives the versions that it noted, by key. */
@@ -30,12 +30,12 @@ async function asFirstRelease({ app: { records } }, sources = {}) {
   }
 }
 
-async function shop(header, source, maker) {
-  const site = new Site("2026-09-15T12:00Z");
-  await site.publish({ partition: "daily" }, [node("sold", { produces: "sales", ...maker })]);
+async function shop(header, source, producer) {
+  const sim = new SimulatedSystem("2026-09-15T12:00Z");
+  await sim.publish({ partition: "daily" }, [node("sold", { produces: "sales", ...producer })]);
   const nodes = [node("book", { produces: "booked", consumes: ["sales"] })];
-  const definition = await site.publish({ name: "books", ...header }, nodes, [{ asset: "sales", ...source }]);
-  return { site, definition };
+  const definition = await sim.publish({ name: "books", ...header }, nodes, [{ asset: "sales", ...source }]);
+  return { sim, definition };
 }
 
 const following = { partition: "daily", trigger: "sources", refresh: true };
@@ -44,82 +44,82 @@ test.each([
   [{}, [old, recent]],
   [{ catchup: "10d" }, [recent]],
 ])("with %j, refresh follows corrections of %j", async (bound, expected) => {
-  const { site } = await shop({ partition: "daily", refresh: true, ...bound });
-  site.daemon();
-  await make(site, "g", old, recent);
-  await make(site, "books", old, recent);
-  site.attempts.length = 0;
-  await correct(site, old, recent);
-  expect(made(site, "book")).toEqual(expected);
+  const { sim } = await shop({ partition: "daily", refresh: true, ...bound });
+  sim.daemon();
+  await runPartitions(sim, "g", old, recent);
+  await runPartitions(sim, "books", old, recent);
+  sim.attempts.length = 0;
+  await correct(sim, old, recent);
+  expect(ranFor(sim, "book")).toEqual(expected);
 });
 
 test("an upgrade replays no old correction, and a later one is followed even if no daemon sees it happen", async () => {
-  const { site } = await shop(following);
+  const { sim } = await shop(following);
   const work = async (runsSchedules, action) => {
-    site.attempts.length = 0;
-    const daemon = site.daemon({ runsSchedules });
+    sim.attempts.length = 0;
+    const daemon = sim.daemon({ runsSchedules });
     await action();
     daemon.crash();
-    return made(site, "book");
+    return ranFor(sim, "book");
   };
-  await work(true, () => make(site, "g", old, recent));
-  await work(false, () => correct(site, old, recent));
-  await asFirstRelease(site);
-  expect(await work(true, () => site.pass(minute))).toEqual([recent]);
-  await work(false, () => correct(site, old));
-  expect(await work(true, () => site.pass(minute))).toEqual([old]);
+  await work(true, () => runPartitions(sim, "g", old, recent));
+  await work(false, () => correct(sim, old, recent));
+  await asFirstRelease(sim);
+  expect(await work(true, () => sim.pass(minute))).toEqual([recent]);
+  await work(false, () => correct(sim, old));
+  expect(await work(true, () => sim.pass(minute))).toEqual([old]);
 });
 
 test("a graph without partitions is stale once its latest source has a newer one, and history is not", async () => {
-  const { site, definition } = await shop({}, { latest: true });
+  const { sim, definition } = await shop({}, { latest: true });
   const nodes = [node("day", { after: ["sales"] })];
-  const history = await site.publish({ name: "days", partition: "daily" }, nodes, [{ asset: "sales", latest: true }]);
-  site.daemon();
-  await make(site, "g", recent);
-  await make(site, "books", "none");
-  await make(site, "days", recent);
-  await make(site, "g", old);
-  expect(await reasons(site, definition)).toEqual([]);
-  await make(site, "g", "20260913");
-  expect(await reasons(site, definition)).toEqual(["its source sales: there is a newer sales, for 20260913"]);
-  expect(await reasons(site, history, recent)).toEqual([]);
+  const history = await sim.publish({ name: "days", partition: "daily" }, nodes, [{ asset: "sales", latest: true }]);
+  sim.daemon();
+  await runPartitions(sim, "g", recent);
+  await runPartitions(sim, "books", "none");
+  await runPartitions(sim, "days", recent);
+  await runPartitions(sim, "g", old);
+  expect(await reasons(sim, definition)).toEqual([]);
+  await runPartitions(sim, "g", "20260913");
+  expect(await reasons(sim, definition)).toEqual(["its source sales: there is a newer sales, for 20260913"]);
+  expect(await reasons(sim, history, recent)).toEqual([]);
 });
 
 test.each([
   [false, 3],
   [true, 1],
 ])("with cutoff = %s on the same data, refresh runs it %i times", async (cutoff, count) => {
-  const { site } = await shop({ refresh: true }, { latest: true }, { cutoff });
-  site.daemon();
-  await make(site, "g", recent);
-  await make(site, "books", "none");
-  await make(site, "g", "20260913");
-  await correct(site, "20260913");
-  expect(made(site, "book")).toHaveLength(count);
+  const { sim } = await shop({ refresh: true }, { latest: true }, { cutoff });
+  sim.daemon();
+  await runPartitions(sim, "g", recent);
+  await runPartitions(sim, "books", "none");
+  await runPartitions(sim, "g", "20260913");
+  await correct(sim, "20260913");
+  expect(ranFor(sim, "book")).toHaveLength(count);
 });
 
 test("a result of the first release takes the newest at the upgrade as what it read", async () => {
-  const { site, definition } = await shop({}, { latest: true });
-  site.daemon();
-  await make(site, "g", old);
-  await make(site, "books", "none");
-  await make(site, "g", recent);
-  await asFirstRelease(site, { "swale.assets.booked.none": { sales: "latest" } });
-  expect(await reasons(site, definition)).toEqual([]);
-  await make(site, "g", "20260913");
-  expect(await reasons(site, definition)).toHaveLength(1);
+  const { sim, definition } = await shop({}, { latest: true });
+  sim.daemon();
+  await runPartitions(sim, "g", old);
+  await runPartitions(sim, "books", "none");
+  await runPartitions(sim, "g", recent);
+  await asFirstRelease(sim, { "swale.assets.booked.none": { sales: "latest" } });
+  expect(await reasons(sim, definition)).toEqual([]);
+  await runPartitions(sim, "g", "20260913");
+  expect(await reasons(sim, definition)).toHaveLength(1);
 });
 
 test("a result of the first release that read a skip in its own past stays up to date", async () => {
-  const site = new Site("2026-09-15T12:00Z");
+  const sim = new SimulatedSystem("2026-09-15T12:00Z");
   const nodes = [node("add", { produces: "total", consumes: ["before"] })];
   const source = [{ name: "before", asset: "total", offset: -1 }];
-  const definition = await site.publish({ partition: "daily", start: "2026-09-10" }, nodes, source);
-  site.behave = ({ partition }) => (partition === "20260910" ? {} : { result: { ...succeeded, skips: "empty" } });
-  site.daemon();
-  await make(site, "g", "20260910", "20260911", recent);
-  const { value: skipped } = await site.app.records.outcomes.get("swale.assets.total.20260911");
+  const definition = await sim.publish({ partition: "daily", start: "2026-09-10" }, nodes, source);
+  sim.behave = ({ partition }) => (partition === "20260910" ? {} : { result: { ...succeeded, skips: "empty" } });
+  sim.daemon();
+  await runPartitions(sim, "g", "20260910", "20260911", recent);
+  const { value: skipped } = await sim.app.records.outcomes.get("swale.assets.total.20260911");
   const before = digest(JSON.stringify(["total", { partitions: ["20260911"], isList: false }, [versionOf(skipped)]]));
-  await asFirstRelease(site, { [`swale.assets.total.${recent}`]: { before } });
-  expect(await reasons(site, definition, recent)).toEqual([]);
+  await asFirstRelease(sim, { [`swale.assets.total.${recent}`]: { before } });
+  expect(await reasons(sim, definition, recent)).toEqual([]);
 });

@@ -23,13 +23,13 @@ export class EditedProject {
   everKeys = new Set();
   files = new Map();
 
-  constructor(dice, dir) {
-    Object.assign(this, { dice, dir });
+  constructor(rng, dir) {
+    Object.assign(this, { rng, dir });
     for (const file of listed) this.write(file, "0");
     for (const library of libraries) this.writeLibrary(library, 0);
     for (const time of times)
       for (const key of allKeys) for (const data of ["a", "b"]) this.write(dataOf({ data }, `${time}=${key}`), "0");
-    for (const name of ["n0", "output", "n2", "n3", "n4"].slice(0, dice.between(2, 5))) this.addNode(name);
+    for (const name of ["n0", "output", "n2", "n3", "n4"].slice(0, rng.between(2, 5))) this.addNode(name);
   }
 
   write(file, text) {
@@ -78,29 +78,29 @@ export class EditedProject {
   }
 
   addNode(name) {
-    const { dice, nodes } = this;
-    const upstreams = nodes.filter(() => dice.chance(0.4));
+    const { rng, nodes } = this;
+    const upstreams = nodes.filter(() => rng.chance(0.4));
     const assets = upstreams.filter(({ produces }) => produces).map(({ name }) => name);
     const asset = { produces: name, consumes: assets };
     const kinds = [
       asset,
       asset,
-      { after: upstreams.map(({ name }) => name), trigger_rule: dice.pick(["all_succeeded", "all_done"]) },
+      { after: upstreams.map(({ name }) => name), trigger_rule: rng.pick(["all_succeeded", "all_done"]) },
     ];
-    if (assets.length > 0) kinds.push({ checks: assets[0], severity: dice.pick(["error", "warn"]) });
-    const isMapped = dice.chance(0.15);
+    if (assets.length > 0) kinds.push({ checks: assets[0], severity: rng.pick(["error", "warn"]) });
+    const isMapped = rng.chance(0.15);
     const node = {
       name,
-      ...dice.pick(kinds),
+      ...rng.pick(kinds),
       ...(isMapped && { each: "[1,2]" }),
-      reads: listed.filter(() => dice.chance(0.2)),
-      writes: !isMapped && dice.chance(0.3) ? [`out-${name}-{{ partition }}`] : [],
-      cutoff: dice.chance(0.5),
-      language: dice.chance(0.25) ? "py" : "sh",
-      imports: libraries.filter(() => dice.chance(0.3)),
-      data: dice.pick(["a", "b", undefined]),
+      reads: listed.filter(() => rng.chance(0.2)),
+      writes: !isMapped && rng.chance(0.3) ? [`out-${name}-{{ partition }}`] : [],
+      cutoff: rng.chance(0.5),
+      language: rng.chance(0.25) ? "py" : "sh",
+      imports: libraries.filter(() => rng.chance(0.3)),
+      data: rng.pick(["a", "b", undefined]),
       // With few possible outputs, an edit often changes nothing.
-      range: dice.pick([2, 1000]),
+      range: rng.pick([2, 1000]),
       salt: 0,
     };
     nodes.push(node);
@@ -109,15 +109,15 @@ export class EditedProject {
 
   /** Applies a random edit, and returns its kind. */
   edit(work, step) {
-    const { dice, nodes } = this;
-    const [node, key] = [dice.pick(nodes), dice.pick(allKeys)];
-    const [position, partition] = [nodes.indexOf(node), `${dice.pick(times)}=${dice.pick(this.keys)}`];
+    const { rng, nodes } = this;
+    const [node, key] = [rng.pick(nodes), rng.pick(allKeys)];
+    const [position, partition] = [nodes.indexOf(node), `${rng.pick(times)}=${rng.pick(this.keys)}`];
     const edits = {
       script: () => this.writeScript(Object.assign(node, { salt: node.salt + 1 })),
-      imports: () => this.writeScript(Object.assign(node, { imports: libraries.filter(() => dice.chance(0.4)) })),
-      library: () => this.writeLibrary(dice.pick(libraries), dice.between(0, 2)),
-      data: () => this.write(dataOf({ data: dice.pick(["a", "b"]) }, partition), String(dice.between(0, 2))),
-      reads: () => this.write(dice.pick(listed), String(dice.between(0, 2))),
+      imports: () => this.writeScript(Object.assign(node, { imports: libraries.filter(() => rng.chance(0.4)) })),
+      library: () => this.writeLibrary(rng.pick(libraries), rng.between(0, 2)),
+      data: () => this.write(dataOf({ data: rng.pick(["a", "b"]) }, partition), String(rng.between(0, 2))),
+      reads: () => this.write(rng.pick(listed), String(rng.between(0, 2))),
       key: () => {
         this.keys =
           this.keys.includes(key) && this.keys.length > 1
@@ -133,10 +133,10 @@ export class EditedProject {
       edges: () =>
         node.produces &&
         Object.assign(node, {
-          consumes: nodes.slice(0, position).flatMap(({ produces }) => (dice.chance(0.5) && produces) || []),
+          consumes: nodes.slice(0, position).flatMap(({ produces }) => (rng.chance(0.5) && produces) || []),
         }),
     };
-    const kind = dice.pick(Object.keys(edits));
+    const kind = rng.pick(Object.keys(edits));
     edits[kind]();
     return kind;
   }

@@ -11,8 +11,8 @@ import { Runtime } from "../../src/runtime/runtime.js";
 import { startEngine } from "../../src/runtime/start.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { openRecords } from "../../src/storage/records/records.js";
-import { diceFrom } from "../support/dice.js";
 import { scratchFolder } from "../support/project.js";
+import { seededRng } from "../support/rng.js";
 import { EditedProject, inputsOf, times, writtenBy } from "./edited-project.js";
 
 /** Tasks are named `PARTITION NODE`. */
@@ -33,7 +33,7 @@ async function bringUpToDate(runtime, app, dirs, project, keys) {
     role: "run",
     execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && runtime.execute(attempt),
     slots: { each: 3, pools: {} },
-    onError: (fault) => failure.abort(fault),
+    onError: (error) => failure.abort(error),
   });
   const serve = async (partition) => {
     const prepare = () => prepareRun(app, { definition, partition, stale: true, planner: planner() });
@@ -79,9 +79,9 @@ export async function compareWithScratch(seeds) {
   onTestFinished(() => runtime.close());
   const fresh = () => ({ records: openRecords(new MemoryStore(platform.clock)), platform });
   for (const seed of seeds) {
-    const dice = diceFrom(seed);
+    const rng = seededRng(seed);
     const dirs = { dir: scratchFolder(), work: scratchFolder() };
-    const [project, app, last] = [new EditedProject(dice, dirs.dir), fresh(), new Map()];
+    const [project, app, last] = [new EditedProject(rng, dirs.dir), fresh(), new Map()];
     for (let step = 0; step < 5; step++) {
       for (const key of project.keys) project.everKeys.add(key);
       const tasks = times.flatMap((time) =>
@@ -105,7 +105,7 @@ export async function compareWithScratch(seeds) {
       if (step > 0) seen.ran += ran.size;
       seen.spared += planned.size - ran.size;
       seen.untouched += tasks.length - planned.size;
-      for (let edits = step < 4 ? dice.between(1, 3) : 0; edits > 0; edits--) {
+      for (let edits = step < 4 ? rng.between(1, 3) : 0; edits > 0; edits--) {
         const kind = project.edit(dirs.work, `${step}_${edits}`);
         seen[kind] = (seen[kind] ?? 0) + 1;
       }

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
-import { days, make, planned } from "./plans.js";
+import { days, planned, runStale } from "./plans.js";
 
 test("a variable that a node names counts, unless it is a secret or exempt, and its value is not stored", async () => {
   const uses = (name, variable, more) =>
@@ -24,7 +24,7 @@ test("a variable that a node names counts, unless it is a secret or exempt, and 
     LOGIN: `login-${n}`,
     DATABASE_URL: `pg://me:pass${n}@db/x`,
   });
-  await make(project, "", { env: envOf(1) });
+  await runStale(project, "", { env: envOf(1) });
   expect(project.storedBytes()).not.toContain("region-1");
   expect(await planned(project, "", { env: envOf(1) })).toEqual({});
   // Without its variables the graph could not run here, so their absence makes nothing stale.

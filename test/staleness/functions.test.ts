@@ -4,7 +4,7 @@ import { symlinkSync } from "node:fs";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Script } from "../support/project.js";
-import { days, make, planned, writeAll } from "./plans.js";
+import { days, planned, runStale, writeAll } from "./plans.js";
 
 const head =
   'import { graph } from "freshet"; import * as fs from "node:fs"; import { readFile } from "node:fs/promises";\n';
@@ -46,7 +46,7 @@ test("an edit of a helper makes stale exactly the function that reaches it", asy
     });
   };
   write();
-  await make(project);
+  await runStale(project);
   // The bundler renames variables when others of their names come.
   writeAll(project, {
     "more.js": "export const limit = 5, inner = () => limit, message = () => 'reworded' + inner();",
@@ -74,7 +74,7 @@ test("the nodes of a loop, a factory or a class go by their own values", async (
     );
   const orders = { name: "orders", limit: 1 };
   write([orders, { name: "users", limit: 1 }], 1, 1);
-  await make(project);
+  await runStale(project);
   write([{ name: "added", limit: 1 }, orders, { name: "users", limit: 2 }], 2, 2);
   expect(Object.keys(await planned(project))).toEqual(["added", "users", "second", "job"]);
   write([orders], 1, 1, 2);
@@ -89,7 +89,7 @@ test("what sets up the whole process counts for every function", async () => {
       "node_modules/effect/index.js": `globalThis.effect = ${effect};`,
     });
   write("UTC", 1);
-  await make(project);
+  await runStale(project);
   for (const edit of [
     ["Asia/Tokyo", 1],
     ["UTC", 2],
@@ -117,7 +117,7 @@ test("a file counts for the functions that read it, or that use what was read fr
   });
   const files = ["settings.json", "awaited.txt", "cached.txt", "q.sql", "2026-09-01.csv", "rates.py", "run.log"];
   for (const file of [...files, "2026-09-02.csv"]) project.write(file, "1");
-  await make(project, `${days(1, 2)} --concurrency 1`);
+  await runStale(project, `${days(1, 2)} --concurrency 1`);
   expect(await planned(project, days(1, 2))).toEqual({});
   for (const file of files) project.write(file, "2");
   const ofCode = (day) => ({
@@ -166,6 +166,6 @@ test("two workspaces each get their own version of a package that stays outside 
     });
     symlinkSync(`../packages/p${version}`, project.path(`node_modules/p${version}`));
   }
-  await make(project);
+  await runStale(project);
   expect(await project.output("both")).toBe("[1,2]");
 });

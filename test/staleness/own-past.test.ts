@@ -4,7 +4,7 @@ import { cancel } from "../../src/features/runs/cancel.js";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
 import { Planner } from "../../src/features/staleness/planner.js";
-import { day, minute, Site } from "../daemon/site.js";
+import { day, minute, SimulatedSystem } from "../daemon/simulated-system.js";
 import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { Project, sh } from "../support/project.js";
 
@@ -15,38 +15,38 @@ const date = (number) => `202609${String(number).padStart(2, "0")}`;
 
 /** Publishes a graph whose output for each day is its date. `results` overrides that, by date. */
 async function books(graph, steps = {}, others = []) {
-  const site = new Site("2026-09-16T05:00Z");
+  const sim = new SimulatedSystem("2026-09-16T05:00Z");
   const params = { argv: ["task", "{{ upstream.before | json }}"] };
   const nodes = [
     node("load", { produces: "rows", consumes: others }),
     node("add", { produces: "total", consumes: ["before", "rows"], params }),
   ];
   const sources = [{ name: "before", asset: "total", offset: -1, ...steps }, ...others.map((asset) => ({ asset }))];
-  const publish = (header) => site.publish(header, nodes, sources);
+  const publish = (header) => sim.publish(header, nodes, sources);
   const results = {};
-  site.behave = ({ graph, node, partition }) => {
+  sim.behave = ({ graph, node, partition }) => {
     const number = Number(partition.slice(6, 8));
     return (graph === "g" && results[`${node} ${number}`]) || { result: { ...succeeded, output: String(number) } };
   };
   const definition = await publish(graph);
   const make = async (...numbers) => {
-    await start(site.app, "g", numbers.map(date));
-    await site.pass(minute);
+    await start(sim.app, "g", numbers.map(date));
+    await sim.pass(minute);
   };
   /** What the day's last attempt read. */
   const read = (number, key = "") =>
-    site.attempts.findLast((each) => each.node === "add" && each.partition === date(number) + key)?.argv[1];
+    sim.attempts.findLast((each) => each.node === "add" && each.partition === date(number) + key)?.argv[1];
   const stale = async (numbers, { graph } = definition) => {
     const found = [];
-    for await (const [partition, plan] of new Planner(site.app, graph, dirs).planEach(numbers.map(date), {}))
+    for await (const [partition, plan] of new Planner(sim.app, graph, dirs).planEach(numbers.map(date), {}))
       if (plan.size > 0) found.push(Number(partition.slice(6)));
     return found;
   };
   const again = async (number, name) => {
-    await rerun(site.app, { graph: "g", partition: date(number) }, name);
-    await site.pass(minute);
+    await rerun(sim.app, { graph: "g", partition: date(number) }, name);
+    await sim.pass(minute);
   };
-  return { site, results, make, read, stale, again, publish };
+  return { sim, results, make, read, stale, again, publish };
 }
 
 const skip = { result: { ...succeeded, skips: "empty" } };
@@ -72,9 +72,9 @@ test("the days after an empty one are loaded", async () => {
 });
 
 test("it passes over a day that skipped, or whose upstream did, until that day is materialized after all", async () => {
-  const { site, results, make, read, stale, again } = await books(daily);
+  const { sim, results, make, read, stale, again } = await books(daily);
   Object.assign(results, { "add 4": skip, "load 5": skip });
-  site.daemon();
+  sim.daemon();
   await make(3, 4, 5, 6, 7);
   expect([read(6), read(7), await stale([3, 4, 5, 6, 7])]).toEqual(["3", "6", []]);
   await again(5, "load");
@@ -85,24 +85,24 @@ test("it passes over a day that skipped, or whose upstream did, until that day i
 });
 
 test.each(["failed", "cancelled", "missing"])("behind a skip, it waits for a day that is %s", async (state) => {
-  const { site, results, make, read } = await books(daily);
+  const { sim, results, make, read } = await books(daily);
   results["add 3"] = state === "failed" ? { result: { kind: "failed", error: "no", cause: "final" } } : { ms: day };
   results["load 4"] = skip;
-  site.daemon();
+  sim.daemon();
   await make(...(state === "missing" ? [] : [3]), 4, 5);
-  if (state === "cancelled") await cancel(site.app, { graph: "g", partition: date(3) });
-  await site.pass(minute);
+  if (state === "cancelled") await cancel(sim.app, { graph: "g", partition: date(3) });
+  await sim.pass(minute);
   expect(read(5)).toBeUndefined();
   delete results["add 3"];
-  await start(site.app, "g", [date(3)], { stale: true });
-  await site.pass(minute);
+  await start(sim.app, "g", [date(3)], { stale: true });
+  await sim.pass(minute);
   expect(read(5)).toBe("3");
 });
 
 test("on a weekday schedule Monday follows Friday, and is stale once Saturday has run", async () => {
-  const { site, make, read, stale } = await books({ ...weekdays, catchup: "20d" });
-  site.daemon();
-  await site.pass(minute);
+  const { sim, make, read, stale } = await books({ ...weekdays, catchup: "20d" });
+  sim.daemon();
+  await sim.pass(minute);
   expect([read(7), read(14), await stale([4, 7, 8])]).toEqual(["4", "11", []]);
   expect(await stale([4, 5, 7])).toEqual([5, 7]);
   await make(5);
@@ -115,26 +115,26 @@ test.each([
   [{ offset: -7 }, "3"],
   [{ offset: -2, last: 2 }, "[4,7]"],
 ])("with %j, and a Tuesday that skipped, Thursday reads %s", async (steps, expected) => {
-  const { site, results, read, stale } = await books({ ...weekdays, catchup: "20d" }, steps);
+  const { sim, results, read, stale } = await books({ ...weekdays, catchup: "20d" }, steps);
   results["add 8"] = skip;
-  site.daemon();
-  await site.pass(minute);
+  sim.daemon();
+  await sim.pass(minute);
   expect([read(10), await stale([3, 4, 7, 8, 9, 10, 11, 14])]).toEqual([expected, []]);
 });
 
 test("each key passes over its own", async () => {
-  const { site, read } = await books({ ...weekdays, catchup: "20d", keys: ["x", "y"] });
-  const { behave } = site;
-  site.behave = (attempt) => (attempt.partition === `${date(4)}=y` ? skip : behave(attempt));
-  site.daemon();
-  await site.pass(minute);
+  const { sim, read } = await books({ ...weekdays, catchup: "20d", keys: ["x", "y"] });
+  const { behave } = sim;
+  sim.behave = (attempt) => (attempt.partition === `${date(4)}=y` ? skip : behave(attempt));
+  sim.daemon();
+  await sim.pass(minute);
   expect([read(7, "=x"), read(7, "=y")]).toEqual(["4", "3"]);
 });
 
 test("refresh carries a correction across a weekend, and a weekend day into Monday", async () => {
-  const { site, results, make, read, again } = await books({ ...weekdays, catchup: "20d", refresh: true });
-  site.daemon();
-  await site.pass(minute);
+  const { sim, results, make, read, again } = await books({ ...weekdays, catchup: "20d", refresh: true });
+  sim.daemon();
+  await sim.pass(minute);
   results["add 4"] = { result: { ...succeeded, output: "400" } };
   await again(4, "add");
   expect(read(7)).toBe("400");
@@ -143,24 +143,24 @@ test("refresh carries a correction across a weekend, and a weekend day into Mond
 });
 
 test("a trigger passes over the days that its source's schedule never runs", async () => {
-  const { site, read } = await books({ ...daily, trigger: "sources" }, {}, ["trades"]);
-  await site.publish({ ...weekdays, name: "market", catchup: "20d" }, [node("a", { produces: "trades" })]);
-  site.daemon();
-  await site.pass(minute);
+  const { sim, read } = await books({ ...daily, trigger: "sources" }, {}, ["trades"]);
+  await sim.publish({ ...weekdays, name: "market", catchup: "20d" }, [node("a", { produces: "trades" })]);
+  sim.daemon();
+  await sim.pass(minute);
   expect([read(5), read(7), read(14)]).toEqual([undefined, "4", "11"]);
 });
 
 test("a schedule that is extended to weekends leaves earlier Mondays up to date", async () => {
-  const { site, stale, publish } = await books({ ...weekdays, catchup: "20d" });
-  site.daemon();
-  await site.pass(minute);
+  const { sim, stale, publish } = await books({ ...weekdays, catchup: "20d" });
+  sim.daemon();
+  await sim.pass(minute);
   expect(await stale([7, 14], await publish({ ...weekdays, schedule: "0 6 * * *" }))).toEqual([]);
 });
 
 test("retention protects the day behind those that the next run passes over", async () => {
-  const { site, results, read } = await books({ ...weekdays, catchup: "20d" });
+  const { sim, results, read } = await books({ ...weekdays, catchup: "20d" });
   results["add 14"] = skip;
-  site.daemon({ retentionMs: minute });
-  await site.runTo("2026-09-16T06:01Z");
-  expect([(await site.run(date(10))).state, read(15)]).toEqual(["expired", "11"]);
+  sim.daemon({ retentionMs: minute });
+  await sim.runTo("2026-09-16T06:01Z");
+  expect([(await sim.run(date(10))).state, read(15)]).toEqual(["expired", "11"]);
 });

@@ -9,7 +9,7 @@ export async function planned(project, flags = "", options = undefined) {
   return Object.fromEntries(rows.map((row) => [labelOf(row), row.reason]));
 }
 
-export async function make(project, flags = "", options = undefined) {
+export async function runStale(project, flags = "", options = undefined) {
   const { stdout, stderr, exit } = await project.run(`--stale ${flags}`.trim(), options);
   expect(exit, stdout + stderr).toBe(0);
 }

@@ -3,7 +3,7 @@ import { describe, expect, test } from "vitest";
 import { partitionsUsing, windowOf } from "../../src/core/partitions/windows.js";
 import { boundsIn } from "../../src/core/schedules/timeline.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
-import { day, minute, Site } from "../daemon/site.js";
+import { day, minute, SimulatedSystem } from "../daemon/simulated-system.js";
 import { node } from "../engine/in-memory.js";
 import { startDaemon } from "../support/daemon.js";
 import { hasNats, sharedDeployment } from "../support/nats.js";
@@ -206,13 +206,13 @@ test.each([
 });
 
 test("retention protects what the next run's source needs", async () => {
-  const site = new Site("2026-09-15T12:00Z");
-  await site.publish({ partition: "daily" }, [node("a", { produces: "a" })]);
-  await site.publish({ name: "user", partition: "daily" }, [node("b", { after: ["a"] })], [{ asset: "a", last: 2 }]);
-  site.daemon({ retentionMs: minute, logRetentionMs: day });
-  await site.backfill({ from: "2026-09-12", to: "2026-09-14" });
-  await site.pass(5 * minute);
-  const runs = await Promise.all([12, 13, 14].map((date) => site.run(`202609${date}`)));
+  const sim = new SimulatedSystem("2026-09-15T12:00Z");
+  await sim.publish({ partition: "daily" }, [node("a", { produces: "a" })]);
+  await sim.publish({ name: "user", partition: "daily" }, [node("b", { after: ["a"] })], [{ asset: "a", last: 2 }]);
+  sim.daemon({ retentionMs: minute, logRetentionMs: day });
+  await sim.backfill({ from: "2026-09-12", to: "2026-09-14" });
+  await sim.pass(5 * minute);
+  const runs = await Promise.all([12, 13, 14].map((date) => sim.run(`202609${date}`)));
   expect(runs.map(({ state }) => state)).toEqual(["expired", "complete", "complete"]);
 });
 

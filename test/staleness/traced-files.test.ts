@@ -5,7 +5,7 @@ import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
-import { days, make, planned, track, writeAll } from "./plans.js";
+import { days, planned, runStale, track, writeAll } from "./plans.js";
 
 const permission = process.allowedNodeEnvironmentFlags.has("--permission")
   ? "--permission"
@@ -89,7 +89,7 @@ test("an edit of what a program ran, imported, sourced or read makes it stale, a
   for (const [name, [, , others]] of entries)
     writeAll(project, Object.fromEntries(Object.entries(others).map(([file, text]) => [`${name}/${file}`, text])));
   writeUsed("one");
-  await make(project);
+  await runStale(project);
 
   writeUsed("one");
   for (const [name] of entries) writeAll(project, { [`${name}/unused.py`]: "", [`${name}/unused.csv`]: "" });
@@ -103,7 +103,7 @@ test("an edit of what a program ran, imported, sourced or read makes it stale, a
   expect(await planned(project)).toEqual(
     Object.fromEntries(entries.map(([name, [, used]]) => [name, `${name}/${used} changed`])),
   );
-  await make(project);
+  await runStale(project);
   expect(await planned(project)).toEqual({});
 });
 
@@ -116,7 +116,7 @@ test("Python runs a module's new code after an edit of the same length within a 
   for (const rate of [1, 2]) {
     project.write("rates.py", `RATE = ${rate}`);
     utimesSync(project.path("rates.py"), 1e9, 1e9);
-    await make(project);
+    await runStale(project);
     expect(await project.output("a")).toBe(String(10 + rate));
   }
 });
@@ -160,7 +160,7 @@ test("a script that calls itself within loops is followed only so far", async ()
     "again.sh",
     '[ "$1" = stop ] && exit\nfor a in 1 2 3 4 5 6; do for b in 1 2 3 4 5 6; do sh again.sh; done; done',
   );
-  await make(project);
+  await runStale(project);
   project.write("again.sh", "true");
   expect(await planned(project)).toEqual({ a: "again.sh changed" });
 });
@@ -173,12 +173,12 @@ test("shipped files count for a program that cannot be followed, but not for one
   ];
   const project = new Project(nodes, { files: ["lib", "graph.toml"] });
   writeAll(project, { "lib/a.pl": "1;", "lib/b.py": "" });
-  await make(project);
+  await runStale(project);
   project.graph(nodes, { files: ["lib", "graph.toml"], description: "edited" });
   expect(await planned(project)).toEqual({});
   project.write("lib/a.pl", "2;");
   expect(await planned(project)).toEqual({ unseen: "lib/a.pl changed" });
-  await make(project);
+  await runStale(project);
   project.write("lib/new.pl");
   expect(await planned(project)).toEqual({ unseen: "lib/new.pl is new" });
 });
@@ -240,7 +240,7 @@ describe("over partitions", () => {
       "import sys, glob\nfor f in glob.glob(f'year=2026/month=9/day={int(sys.argv[1][-2:])}/*.csv'): open(f)";
     writeAll(project, { "export.csv": "1", "q.sql": "1", "rates.json": "1", "hive.py": hive });
     await track(project, "rates.json");
-    await make(project, days(1, 3));
+    await runStale(project, days(1, 3));
 
     const edited = [
       "in/2026-09-02.csv",
@@ -265,7 +265,7 @@ describe("over partitions", () => {
 
     // The export is now the fourth day's, so the third must not be rerun from it.
     writeAll(project, { "in/2026-09-04.csv": "4", "batch-4.csv": "4" });
-    await make(project, days(1, 4));
+    await runStale(project, days(1, 4));
     expect((await project.freshet("output g 20260903 shared")).stdout).toBe("1\n");
     for (const archived of ["in", "year=2026", "batch-2.csv", "export.csv"])
       rmSync(project.path(archived), { recursive: true });
@@ -291,7 +291,7 @@ describe("over partitions", () => {
     ])
       project.write(file);
     project.write("prod.env", "REGION=north\nAPI_TOKEN=one");
-    await make(project, days(1, 2));
+    await runStale(project, days(1, 2));
     for (const file of ["app.yaml", "m/20261001_more.sql", "export_2026-10-02.csv", "in/20260901/b.csv"])
       project.write(file, "1");
     project.write("prod.env", "REGION=north\nAPI_TOKEN=two");
@@ -317,7 +317,7 @@ describe("over partitions", () => {
       "list.py": "import os, sys; [open('in/' + f) for f in os.listdir('in') if sys.argv[1] in f]",
       "in/2026-09-01.csv": "",
     });
-    await make(project, days(1, 3));
+    await runStale(project, days(1, 3));
     writeAll(project, { "in/2026-09-02.csv": "", "in/2026-09-04.csv": "" });
     expect(await planned(project, days(1, 3))).toEqual(forDays("python shell listing", "in/2026-09-02.csv is new", 2));
   });
@@ -341,8 +341,8 @@ describe("over partitions", () => {
       "run.log": "",
     });
     await track(project, "run.log");
-    await make(project, days(1, 3));
-    await make(project, `${days(1, 1)} --all`);
+    await runStale(project, days(1, 3));
+    await runStale(project, `${days(1, 1)} --all`);
     expect(await planned(project, days(1, 3))).toEqual({});
   });
 });
@@ -360,7 +360,7 @@ test("for a library that opens files unseen, the data that its code and SQL ment
   });
   const data = ["in/2026-09-01.parquet", "in/2026-09-02.parquet", "lookup.csv", "other.csv", "all.duckdb"];
   for (const file of data) project.write(file, "1");
-  await make(project, `${days(1, 2)} --concurrency 1`);
+  await runStale(project, `${days(1, 2)} --concurrency 1`);
   for (const file of data.toSpliced(1, 1)) project.write(file, "2");
   expect(await planned(project, days(1, 2))).toEqual({
     "1 own": "in/2026-09-01.parquet changed",
@@ -386,7 +386,7 @@ test("a library that opens files unseen counts those of a listing, a computed na
       [`${name}.py`]: `import sys; sys.path.append('site-packages'); import polars\n${code}`,
       [`${name}/a.csv`]: "1",
     });
-  await make(project);
+  await runStale(project);
   for (const name of Object.keys(scripts)) project.write(`${name}/a.csv`, "2");
   expect(await planned(project)).toEqual(
     Object.fromEntries(Object.keys(scripts).map((name) => [name, `${name}/a.csv changed`])),
@@ -405,7 +405,7 @@ test("a call of make counts the recipes of its target, and what it writes among 
     "lib/out": "",
     "bin/make": "#!/bin/sh\nperl -e 'open F, q(>lib/out); print F rand'",
   });
-  await make(project);
+  await runStale(project);
   project.write("other.sh", "# edited");
   expect(await planned(project)).toEqual({});
   writeAll(project, { Makefile: `${makefile}# edited`, "step.sh": "# edited" });
@@ -421,7 +421,7 @@ test("a database counts with its journal, also below an upstream that cannot be 
   const db = new Database(project.path("ref.db")).exec("pragma journal_mode = wal; create table t (a)");
   onTestFinished(() => db.close());
   for (const rows of [0, 1, 2]) {
-    await make(project);
+    await runStale(project);
     expect(await project.output("b")).toBe(String(rows));
     db.exec("insert into t values (1)");
   }
@@ -433,9 +433,9 @@ test("a cutoff does not stand for a file that `writes` leaves out", async () => 
     sh("b", "cat a.txt", { produces: "b", consumes: ["a"] }),
   ];
   const project = new Project(nodes(1));
-  await make(project);
+  await runStale(project);
   project.graph(nodes(2));
-  await make(project);
+  await runStale(project);
   expect(await project.output("b")).toBe("2");
 });
 
@@ -445,7 +445,7 @@ test("a mapped node depends on what its members read, and keeps none of them aft
   writeAll(project, { "main.py": main(0), "1.txt": "1", "2.txt": "two" });
   expect(await project.run()).toMatchObject({ exit: 1 });
   writeAll(project, { "main.py": main(10), "2.txt": "2" });
-  await make(project);
+  await runStale(project);
   expect(await project.output("a")).toBe("[11,12]");
   project.write("2.txt", "3");
   expect(await planned(project)).toEqual({ a: "2.txt changed" });
@@ -459,7 +459,7 @@ test("a failed warning and a marked node are stale once their scripts change", a
   writeAll(project, { "a.py": "import rates", "rates.py": "", "check.sh": "exit 1" });
   await project.freshet("publish graph.toml");
   await project.freshet("mark g none a");
-  await make(project);
+  await runStale(project);
   expect(await planned(project)).toEqual({});
   writeAll(project, { "rates.py": "# edited", "check.sh": "exit 0" });
   expect(await planned(project)).toEqual({ a: "rates.py changed", check: "check.sh changed" });
@@ -468,7 +468,7 @@ test("a failed warning and a marked node are stale once their scripts change", a
 test("a long list of files goes to a blob, and still names the one that changed", async () => {
   const project = new Project([sh("a", "cat in/*.csv", quiet)]);
   for (let file = 0; file < 300; file++) project.write(`in/${file}.csv`, "1");
-  await make(project);
+  await runStale(project);
   expect(JSON.stringify(await project.records("swale/tasks")).length).toBeLessThan(1000);
   project.write("in/77.csv", "2");
   expect(await planned(project)).toEqual({ a: "in/77.csv changed" });
@@ -485,7 +485,7 @@ test("a large file is read once for all commands, and again after a change that 
   project.write("counter.cjs", counter);
   const counted = { env: { NODE_OPTIONS: "--require ./counter.cjs" } };
   write("a");
-  await make(project);
+  await runStale(project);
   expect([await planned(project, "", counted), project.read("reads")]).toEqual([{}, ""]);
   write("b");
   expect([await planned(project, "", counted), project.read("reads")]).toEqual([{ a: "large.bin changed" }, "x"]);
@@ -503,7 +503,7 @@ test("what object_exists found is data: delivered again it is stale, and archive
     partition: "daily",
   });
   writeAll(project, { "2026-09-01.csv": "a\n", "2026-09-02.csv": "a\n", _SUCCESS: "" });
-  await make(project, days(1, 2));
+  await runStale(project, days(1, 2));
   writeAll(project, { "2026-09-01.csv": "a\nb\n", _SUCCESS: "" });
   rmSync(project.path("2026-09-02.csv"));
   expect(await planned(project, days(1, 2))).toEqual({
@@ -511,7 +511,7 @@ test("what object_exists found is data: delivered again it is stale, and archive
     "1 rows": "2026-09-01.csv changed",
     "2 flag": "_SUCCESS was delivered again",
   });
-  await make(project, days(1, 2));
+  await runStale(project, days(1, 2));
   expect((await project.freshet("output g 20260901 rows")).stdout).toBe("2\n");
   expect(await planned(project, days(1, 2))).toEqual({});
 });

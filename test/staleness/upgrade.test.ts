@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
 import { Project, repository, Script } from "../support/project.js";
-import { days, make, planned, writeAll } from "./plans.js";
+import { days, planned, runStale, writeAll } from "./plans.js";
 import { project as files } from "./upgrade-project.js";
 
 async function upgraded(project) {
@@ -36,14 +36,14 @@ test("an upgrade makes no program stale, and each later edit does", async () => 
   expect(Object.keys(await afterEditing("in/2026-09-01.csv"))).toEqual(["1 python", "1 shell"]);
 
   // That writes the intermediate file and the log again, which the other day's results name too.
-  await make(project, days(1, 1));
+  await runStale(project, days(1, 1));
   expect(await planned(project, days(1, 2))).toEqual({});
 });
 
 test("a new run takes the baseline too, and an old result can be accepted", async () => {
   const project = await upgraded(new Project());
   project.write("in/2026-09-03.csv", "3");
-  await make(project, days(3, 3));
+  await runStale(project, days(3, 3));
   project.write("tasks/rates.py", "RATE = 1  # reworded");
   expect(await planned(project, days(1, 2))).toMatchObject(inBoth("python", "tasks/rates.py changed"));
   await project.freshet(`accept graph.toml ${days(1, 3)}`);

@@ -8,10 +8,11 @@ import { model } from "./topics/model.js";
 import { modules } from "./topics/modules.js";
 import { watches } from "./topics/watches.js";
 
-export function stateConformance(site) {
+export function stateConformance(backend) {
   async function setUp(options) {
-    const store = site.newStore();
+    const store = backend.newStore();
     return { store, ours: await billing(store, options), theirs: await billing(store, options) };
   }
-  for (const topic of [calls, modules, expiry, locks, model, watches]) describe(topic.name, () => topic(setUp, site));
+  for (const topic of [calls, modules, expiry, locks, model, watches])
+    describe(topic.name, () => topic(setUp, backend));
 }

@@ -25,7 +25,7 @@ async function useEveryCall({ cursors, locks, read }) {
   await cursors.update("a", 2, await cursors.create("a", 1));
   await cursors.delete("a");
   await cursors.modify("a", () => 3);
-  await watch.hears("a=3");
+  await watch.receives("a=3");
   watch.stop();
   await locks.createTtl("b", 1, 60_000);
   await times(2, () => locks.lock("job", { ttlMs: 5000 }, () => {}));
@@ -133,7 +133,7 @@ describe.runIf(hasNats)("on a bucket that someone else created, a call needs onl
     const { locks, theirs } = await only(...consuming);
     const watch = await watched(locks);
     await theirs.put("b", "2");
-    await watch.hears("b=2");
+    await watch.receives("b=2");
     expect(await locks.keys()).toEqual(["a", "b"]);
   });
 

@@ -1,7 +1,7 @@
 // @module-tag servers
 import { describe } from "vitest";
 import { hasNats, sharedDeployment } from "../support/nats.js";
+import { natsBackend } from "./backends.js";
 import { stateConformance } from "./conformance.js";
-import { natsSite } from "./sites.js";
 
-describe.runIf(hasNats)("one server", () => stateConformance(natsSite(sharedDeployment(1))));
+describe.runIf(hasNats)("one server", () => stateConformance(natsBackend(sharedDeployment(1))));

@@ -7,7 +7,7 @@ import { ChangedError, LockLostError, UnknownOutcomeError } from "../../src/stat
 import { ownDeployment, rawClient } from "../support/nats.js";
 import { until } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
-import { billing, failure, inOrder, pictureOf, times, watched } from "../support/state.js";
+import { billing, failure, inOrder, times, valuesAfter, watched } from "../support/state.js";
 
 function lostAnswers(setUp) {
   /** Makes a call whose write or answer is lost, and lets `meanwhile` run before its client is back. */
@@ -16,7 +16,7 @@ function lostAnswers(setUp) {
     const outcome = call().catch((error) => error);
     await lost;
     await meanwhile();
-    proxies.mend();
+    proxies.restore();
     return outcome;
   }
 
@@ -155,7 +155,7 @@ function failingServers(setUp) {
     await writing;
     expect(await lastRevision("billing_cursors")).toBe(counts.reduce((sum, n) => sum + n, 1));
     for (const { changes } of watches) {
-      await until(() => counts.every((n, i) => pictureOf(changes)[`k${i}`] === n));
+      await until(() => counts.every((n, i) => valuesAfter(changes)[`k${i}`] === n));
       expect([inOrder(changes), changes.filter(({ op }) => op === "delete")]).toEqual([true, []]);
     }
   });
@@ -184,12 +184,12 @@ function brokenWatches(setUp) {
     await near.locks.put("kept", 1);
     const watch = await watched(far.locks);
     for (const key of ["a", "b"]) await near.locks.createTtl(key, 1, 2000);
-    await watch.hears("b=1");
+    await watch.receives("b=1");
     proxies.cut();
     await until(async () => (await bucket.status()).values === 1);
     await near.locks.put("later", 1);
-    proxies.mend();
-    await watch.hears("later=1");
+    proxies.restore();
+    await watch.receives("later=1");
     expect([watch.seen().slice(3), inOrder(watch.changes)]).toEqual([["a=gone", "b=gone", "later=1"], true]);
   });
 
@@ -199,14 +199,14 @@ function brokenWatches(setUp) {
     await near.locks.put("a", 1);
     // More than one pull brings, so that the marker cannot be fetched ahead.
     await times(1500, (i) => near.locks.put(`k${i}`, 1));
-    async function dawdle({ key, op }) {
+    async function slowHandler({ key, op }) {
       if (key !== "a" || op !== "put") return;
       await bucket.purge("a", { ttl: "1s" });
       await until(async () => (await bucket.status()).values === 1500);
     }
-    const watch = await watched(far.locks, "", dawdle);
-    await watch.hears("a=gone");
-    expect([Object.keys(pictureOf(watch.changes)).length, inOrder(watch.changes)]).toEqual([1500, true]);
+    const watch = await watched(far.locks, "", slowHandler);
+    await watch.receives("a=gone");
+    expect([Object.keys(valuesAfter(watch.changes)).length, inOrder(watch.changes)]).toEqual([1500, true]);
   });
 
   test("and their revisions leave room for the changes that the watcher has yet to get", async () => {
@@ -225,7 +225,7 @@ function brokenWatches(setUp) {
     for (const key of ["a", "b"]) await bucket.purge(key, { ttl: "1s" });
     await until(async () => (await bucket.status()).values === 3);
     stuck.abort();
-    await watch.hears("b=gone");
+    await watch.receives("b=gone");
     expect([watch.seen().slice(3), inOrder(watch.changes)]).toEqual([
       ["fetched=1", "unfetched=1", "a=gone", "b=gone"],
       true,
@@ -239,7 +239,7 @@ function brokenWatches(setUp) {
     const watch = await watched(near.cursors);
     await manager.consumers.delete("KV_billing_cursors", (await consumers())[0].name);
     await near.cursors.put("a", 1);
-    await watch.hears("a=1");
+    await watch.receives("a=1");
     watch.stop();
     await until(async () => (await consumers()).length === 0);
   });

@@ -8,7 +8,7 @@ import { Project, until } from "../support/project.js";
 import { times } from "../support/state.js";
 
 const [election, doOnce, heartbeat, configuration] = samplesOf("docs/guides/state-recipes.md", "js");
-const hears = (running, words) => until(() => running.stdout.includes(words));
+const receives = (running, words) => until(() => running.stdout.includes(words));
 
 function setUp(code, store) {
   const project = new Project().withPackage();
@@ -21,14 +21,14 @@ function recipes(newStore) {
   test("leader election", async () => {
     const { start } = setUp(election, newStore());
     const first = start();
-    await hears(first, "leading");
+    await receives(first, "leading");
     const second = start();
-    await hears(second, "standing by");
+    await receives(second, "standing by");
     const terms = first.stdout.length;
     await until(() => first.stdout.length > terms);
     expect(second.stdout).toBe("standing by\n");
     first.child.kill("SIGKILL");
-    await hears(second, "leading");
+    await receives(second, "leading");
     const [before, after] = [first, second].map(({ stdout }) => Number(/fence (\d+)/.exec(stdout)[1]));
     expect(after).toBeGreaterThan(before);
   });
@@ -46,9 +46,9 @@ function recipes(newStore) {
   test("heartbeat", async () => {
     const { start } = setUp(heartbeat, newStore());
     const [first, second] = [start(), start()];
-    await hears(first, "that makes 2");
+    await receives(first, "that makes 2");
     second.child.kill("SIGKILL");
-    await hears(first, "has gone");
+    await receives(first, "has gone");
     expect(first.stdout.split("\n").slice(2)).toEqual([`pid-${second.child.pid} has gone`, ""]);
   });
 
@@ -56,9 +56,9 @@ function recipes(newStore) {
     const { project, start } = setUp(configuration, newStore());
     await project.freshet("state put ops.config rate 20");
     const service = start();
-    await hears(service, "starting");
+    await receives(service, "starting");
     await project.freshet("state put ops.config rate 50");
-    await hears(service, "now");
+    await receives(service, "now");
     expect(service.stdout).toBe("starting with a rate of 20\nthe rate is now 50\n");
   });
 }

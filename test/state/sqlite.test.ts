@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { Project, scratchFolder, until } from "../support/project.js";
 import { billing, inOrder, times, watched } from "../support/state.js";
+import { sqliteBackend } from "./backends.js";
 import { stateConformance } from "./conformance.js";
-import { sqliteSite } from "./sites.js";
 
-stateConformance(sqliteSite);
+stateConformance(sqliteBackend);
 
 const sizeOf = (store) => statSync(join(store, "freshet.db")).size;
 
@@ -48,7 +48,7 @@ test("a watcher that fell behind compaction ends at the right state, in order", 
   await times(5000, (i) => cursors.put("hot", i));
   await Promise.all([cursors.delete("k3"), cursors.put("last", 1)]);
   stuck.abort();
-  await watch.hears("last=1");
+  await watch.receives("last=1");
   expect(watch.seen().slice(7)).toEqual(["k0=gone", "k1=gone", "k2=1", "hot=4999", "k3=gone", "last=1"]);
   expect(inOrder(watch.changes)).toBe(true);
 });

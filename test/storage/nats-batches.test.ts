@@ -58,7 +58,7 @@ describe.runIf(hasNats)("writes in flight together", () => {
     const cut = proxies[lose]();
     const written = createAll(bucket, 100);
     await cut;
-    proxies.mend();
+    proxies.restore();
     const revisions = await written;
     expect(revisions.toSorted((a, b) => a - b)).toEqual(rising(100));
     expect(await revisionsOf(bucket, 100)).toEqual(revisions);
@@ -93,7 +93,7 @@ describe.runIf(hasNats)("writes in flight together", () => {
     const written = createAll(bucket, 100);
     await cut;
     await server.restart();
-    proxies.mend();
+    proxies.restore();
     expect(await written).toEqual(rising(100));
   });
 });

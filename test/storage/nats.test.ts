@@ -4,7 +4,7 @@ import { Objm } from "@nats-io/obj";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { openStore } from "../../src/storage/location.js";
 import { natsAddress } from "../../src/storage/nats-address.js";
-import { natsQueues, twoNatsStores } from "../state/sites.js";
+import { natsQueues, twoNatsStores } from "../state/backends.js";
 import { hasNats, rawClient, sharedDeployment } from "../support/nats.js";
 import { conformance } from "./conformance.js";
 import { queueConformance } from "./queue-conformance.js";

@@ -22,17 +22,17 @@ export function sharedBrowser() {
       reducedMotion: "reduce",
       ...options,
     });
-    const troubles = [];
+    const problems = [];
     page.setDefaultTimeout(45_000);
-    page.on("pageerror", (error) => troubles.push(error.stack));
-    page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && troubles.push(message.text()));
+    page.on("pageerror", (error) => problems.push(error.stack));
+    page.on("console", (message) => /Content.Security.Policy/.test(message.text()) && problems.push(message.text()));
     page.on(
       "request",
-      (request) => new URL(request.url()).origin !== new URL(url).origin && troubles.push(request.url()),
+      (request) => new URL(request.url()).origin !== new URL(url).origin && problems.push(request.url()),
     );
     onTestFinished(async () => {
       await page.close();
-      expect(troubles).toEqual([]);
+      expect(problems).toEqual([]);
     });
     const token = signsIn && ownerTokens.get(new URL(url).origin);
     if (token) await page.request.post(new URL("/api/v1/session", url).href, { data: { token } });
@@ -42,6 +42,7 @@ export function sharedBrowser() {
 }
 
 export const press = (scope, name) => scope.getByRole("button", { name, exact: true }).click();
+/** Waits until a text is shown. */
 export const sees = (scope, text) => scope.getByText(text).first().waitFor();
 export const cell = (page, name) => page.getByRole("gridcell", { name, exact: typeof name === "string" });
 

@@ -41,7 +41,7 @@ async function onNats(store, fault, isChosen) {
  * Damages the one blob that `isChosen` picks by its name and bytes, and returns its name. `fault` is `damaged` or
  * `missing`.
  */
-export async function spoil({ env: { FRESHET_STORE: store } }, fault, isChosen) {
+export async function damageBlob({ env: { FRESHET_STORE: store } }, fault, isChosen) {
   const chosen = await (store.startsWith("nats:") ? onNats : inFolder)(store, fault, isChosen);
   expect(chosen).toHaveLength(1);
   return chosen[0].name;

@@ -5,6 +5,7 @@ import { expect, test } from "vitest";
 import { installPythonTool } from "../../scripts/python-tools.mjs";
 import { Project } from "./project.js";
 
+/** The folder of dbt's programs, or undefined if dbt cannot be installed. */
 export const bin = installPythonTool("dbt");
 /** Declares a test that needs dbt. It is skipped without dbt, except under CI. */
 export const withDbt = test.skipIf(!bin && !process.env.CI);
@@ -13,6 +14,7 @@ export const settings = { name: "shop", profile: "shop", flags: { send_anonymous
 const output = (name) => ({ type: "duckdb", path: `${name}.duckdb` });
 const profiles = { shop: { target: "dev", outputs: { dev: output("shop"), prod: output("prod") } } };
 
+/** A project that contains a dbt project on DuckDB. */
 export class Warehouse extends Project {
   constructor(files = {}) {
     super();

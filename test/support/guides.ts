@@ -1,3 +1,4 @@
+// Code samples from the manual's guides, and the output to expect of them.
 import { pageNamed, samplesOf } from "../manual/pages.js";
 
 /** Returns the first code block in a language on a page of the manual. */

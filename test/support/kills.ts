@@ -1,8 +1,8 @@
 // Kills `run` again and again at random points, and checks that nothing was lost or repeated.
 import { execFileSync } from "node:child_process";
 import { expect } from "vitest";
-import { diceFrom } from "./dice.js";
 import { isAlive, sh, until } from "./project.js";
+import { seededRng } from "./rng.js";
 
 /**
  * Each attempt notes its name and pid, and that of a child which only a kill of the whole group would end.
@@ -43,39 +43,42 @@ async function results(project) {
 
 /** The nodes and members whose outcome is stored. */
 async function endedTasks(project) {
-  const claims = Object.entries(await project.records("freshet/claims/"));
-  return new Set(claims.flatMap(([key, { state }]) => (state === "ended" ? key.split("/").slice(3).join(".") : [])));
+  const taskStates = Object.entries(await project.records("freshet/claims/"));
+  return new Set(
+    taskStates.flatMap(([key, { state }]) => (state === "ended" ? key.split("/").slice(3).join(".") : [])),
+  );
 }
 
+/** Kills a run repeatedly until it ends, and compares it with an undisturbed run. Returns the number of kills. */
 export async function survivesKills(Kind, seed, layerCount) {
-  const dice = diceFrom(seed);
-  const [calm, stormy] = [new Kind(layers(layerCount)), new Kind(layers(layerCount))];
-  expect((await calm.run("--concurrency 3")).exit).toBe(1);
+  const rng = seededRng(seed);
+  const [undisturbed, killed] = [new Kind(layers(layerCount)), new Kind(layers(layerCount))];
+  expect((await undisturbed.run("--concurrency 3")).exit).toBe(1);
 
   let kills = 0;
   for (let exit = 0; exit !== 1; ) {
-    const ended = await endedTasks(stormy);
-    const before = stormy.lines("started").length;
-    const run = stormy.startRun("--concurrency 3");
+    const ended = await endedTasks(killed);
+    const before = killed.lines("started").length;
+    const run = killed.startRun("--concurrency 3");
     // Some kills fall in the start-up, and the rest a random time after a random number of attempts.
-    const attempts = dice.between(0, 5);
-    await until(() => stormy.lines("started").length >= before + attempts || run.child.exitCode !== null);
-    const timer = setTimeout(() => run.child.kill("SIGKILL"), dice.between(0, attempts === 0 ? 300 : 50));
+    const attempts = rng.between(0, 5);
+    await until(() => killed.lines("started").length >= before + attempts || run.child.exitCode !== null);
+    const timer = setTimeout(() => run.child.kill("SIGKILL"), rng.between(0, attempts === 0 ? 300 : 50));
     ({ exit } = await run.ended);
     clearTimeout(timer);
     expect([1, "SIGKILL"], run.stderr).toContain(exit);
     if (exit === "SIGKILL") kills++;
 
     const started = () =>
-      stormy
+      killed
         .lines("started")
         .slice(before)
         .map((line) => line.split(" "));
     await until(() => !started().some(([, ...pids]) => pids.some((pid) => isAlive(Number(pid)))));
     expect(started().filter(([name]) => ended.has(name))).toEqual([]);
   }
-  expect(await results(stormy)).toEqual(await results(calm));
-  expect(await results(calm)).toHaveLength(7 * layerCount);
+  expect(await results(killed)).toEqual(await results(undisturbed));
+  expect(await results(undisturbed)).toHaveLength(7 * layerCount);
   return kills;
 }
 

@@ -15,5 +15,6 @@ export const limitedServer = (account = "", payload = "32KB") =>
     'limits { max_request_batch: 3, max_ack_pending: 5, duplicate_window: "30s" }',
   );
 
+/** Opens two connections to the store on such a server. */
 export const twoLimitedStores = (url) =>
   Promise.all([0, 1].map(() => openStore(natsAddress(url, {}), { create: true })));

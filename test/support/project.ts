@@ -14,6 +14,7 @@ const command = join(repository, "dist/freshet.cjs");
 
 export const until = (condition) => vi.waitUntil(condition, { timeout: 60_000, interval: 10 });
 
+/** Creates a folder that is removed when the test ends. */
 export function scratchFolder() {
   const dir = fs.realpathSync(fs.mkdtempSync(join(tmpdir(), "freshet-test-")));
   onTestFinished(() => fs.rmSync(dir, { recursive: true, force: true, maxRetries: 5 }));
@@ -63,6 +64,7 @@ export const shortTimings = {
 
 const wordsOf = (line) => (Array.isArray(line) ? line : line.split(" "));
 
+/** A scratch folder with its own store, and methods that run commands in it. */
 export class Project {
   dir = scratchFolder();
   /** The commands' environment, without the developer's proxy, store or cloud credentials. */

@@ -5,6 +5,7 @@ import { onTestFinished } from "vitest";
 import { openStore } from "../../src/storage/location.js";
 import { natsAddress } from "../../src/storage/nats-address.js";
 
+/** One proxy for each of a store's servers. */
 export class Proxies {
   isOpen = true;
   refusals = 0;
@@ -28,7 +29,7 @@ export class Proxies {
     for (const socket of this.#sockets) socket.destroy();
   }
 
-  mend() {
+  restore() {
     this.isOpen = true;
     this.toServer = this.toClient = (text) => text;
   }

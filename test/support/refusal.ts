@@ -1,3 +1,4 @@
+// Helpers for tests in which a command is made to fail.
 import { expect } from "vitest";
 
 /** Expects that a command or a daemon failed cleanly, with this message and no stack trace. */

@@ -19,6 +19,7 @@ export async function lookAt(urls, env, project = new Project()) {
   return seen;
 }
 
+/** The status of a node whose object was not found. */
 export const absent = { attempts: 1, error: expect.stringContaining("did not appear") };
 
 /** Returns variables that point every cloud's client at one stand-in, with credentials that need no other request. */

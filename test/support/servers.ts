@@ -1,3 +1,4 @@
+// Small servers on loopback for tests.
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { createServer as createTlsServer } from "node:https";

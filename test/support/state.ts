@@ -20,11 +20,11 @@ export async function watched(state, pattern = "", handle = () => {}) {
     changes.push(change);
   });
   const seen = () => changes.map(({ key, op, value }) => `${key}=${op === "put" ? value : "gone"}`);
-  return { stop, done, changes, seen, hears: (word) => until(() => seen().includes(word)) };
+  return { stop, done, changes, seen, receives: (word) => until(() => seen().includes(word)) };
 }
 
 /** Returns the values that a watcher would hold after applying these changes. */
-export function pictureOf(changes) {
+export function valuesAfter(changes) {
   const picture = {};
   for (const { key, op, value } of changes) {
     if (op === "put") picture[key] = value;
@@ -35,6 +35,7 @@ export function pictureOf(changes) {
 
 export const rises = (numbers) => numbers.every((number, i) => i === 0 || number > numbers[i - 1]);
 export const inOrder = (changes) => rises(changes.map(({ revision }) => revision));
+/** Calls a function `count` times at once, and returns the results. */
 export const times = (count, make) => Promise.all(Array.from({ length: count }, (_, i) => make(i)));
 /** Returns the error that a promise rejects with, and rejects if it resolves. */
 export const failure = (promise) =>

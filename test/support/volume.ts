@@ -6,6 +6,7 @@ import { Project, until } from "./project.js";
 
 const unshared = ["--user", "--map-root-user", "--mount"];
 
+/** Whether this machine lets a test mount a tmpfs in a namespace of its own. */
 export const canMount = spawnSync("unshare", [...unshared, "mount", "-t", "tmpfs", "tmpfs", "/mnt"]).status === 0;
 
 export class OnVolume extends Project {

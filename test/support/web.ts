@@ -91,7 +91,7 @@ export async function serve(project, flags = "", { token: given, ...options } = 
       const { status, body } = await call("GET", path);
       return status === 200 && holds(body) && body;
     });
-  const settles = (run, state) => reaches(run, (body) => body.state === state);
+  const endsAs = (run, state) => reaches(run, (body) => body.state === state);
   return {
     daemon,
     url,
@@ -101,7 +101,7 @@ export async function serve(project, flags = "", { token: given, ...options } = 
     get,
     post: (path, body) => must("POST", path, body),
     reaches,
-    settles,
+    endsAs,
     check: described.check,
   };
 }

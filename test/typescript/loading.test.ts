@@ -131,7 +131,7 @@ test("of several graphs, run takes one by name, and validate and publish take al
   expect((await project.run("--graph stock")).stderr).toContain("freshet run graph.ts --graph stock --stale");
 });
 
-const faultsOf = async (project) =>
+const errorsOf = async (project) =>
   (await project.json("validate graph.ts"))[0].faults.map(({ file, line, column, length, text, message, hint }) =>
     [`${file}:${line} ${text.slice(column - 1, column - 1 + length)}`, message, hint].filter(Boolean).join(" | "),
   );
@@ -144,7 +144,7 @@ test("every error in a script's graph is reported in the script's terms, at its 
     .task("d", { each: "d" }, shell({ command: "echo {{ partition.date }} " + process.env.API_TOKEN }))
     .task("e", { retries: 1 });`);
   Object.assign(project.env, { API_TOKEN: "0123456789", WRITTEN_PASSWORD: "all_done" });
-  expect(await faultsOf(project)).toEqual([
+  expect(await errorsOf(project)).toEqual([
     'graph.ts:2 timeZone | the graph: unknown key "timeZone" | did you mean "timezone"?',
     expect.stringMatching(/^graph.ts:3 retryDelay \| node "orders": "retryDelay" must be a duration, not the number 5/),
     'graph.ts:3 triggerRule | node "orders": an asset node cannot have "triggerRule" | it runs when all of its inputs have succeeded',
@@ -173,7 +173,7 @@ test.each([
   ["\nPromise.reject(new Error('left'));", "lib.ts:2 new | Error: left"],
   ["setInterval(() => {}, 1000);", "graph.ts:1 import | it has no default export"],
   [Buffer.from("// caf\xe9", "latin1"), "lib.ts:1 \ufffd | the file is not UTF-8 text"],
-])("a file that does not load says where: %j", async (lib, fault) => {
-  const faults = await faultsOf(projectOf({ "graph.ts": 'import "./lib";', "lib.ts": lib }));
-  expect(faults.map((text) => text.slice(0, fault.length))).toEqual([fault]);
+])("a file that does not load says where: %j", async (lib, error) => {
+  const faults = await errorsOf(projectOf({ "graph.ts": 'import "./lib";', "lib.ts": lib }));
+  expect(faults.map((text) => text.slice(0, error.length))).toEqual([error]);
 });

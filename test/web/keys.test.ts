@@ -128,7 +128,7 @@ describe.runIf(hasChromium)("the web UI", () => {
     await dialog.getByLabel("list").fill("[2]");
     await dialog.getByLabel("loud").selectOption("true");
     await press(dialog, "Run 3 nodes");
-    expect(await site.settles(`/${run}`, "complete")).toMatchObject({
+    expect(await site.endsAs(`/${run}`, "complete")).toMatchObject({
       vars: { least: 1, loud: true, note: markup, list: [2] },
       given_vars: ["list", "loud"],
     });

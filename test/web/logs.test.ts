@@ -95,7 +95,7 @@ describe.runIf(hasChromium)("the web UI", () => {
       sh("flaky", "sleep 0.2; test $FRESHET_ATTEMPT = 2 || exit 75", { retries: 1, retry_delay: "1s" }),
       sh("last", "true", { after: ["flaky"] }),
     ]);
-    const { nodes } = await site.settles(run, "complete");
+    const { nodes } = await site.endsAs(run, "complete");
     const page = await open("/nodes/flaky?view=timeline");
     const { duration_ms } = (await project.nodes()).flaky;
     const row = page.getByRole("link", { name: /^flaky / });

@@ -78,7 +78,7 @@ describe.runIf(hasChromium)("the web UI", () => {
     project.write("fixed");
     const site = await serve(project);
     await site.post("/graphs/g/runs/20260104");
-    await site.settles("/graphs/g/runs/20260104", "complete");
+    await site.endsAs("/graphs/g/runs/20260104", "complete");
     const page = await browse(`${site.url}graphs/g?until=2026-01-10`);
     await cell(page, "load, 2026-01-06: missing").dragTo(cell(page, "extract, 2026-01-03: missing"));
     const dialog = page.getByRole("dialog");

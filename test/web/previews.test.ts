@@ -17,7 +17,7 @@ async function served(node, graph, { vars, ...options } = {}) {
 
 describe.runIf(hasChromium)("a dialog", () => {
   test("shows the new preview when its request is refused, and an error even once it is closed", async () => {
-    const { project, url, post, reaches, settles } = await served([
+    const { project, url, post, reaches, endsAs } = await served([
       sh("a", "test -e fixed && echo 7"),
       { name: "gate", operator: "state_key", params: { state: "shop.ok", key: "k" } },
       sh("next", "true", { after: ["a"] }),
@@ -60,7 +60,7 @@ describe.runIf(hasChromium)("a dialog", () => {
     await press(page, "Reject…");
     await dialog.getByLabel("The reason").fill("too low");
     await press(dialog, "Reject");
-    expect((await settles(run, "failed")).nodes[1].error).toBe("rejected by owner (token): too low");
+    expect((await endsAs(run, "failed")).nodes[1].error).toBe("rejected by owner (token): too low");
     await page.getByRole("link", { name: "Activity" }).click();
     await sees(page, "k in shop.ok · too low");
   });
@@ -140,10 +140,10 @@ describe.runIf(hasChromium)("a dialog", () => {
 
   test("keeps a run's own code under dev when it is told to", async () => {
     const project = new Project([sh("a", "echo 1")]);
-    const { url, post, reaches, settles } = await serve(project, "graph.toml", { command: "dev" });
+    const { url, post, reaches, endsAs } = await serve(project, "graph.toml", { command: "dev" });
     await reaches("/graphs/g", ({ definition }) => definition);
     await post(run);
-    const { definition } = await settles(run, "complete");
+    const { definition } = await endsAs(run, "complete");
     project.graph([sh("a", "echo 2"), sh("added", "true")]);
     await reaches(run, ({ published }) => published !== definition);
     const page = await browse(`${url}graphs/g/runs/none/nodes/a`);
@@ -153,7 +153,7 @@ describe.runIf(hasChromium)("a dialog", () => {
     await dialog.getByLabel("Use the published definition").uncheck();
     await press(dialog, "Rerun");
     await dialog.waitFor({ state: "detached" });
-    expect((await settles(run, "complete")).definition).toBe(definition);
+    expect((await endsAs(run, "complete")).definition).toBe(definition);
     expect(await project.output("a")).toBe("1");
   });
 });

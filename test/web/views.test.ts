@@ -145,7 +145,7 @@ describe.runIf(hasChromium)("the web UI", () => {
       "/graphs/year/runs/20251231",
     ];
     for (const run of runs) await site.post(run);
-    for (const run of runs) await site.settles(run, "complete");
+    for (const run of runs) await site.endsAs(run, "complete");
 
     const page = await browse(`${site.url}graphs/wide/runs/none`);
     await page.getByLabel("Find a node").fill("n999");

@@ -5,7 +5,7 @@ const { spawn } = require("node:child_process");
 const { openDatabase, readyAfter, shellSlot, total } = require("./runners.cjs");
 const { kind, slots } = require("./work.cjs");
 
-const [owner, claim, ending, record] = [17, 250, 330, 380].map((length) => "x".repeat(length));
+const [owner, claim, result, record] = [17, 250, 330, 380].map((length) => "x".repeat(length));
 
 const db = openDatabase(`PRAGMA wal_autocheckpoint = 256;
   CREATE TABLE entries (revision INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, value TEXT NOT NULL)`);
@@ -29,15 +29,15 @@ function commit(isDurable, write) {
 /**
  * Returns slots whose "function" is a byte that another Node process sends back. The calls of one turn share a write.
  */
-function hostSlots() {
-  const host = spawn(process.execPath, ["-e", "process.stdin.pipe(process.stdout)"]);
+function runnerSlots() {
+  const runner = spawn(process.execPath, ["-e", "process.stdin.pipe(process.stdout)"]);
   const waiting = [];
   let unsent = 0;
-  host.stdout.on("data", ({ length }) => {
+  runner.stdout.on("data", ({ length }) => {
     for (const resolve of waiting.splice(0, length)) resolve();
   });
   const send = () => {
-    host.stdin.write(Buffer.alloc(unsent));
+    runner.stdin.write(Buffer.alloc(unsent));
     unsent = 0;
   };
   return Array(slots).fill(() => {
@@ -46,7 +46,7 @@ function hostSlots() {
   });
 }
 
-const free = kind === "function" ? hostSlots() : Array.from({ length: slots }, shellSlot);
+const free = kind === "function" ? runnerSlots() : Array.from({ length: slots }, shellSlot);
 const ready = [0];
 const finished = [];
 
@@ -55,7 +55,7 @@ function turn() {
   const ended = finished.splice(0);
   const claimed = commit(ended.length > 0, () => {
     for (const { task, claimRevision } of ended) {
-      update.run(++revision, ending, claimRevision);
+      update.run(++revision, result, claimRevision);
       create(`swale.assets.t${task}.none`, record);
     }
     const starting = ready.splice(Math.max(0, ready.length - free.length));

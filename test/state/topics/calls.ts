@@ -34,10 +34,10 @@ export function calls(setUp) {
     await ours.cursors.put("a", 1);
     const watch = await watched(ours.cursors);
     await ours.cursors.delete("a");
-    await watch.hears("a=gone");
+    await watch.receives("a=gone");
     await Promise.all([ours.cursors.delete("a"), ours.cursors.delete("never")]);
     await ours.cursors.update("a", 2, watch.changes[1].revision);
-    await watch.hears("a=2");
+    await watch.receives("a=2");
     expect(watch.seen()).toEqual(["a=1", "a=gone", "a=2"]);
   });
 

@@ -10,7 +10,7 @@ export function expiry(setUp) {
     const revision = await writer.locks.createTtl("lock", 1, 4000);
     await writer.close();
     await expect(ours.locks.createTtl("lock", 2, 2000)).rejects.toThrow(ChangedError);
-    await watch.hears("lock=gone");
+    await watch.receives("lock=gone");
     expect(watch.changes[1]).toStrictEqual({
       state: "locks",
       key: "lock",
@@ -35,7 +35,7 @@ export function expiry(setUp) {
     await locks.put("put", 2);
     await Promise.all([locks.createTtl("rounded", 1, 1001), locks.renewTtl("second", 1, 1000)]);
     await locks.modify("modified", () => 1, { ttlMs: 5000 });
-    await watch.hears("modified=gone");
+    await watch.receives("modified=gone");
     expect(watch.seen().filter((word) => word.endsWith("gone"))).toEqual([
       "second=gone",
       "rounded=gone",

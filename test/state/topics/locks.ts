@@ -79,7 +79,7 @@ export function locks(setUp) {
       expect(watch.changes.filter(({ op }) => op === "delete")).toEqual([]);
       return lease.signal;
     });
-    await watch.hears("job=gone");
+    await watch.receives("job=gone");
     expect(signal.aborted).toBe(false);
   });
 
@@ -91,13 +91,13 @@ export function locks(setUp) {
 
   test("a holder whose key is taken is notified, and leaves the taker's key alone", async () => {
     const { ours, theirs } = await setUp();
-    const told = await failure(
+    const notified = await failure(
       ours.locks.lock("job", { ttlMs: 6000 }, ({ signal }) =>
         Promise.all([once(signal, "abort"), theirs.locks.put("job", 1)]),
       ),
     );
-    const tooQuickToBeTold = await failure(ours.locks.lock("other", { ttlMs }, () => theirs.locks.put("other", 1)));
-    for (const error of [told, tooQuickToBeTold]) {
+    const endedBeforeNotice = await failure(ours.locks.lock("other", { ttlMs }, () => theirs.locks.put("other", 1)));
+    for (const error of [notified, endedBeforeNotice]) {
       expect([error.name, error.message]).toEqual(["LockLostError", expect.stringContaining("changed or deleted")]);
     }
     expect(await ours.locks.keys()).toEqual(["job", "other"]);

@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { ChangedError } from "../../../src/state/index.js";
 import { until } from "../../support/project.js";
-import { inOrder, pictureOf, watched } from "../../support/state.js";
+import { inOrder, valuesAfter, watched } from "../../support/state.js";
 
 const hour = 3_600_000;
 const always = () => true;
@@ -10,7 +10,7 @@ const isFree = (entry) => !entry;
 const isAt = (entry, revision) => entry?.revision === revision;
 
 /** Each method's call, and the condition under which a plain map would allow it. */
-const verbs = {
+const methods = {
   put: [(state, key, value) => state.put(key, value), always],
   renewTtl: [(state, key, value) => state.renewTtl(key, value, hour), always],
   modify: [async (state, key, value) => (await state.modify(key, () => value)).revision, always],
@@ -25,7 +25,7 @@ const verbs = {
 const matches = { "**": /./, "*": /^\w$/, "a.*": /^a\.\w$/, "*.b.**": /^\w\.b\./ };
 
 const step = fc.record({
-  verb: fc.constantFrom(...Object.keys(verbs), "get", "keys"),
+  method: fc.constantFrom(...Object.keys(methods), "get", "keys"),
   key: fc.constantFrom("a", "b", "a.b", "a.b.c"),
   value: fc.jsonValue({ maxDepth: 2 }).map((value) => JSON.parse(JSON.stringify(value))),
   pattern: fc.constantFrom(...Object.keys(matches)),
@@ -44,19 +44,19 @@ export function model(setUp) {
       const revisions = new Map();
       let latest = 0;
       const watch = await watched(theirs.locks, `${prefix}**`);
-      for (const { verb, key: name, value, pattern, age, connection } of steps) {
+      for (const { method, key: name, value, pattern, age, connection } of steps) {
         const [state, key] = [[ours, theirs][connection].locks, prefix + name];
-        if (verb === "get") expect(await state.get(key)).toEqual(map.get(key));
-        if (verb === "keys") {
+        if (method === "get") expect(await state.get(key)).toEqual(map.get(key));
+        if (method === "keys") {
           const listed = [...map.keys()].filter((each) => matches[pattern].test(each.slice(prefix.length)));
           expect(await state.keys(prefix + pattern)).toEqual(listed.sort());
         }
-        if (!verbs[verb]) continue;
-        const [call, isAllowed] = verbs[verb];
+        if (!methods[method]) continue;
+        const [call, isAllowed] = methods[method];
         const expected = revisions.get(key)?.[age] ?? 1e9;
         const revision = await call(state, key, value, expected).catch((error) => error);
         if (!isAllowed(map.get(key), expected)) expect(revision).toBeInstanceOf(ChangedError);
-        else if (verb.startsWith("delete")) expect([revision, map.delete(key)][0]).toBeUndefined();
+        else if (method.startsWith("delete")) expect([revision, map.delete(key)][0]).toBeUndefined();
         else {
           expect(revision).toBeGreaterThan(latest);
           latest = revision;
@@ -67,7 +67,7 @@ export function model(setUp) {
       await ours.locks.put(`${prefix}end`, 0);
       await until(() => watch.changes.at(-1)?.key === `${prefix}end`);
       watch.stop();
-      expect(pictureOf(watch.changes.slice(0, -1))).toEqual(
+      expect(valuesAfter(watch.changes.slice(0, -1))).toEqual(
         Object.fromEntries([...map].map(([key, { value }]) => [key, value])),
       );
       expect(inOrder(watch.changes)).toBe(true);

@@ -12,7 +12,7 @@ export function modules(setUp) {
     expect([await cursors.get("a"), await cursors.keys()]).toEqual([undefined, []]);
     const watch = await watched(cursors);
     const revision = await ours.cursors.put("a", 1);
-    await watch.hears("a=1");
+    await watch.receives("a=1");
     expect(watch.changes).toEqual([
       { state: "billing.cursors", key: "a", op: "put", value: 1, revision, current: false },
     ]);
@@ -50,7 +50,7 @@ export function modules(setUp) {
     await cursors.delete("deleted");
     const watch = await watched(cursors);
     await cursors.createTtl("new", 1, 1000);
-    await watch.hears("new=gone");
+    await watch.receives("new=gone");
     expect(await cursors.keys()).toEqual(["old"]);
   });
 }

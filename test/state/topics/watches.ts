@@ -1,9 +1,9 @@
 import { once } from "node:events";
 import { expect, test } from "vitest";
 import { StateError } from "../../../src/state/index.js";
-import { billing, inOrder, pictureOf, times, watched } from "../../support/state.js";
+import { billing, inOrder, times, valuesAfter, watched } from "../../support/state.js";
 
-export function watches(setUp, site) {
+export function watches(setUp, backend) {
   test("it resolves once the current values are handled, none of them deleted", async () => {
     const { ours, theirs } = await setUp();
     for (const key of ["x.b", "x.a", "y.a", "x.gone"]) await ours.cursors.put(key, 1);
@@ -12,7 +12,7 @@ export function watches(setUp, site) {
     expect(watch.seen()).toEqual(["x.b=1", "x.a=1"]);
     await ours.cursors.put("y.a", 2);
     await ours.cursors.delete("x.a");
-    await watch.hears("x.a=gone");
+    await watch.receives("x.a=gone");
     expect(watch.changes.map(({ current }) => current)).toEqual([true, true, false]);
   });
 
@@ -25,7 +25,7 @@ export function watches(setUp, site) {
     const watch = await watched(theirs.cursors, "", overwrite);
     watch.stop();
     const current = watch.changes.filter((change) => change.current);
-    expect(Object.keys(pictureOf(watch.changes))).toHaveLength(400);
+    expect(Object.keys(valuesAfter(watch.changes))).toHaveLength(400);
     expect(new Set(current.map(({ key }) => key)).size).toBe(current.length);
     expect(watch.changes.slice(0, current.length)).toEqual(current);
     expect(inOrder(watch.changes)).toBe(true);
@@ -42,7 +42,7 @@ export function watches(setUp, site) {
     await ours.cursors.put("a", 1);
     await expect(failing.done).rejects.toThrow(SyntaxError);
     await expect(watched(ours.cursors, "", fail)).rejects.toThrow(SyntaxError);
-    await open.hears("a=1");
+    await open.receives("a=1");
     await expect(watched(ours.cursors, "", () => ours.close())).rejects.toThrow("closed");
     await expect(open.done).rejects.toThrow(StateError);
     expect([await stopped.done, stopped.changes]).toEqual([undefined, []]);
@@ -59,14 +59,14 @@ export function watches(setUp, site) {
     const { ours } = await setUp();
     const { cursors } = ours;
     for (const key of ["a", "b"]) await cursors.put(key, 1);
-    const heard = [];
-    for await (const { key } of cursors.changes()) if (heard.push(key)) break;
+    const received = [];
+    for await (const { key } of cursors.changes()) if (received.push(key)) break;
     for await (const { key, current } of cursors.changes()) {
-      heard.push(key);
+      received.push(key);
       if (!current) break;
       if (key === "b") await cursors.put("c", 1);
     }
-    expect(heard).toEqual(["a", "a", "b", "c"]);
+    expect(received).toEqual(["a", "a", "b", "c"]);
 
     const stopping = new AbortController();
     const idle = [
@@ -83,8 +83,8 @@ export function watches(setUp, site) {
   });
 
   test("across a restart it delivers what was written meanwhile, in order and once, and goes on", async () => {
-    const store = site.newStore();
-    const away = await site.away(store);
+    const store = backend.newStore();
+    const away = await backend.away(store);
     const first = await billing(store);
     for (let i = 1; i <= 5; i++) await first.cursors.put(`k${i}`, i);
     await first.close();
@@ -94,9 +94,9 @@ export function watches(setUp, site) {
       await cursors.put("k6", 6);
       await cursors.put("k7", 7);
     });
-    await watch.hears("k7=7");
+    await watch.receives("k7=7");
     await (await billing(store)).cursors.delete("k1");
-    await watch.hears("k1=gone");
+    await watch.receives("k1=gone");
     expect(watch.changes.map(({ revision }) => revision)).toEqual([1, 2, 3, 4, 5, 6, 7, 8]);
   });
 }

@@ -1,5 +1,5 @@
 /** Returns a seeded random number generator. The same seed gives the same sequence. */
-export function diceFrom(seed) {
+export function seededRng(seed) {
   let state = Math.imul(seed + 1, 0x9e3779b1);
   const fraction = () => {
     state = (state + 0x6d2b79f5) | 0;

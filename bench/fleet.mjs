@@ -10,7 +10,7 @@ const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const command = path("../dist/freshet.cjs");
 
 /** Publishes the graph `g`, to which the code in `nodes` adds, and calls `use` with the fleet. */
-export async function withSite({ scratch, nodes, syncs }, use) {
+export async function withFleet({ scratch, nodes, syncs }, use) {
   const cwd = mkdtempSync(join(scratch, "fleet-"));
   const nats = await startNats(cwd, { syncs });
   const options = {

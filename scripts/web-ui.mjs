@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
 
 /** Starts the daemon, calls `use` with clients for it, and stops it. `onLine` receives each line of its log. */
-export async function withPage(cwd, use, { flags = [], nodeFlags = [], onLine } = {}) {
+export async function withWebUi(cwd, use, { flags = [], nodeFlags = [], onLine } = {}) {
   const options = { cwd, env: { PATH: process.env.PATH, HOME: cwd, FRESHET_STORE: `${cwd}/.freshet` } };
   const freshet = (line) =>
     execFileSync(process.execPath, [command, ...line.split(" ")], { ...options, encoding: "utf8", stdio: "pipe" });

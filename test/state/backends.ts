@@ -6,13 +6,13 @@ import { natsAddress } from "../../src/storage/nats-address.js";
 import { scratchFolder } from "../support/project.js";
 import { Proxies } from "../support/proxy.js";
 
-export const sqliteSite = {
+export const sqliteBackend = {
   newStore: scratchFolder,
   // A folder has no server, so what restarts is the writer, which `meanwhile` opens anew.
   away: async (store) => ({ store, during: (meanwhile) => meanwhile() }),
 };
 
-export const natsSite = (deployment) => ({
+export const natsBackend = (deployment) => ({
   newStore: () => deployment.newStore(),
   async away(store) {
     const proxies = await Proxies.before(store);
@@ -22,7 +22,7 @@ export const natsSite = (deployment) => ({
         proxies.cut();
         await Promise.all(deployment.servers.map((server) => server.restart()));
         await meanwhile();
-        proxies.mend();
+        proxies.restore();
       },
     };
   },

@@ -1,10 +1,10 @@
 // The invariant checker's history of all writes, including those that were overwritten.
-import { stateByTheBook, statusIn } from "./oracle.js";
+import { expectedState, statusIn } from "./oracle.js";
 
 export const countIn = (run, node) => run.expected_reruns?.[node.name] ?? 0;
 export const runKey = ({ graph, partition }) => `swale.runs.${graph}.${partition}`;
 
-export class Ledger {
+export class WriteHistory {
   /** Keys that were last written after their run had expired. */
   late = new Set();
   /** By key: the present value. */
@@ -21,7 +21,7 @@ export class Ledger {
   run = (name) => this.values.get(runKey(name));
   currentRecord = (run, node) => this.records.get(`${run.id} ${node.name} ${countIn(run, node)}`);
   statusIn = (run) => (node) => statusIn(this.currentRecord(run, node));
-  stateOf = (run, node) => stateByTheBook(node, this.statusIn(run));
+  stateOf = (run, node) => expectedState(node, this.statusIn(run));
   recordsOf = (runId) => [...this.records.values()].filter((record) => record.run === runId);
   isReplaced = (record) =>
     record && this.recordsOf(record.run).some(({ node, rerun }) => node === record.node && rerun > record.rerun);

@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { launchChromium } from "../scripts/chromium.mjs";
-import { withPage } from "../scripts/site.mjs";
+import { withWebUi } from "../scripts/web-ui.mjs";
 import { median, printTable, printTargets } from "./report.mjs";
 
 const script = `import { graph, shell } from "freshet";
@@ -87,7 +87,7 @@ export async function measure({ rounds, scratch }) {
   const cwd = mkdtempSync(join(scratch, "page-"));
   const browser = await launchChromium();
   try {
-    await withPage(cwd, async (site) => {
+    await withWebUi(cwd, async (site) => {
       writeFileSync(join(cwd, "graphs.ts"), script);
       site.freshet("publish graphs.ts");
       for (const graph of ["small", "large", "logs"]) {
@@ -98,7 +98,7 @@ export async function measure({ rounds, scratch }) {
 
       const taken = views.map(() => []);
       for (let round = 1; round <= rounds; round++) {
-        console.error(`page: round ${round} of ${rounds}`);
+        console.error(`web-ui: round ${round} of ${rounds}`);
         for (const [at, [, path, isShown, scrolling]] of views.entries())
           taken[at].push(await visit(browser, site, path, isShown, scrolling));
       }

@@ -14,13 +14,13 @@ import { openRecords } from "../../src/storage/records/records.js";
 import { formatTime } from "../../src/util/time/duration.js";
 import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { SimulatedProcess } from "../simulation/process.js";
-import { diceFrom } from "../support/dice.js";
+import { seededRng } from "../support/rng.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 
 export const [second, minute, hour, day] = [1000, 60_000, 3_600_000, 86_400_000];
 
 /** A store in memory, a virtual clock that starts at `now`, and the daemons that a test starts on them. */
-export class Site {
+export class SimulatedSystem {
   processes = [];
   seesDeaths = true;
   faults = { crash: 0, slow: 0 };
@@ -32,7 +32,7 @@ export class Site {
   logged = [];
   /** Decides an attempt's duration (`ms`) and `result`. Tests replace it. */
   behave = () => ({});
-  referee = {
+  checker = {
     note() {},
     violated: (message) => expect.soft(message).toBeUndefined(),
     wrote: (key, value) => {
@@ -42,10 +42,10 @@ export class Site {
   };
 
   constructor(now, seed = 1) {
-    this.dice = diceFrom(seed);
+    this.rng = seededRng(seed);
     this.clock = new VirtualClock(Date.parse(now));
     this.store = new MemoryStore(this.clock);
-    const platform = { clock: this.clock, random: this.dice.bytes, timings: defaultTimings, env: {}, user: "tester" };
+    const platform = { clock: this.clock, random: this.rng.bytes, timings: defaultTimings, env: {}, user: "tester" };
     platform.disk = { host: "simulated", scan: async () => ({ accesses: [] }) };
     platform.probe = ({ process }) => (this.processes[process.pid - 1].isDead ? "gone" : "alive");
     this.app = { records: openRecords(this.store), platform };
@@ -123,5 +123,5 @@ export class Site {
   keys = (pattern) => this.store.bucket("freshet_records").keys(pattern);
   isIdle = async () => (await this.keys("freshet.open.**")).length === 0;
   backfillOf = async (id) => (await this.app.records.backfills.get(`freshet.backfills.${id}`)).value;
-  settled = (id) => this.until(async () => (await this.backfillOf(id)).state !== "active");
+  finishBackfill = (id) => this.until(async () => (await this.backfillOf(id)).state !== "active");
 }

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";
 import { Writes } from "./writes.js";
 
-export class Referee {
+export class InvariantChecker {
   violations = [];
   /** How often each kind of thing happened, to show that the simulation reaches it. */
   seen = {};
@@ -22,8 +22,8 @@ export class Referee {
     this.clock = clock;
   }
 
-  get ledger() {
-    return this.#writes.ledger;
+  get history() {
+    return this.#writes.history;
   }
 
   get isBroken() {
@@ -74,7 +74,7 @@ export class Referee {
    */
   acknowledged(name, what, holds) {
     this.count(what);
-    const run = this.ledger.run(name);
+    const run = this.history.run(name);
     this.promises.push({ name, id: run?.id, what, holds });
   }
 
