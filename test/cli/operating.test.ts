@@ -209,7 +209,7 @@ describe("why", () => {
       { causes: [{ node: "a", through: ["b"] }], mend: ["freshet daemon"] },
     ]);
     const reason = async (day) => (await project.json(`why g ${day} c`))[0].reason;
-    expect(await reason("2026-01-02")).toMatch("firing at 2026-01-05T02:00:00Z came before the schedule was published");
+    expect(await reason("2026-01-02")).toMatch("tick at 2026-01-05T02:00:00Z came before the schedule was published");
     expect(await reason("2026-01-03")).toMatch("no tick of its schedule covers this partition");
     expect(await reason("2099-01-01")).toMatch("its schedule fires at 2099-01-02T02:00:00Z");
   });

@@ -9,7 +9,7 @@ import type { RunView } from "../../core/runs/run-view.js";
 import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { absent } from "../../storage/store.js";
+import { absent, type Entry } from "../../storage/store.js";
 import {
   type Json,
   jsonChild,
@@ -48,8 +48,7 @@ const shownCharacters = 500;
 /** Finds who approved, from the request record or else from the value. The record may be late, or never be written. */
 async function approverOf(
   { records }: AppContext,
-  value: string,
-  revision: number,
+  { value, revision }: Entry,
   at: Approval,
 ): Promise<string | undefined> {
   const recent = await records.requests.list({ pattern: keyPatterns.requests, reverse: true, limit: limits.pageItems });
@@ -71,14 +70,12 @@ async function findGate(app: AppContext, name: RunName, nodeName: string): Promi
   const subject = `the node ${nodeName} of ${runLabel(name)}`;
   if (node.params.operator !== "state_key") return `${subject} is not a state_key node, so it takes no approval`;
   const [taskState, stateKey, { state }] = [view.taskStateOf(node), gateKey(app, view, node), node.params];
-  const outcome =
-    taskState?.value.state === "ended" && taskState.value.rerun === view.rerunCountOf(node)
-      ? taskState.value
-      : undefined;
+  const now = taskState?.value;
+  const outcome = now?.state === "ended" && now.rerun === view.rerunCountOf(node) ? now : undefined;
   if (outcome?.status === "failed") return `${subject} has failed (${outcome.error}); rerun it to ask again`;
   const entry = stateKey && (await app.records.stateBucket(stateKey.bucket).get(stateKey.key));
   if (entry) {
-    const by = await approverOf(app, entry.value, entry.revision, { state, key: stateKey.key });
+    const by = await approverOf(app, entry, { state, key: stateKey.key });
     return `${subject} was already approved${by === undefined ? ", by a write of its key" : ` by ${by}`}`;
   }
   if (outcome?.status === "succeeded") return `${subject} has already succeeded`;
@@ -89,7 +86,7 @@ async function findGate(app: AppContext, name: RunName, nodeName: string): Promi
   }
   const approval = approvalOf(view, node);
   if (approval && taskState && stateKey) return { ...approval, view, node, taskState, stateKey };
-  return taskState?.value.state === "waiting" && taskState.value.wake
+  return now?.state === "waiting" && now.wake
     ? `the key of ${subject} holds a secret; write it with "freshet state put"`
     : `${subject} is not waiting for its key yet; ask again once it is`;
 }

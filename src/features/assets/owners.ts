@@ -34,9 +34,8 @@ interface Ownership {
 async function ownersOf({ records: { owners } }: AppContext, assets: readonly string[]): Promise<Ownership[]> {
   const limit = assets.length * 2;
   const listed = assets.length < manyAssets ? undefined : await owners.list({ pattern: keyPatterns.owners, limit });
-  if (!listed || listed.length === limit) {
+  if (!listed || listed.length === limit)
     return Promise.all(assets.map(async (asset) => ({ asset, owner: await owners.get(storeKeys.owner(asset)) })));
-  }
   const byKey = new Map(listed.map((owner) => [owner.key, owner]));
   return assets.map((asset) => ({ asset, owner: byKey.size === 0 ? undefined : byKey.get(storeKeys.owner(asset)) }));
 }
@@ -87,23 +86,17 @@ export async function ownAssets(app: AppContext, graph: Graph, take = false): Pr
   const { owners } = app.records;
   for (let wanted = assetsOf(graph); wanted.length > 0; ) {
     const missing = await claimable(app, graph, wanted, take);
-    const written = await Promise.all(
-      missing.map(({ asset, owner }) =>
-        owners.update(storeKeys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, noSync),
-      ),
-    );
+    const own = ({ asset, owner }: Ownership) =>
+      owners.update(storeKeys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, noSync);
+    const written = await Promise.all(missing.map(own));
     wanted = missing.flatMap(({ asset }, position) => (written[position] === "conflict" ? asset : []));
   }
 }
 
-async function refusalIn(attempt: Promise<unknown>): Promise<string | undefined> {
-  try {
-    return void (await attempt);
-  } catch (error) {
-    if (!(error instanceof OwnershipError)) throw error;
-    return error.message;
-  }
-}
+const refusalIn = (attempt: Promise<unknown>): Promise<string | undefined> =>
+  attempt
+    .then(() => undefined)
+    .catch((error) => (error instanceof OwnershipError ? error.message : Promise.reject(error)));
 
 /** Makes a graph the owner of its assets, or returns why it cannot be. */
 export const ownOrRefuse = (app: AppContext, graph: Graph): Promise<string | undefined> =>

@@ -101,7 +101,7 @@ export async function whyStale(
     if (root) return staleBy(found, root, step);
     for await (const next of sourcesOf(app, step, currentOf, seen)) steps.push(next);
   }
-  if (seen.size > runsMax) return fresh(`up to date, as far as the nearest ${runsMax} runs behind its sources tell`);
+  if (seen.size > runsMax) return fresh(`up to date, judging by the nearest ${runsMax} runs upstream of its sources`);
   const record = await app.records.getResult(found, node);
   const endMs = boundsIn(current.graph, found.partition)?.end_ms ?? 0;
   const isProvisional =

@@ -116,9 +116,8 @@ async function fixesFor(
   }
   const latest = published !== undefined && published !== definition ? ["--latest"] : [];
   if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
-  if (roots.some((node) => view.stateOf(node) === "omitted")) {
+  if (roots.some((node) => view.stateOf(node) === "omitted"))
     return [published ? ["start", graph, partition] : resumeArgs(view.ref, { ...view.run, only: undefined })];
-  }
   const isStuck = !isServed && roots.some((node) => view.isUnfinished(node));
   return isStuck ? [isDaemons ? ["daemon"] : resumeArgs(view.ref, view.run)] : [];
 }
@@ -178,35 +177,28 @@ async function explain(
 
   const roots = rootsOf(view, asked);
   const causes: RootCause[] = [];
-  const mend: CommandArgs[] = [];
+  const fixes: CommandArgs[] = [];
   for (const [node, through] of roots) {
     if (node !== asked) causes.push({ ...(await describe(node)), through });
     const mayWait = ["ready", "failed"].includes(view.stateOf(node)) && !view.taskStateOf(node)?.value.inputs;
     const blocker = mayWait ? await sourceBlocker(app, view.graph, node.sources, partition) : undefined;
     const further = await upstreamOf(app, blocker?.at, node === asked ? [] : [...through, node.name], hops);
     causes.push(...further.causes);
-    mend.push(...further.mend);
+    fixes.push(...further.mend);
     if (app.records.store.queue && statusOf(node).waits_for?.startsWith(describeWorkerWait(node)))
-      mend.push(["worker"]);
+      fixes.push(["worker"]);
   }
-  mend.push(...(await fixesFor(app, view, [...roots.keys()], served)));
-  return { ...found, causes, mend: [...new Map(mend.map((args) => [args.join(" "), args])).values()] };
+  fixes.push(...(await fixesFor(app, view, [...roots.keys()], served)));
+  return { ...found, causes, mend: [...new Map(fixes.map((args) => [args.join(" "), args])).values()] };
 }
 
-/** `gist` is the reason on one line. */
-type WithGist<Found> = Omit<Found, "causes"> & { readonly gist: string };
-
+/** Adds `gist`, the reason on one line. */
 const withGist = <Found extends Finding>(found: Found) => ({
   ...found,
   gist: summarizeError(found.reason, gistCharacters),
 });
 
-export async function explainNode(
-  app: AppContext,
-  name: RunName,
-  nodeName: string,
-  currentOf?: CurrentDefinitionOf,
-): Promise<WithGist<Explanation> & { readonly causes: readonly WithGist<RootCause>[] }> {
+export async function explainNode(app: AppContext, name: RunName, nodeName: string, currentOf?: CurrentDefinitionOf) {
   const view = await readRun(app, name);
   const explanation = await explain(app, name, view, nodeName, currentOf, 0);
   const whole = view ? await withProvenance(app, view, explanation) : explanation;

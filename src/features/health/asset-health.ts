@@ -125,13 +125,10 @@ export class HealthReport {
     const failed = own.filter(({ state }) => state === "failed").map(({ listed }) => listed.partition);
     const blocked_by = blockers.byAsset.get(asset);
     // In a graph with time partitions, a run with a custom name says nothing about the asset.
+    const counts = (partition: string): boolean => graph.partitioning.kind === "none" || partition < afterAllTimes;
+    const newest = own.filter(({ isNewest, listed }) => isNewest && counts(listed.partition));
     const newestIn = (...states: RecentProblem["state"][]): string | undefined =>
-      own.find(
-        ({ state, isNewest, listed }) =>
-          isNewest &&
-          states.includes(state) &&
-          (graph.partitioning.kind === "none" || listed.partition < afterAllTimes),
-      )?.listed.partition;
+      newest.find(({ state }) => states.includes(state))?.listed.partition;
     return {
       ...status,
       earlier_failed_partition: status.failed_partition === undefined ? failed[0] : undefined,

@@ -67,10 +67,10 @@ class DownstreamSearch {
   private async unblocked(name: RunName): Promise<RunReaction | undefined> {
     const view = await readRun(this.app, name);
     if (!view) return undefined;
-    const [{ forecast }, before] = [await this.predictor.forecast(view), await this.unchanged.forecast(view)];
-    const isNew = (node: Node): boolean => !before.forecast.tasks.has(node);
-    return [...forecast.tasks].some(isNew)
-      ? { how: "goes_on", prediction: predictAssets(view, forecast, isNew) }
+    const [{ predicted }, before] = [await this.predictor.predictRun(view), await this.unchanged.predictRun(view)];
+    const isNew = (node: Node): boolean => !before.predicted.tasks.has(node);
+    return [...predicted.tasks].some(isNew)
+      ? { how: "goes_on", prediction: predictAssets(view, predicted, isNew) }
       : undefined;
   }
 
@@ -112,8 +112,8 @@ class DownstreamSearch {
   }
 
   private async predict(how: Reaction, view: RunView): Promise<RunReaction> {
-    const { forecast } = await this.predictor.forecast(view);
-    return { how, prediction: predictAssets(view, forecast, () => true) };
+    const { predicted } = await this.predictor.predictRun(view);
+    return { how, prediction: predictAssets(view, predicted, () => true) };
   }
 
   private plannerOf(definition: HashedGraph): Promise<Planner | undefined> {

@@ -64,15 +64,15 @@ export interface RunEffect extends Omit<Effect, "downstream"> {
 }
 
 /** Lists the nodes from `from` on that still cannot run. Failure handlers are left out: nobody wants them to run. */
-function stillWaiting(forecast: RunPrediction, notReady: NotReady, from: readonly Node[]): WaitingNode[] {
-  const { awaitingSources } = forecast;
+function stillWaiting(predicted: RunPrediction, notReady: NotReady, from: readonly Node[]): WaitingNode[] {
+  const { awaitingSources } = predicted;
   const isBlocked = (node: Node): boolean =>
     awaitingSources.has(node) ||
-    (node.rule !== "one_failed" && ["blocked", "waiting"].includes(forecast.stateOf(node)));
+    (node.rule !== "one_failed" && ["blocked", "waiting"].includes(predicted.stateOf(node)));
   const blocks = (node: Node, upstream: Node): boolean => {
     const passing =
       node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded", "skipped"];
-    return !passing.includes(forecast.stateOf(upstream));
+    return !passing.includes(predicted.stateOf(upstream));
   };
   const behind = (nodes: readonly Node[]): Set<Node> =>
     reachable(nodes, ({ dependents }) => dependents.filter(isBlocked));
@@ -85,7 +85,7 @@ function stillWaiting(forecast: RunPrediction, notReady: NotReady, from: readonl
       return {
         node: node.name,
         for: namesOf(lacking ?? node.upstreams.filter((upstream) => blocks(node, upstream))),
-        blocked: forecast.stateOf(node) === "blocked" || behindSources.has(node),
+        blocked: predicted.stateOf(node) === "blocked" || behindSources.has(node),
         source_problem: lacking?.[0]?.problem,
       };
     });
@@ -103,8 +103,8 @@ async function effectBetween(
   const given = new Map<string, "succeeded" | "failed">(marked.map((name) => [name, "succeeded"]));
   if (rejected !== undefined) given.set(rejected, "failed");
   const predictor = new Predictor(app);
-  const { forecast, notReady } = await predictor.forecast(after, given, approved);
-  const unchanged = view?.run.state === "active" ? (await predictor.forecast(view)).forecast : undefined;
+  const { predicted, notReady } = await predictor.predictRun(after, given, approved);
+  const unchanged = view?.run.state === "active" ? (await predictor.predictRun(view)).predicted : undefined;
   const raised = new Set(raise);
   const own = ({ name }: Node): Node | undefined => view?.graph.byName.get(name);
   const hasBegun = (node: Node): boolean => {
@@ -114,9 +114,9 @@ async function effectBetween(
   const runsAnyway = (node: Node): boolean => {
     const before = own(node);
     if (!before || !unchanged?.tasks.has(before) || raised.has(node.name)) return false;
-    return !forecast.rearmed.has(node) || unchanged.rearmed.has(before);
+    return !predicted.rearmed.has(node) || unchanged.rearmed.has(before);
   };
-  const tasks = nodes.filter((node) => forecast.tasks.has(node) && !runsAnyway(node));
+  const tasks = nodes.filter((node) => predicted.tasks.has(node) && !runsAnyway(node));
   const isApproved = (node: Node): boolean => {
     const taskState = after.openTaskStateOf(node);
     return taskState?.state === "waiting" && isSameKey(taskState.wake, approved);
@@ -125,15 +125,15 @@ async function effectBetween(
     (node) => raised.has(node.name) || given.has(node.name) || isApproved(node) || (view && !own(node)),
   );
   const waitedAlready = new Set(namesOf([...(unchanged?.awaitingSources ?? [])]));
-  const beginWaiting = [...forecast.awaitingSources].filter(({ name }) => !waitedAlready.has(name));
+  const beginWaiting = [...predicted.awaitingSources].filter(({ name }) => !waitedAlready.has(name));
   const effect = {
     marked,
     remade: namesOf(tasks.filter(hasBegun)),
     unblocked: namesOf(tasks.filter((node) => !hasBegun(node))),
     added: view ? namesOf(tasks.filter((node) => !own(node))) : [],
     removed: namesOf(view?.graph.nodes.filter(({ name }) => !byName.has(name)) ?? []),
-    conditional: namesOf(tasks.filter((node) => forecast.conditional.has(node))),
-    waiting: stillWaiting(forecast, notReady, [...reached, ...tasks, ...beginWaiting]),
+    conditional: namesOf(tasks.filter((node) => predicted.conditional.has(node))),
+    waiting: stillWaiting(predicted, notReady, [...reached, ...tasks, ...beginWaiting]),
     vars: after.run.vars,
   };
   // The hash covers the outcomes to be replaced, since after someone else's rerun the same nodes have other ones.
@@ -143,7 +143,7 @@ async function effectBetween(
   const { graph, partition } = after.ref;
   return {
     ...effect,
-    prediction: predictAssets(after, forecast, (node) => !runsAnyway(node)),
+    prediction: predictAssets(after, predicted, (node) => !runsAnyway(node)),
     served: await isServed(app.records, app.platform, after.ref, after.run),
     preview: previewOf(graph, partition, view?.run.id, after.run.definition, replaced, effect),
   };

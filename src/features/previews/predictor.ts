@@ -77,19 +77,23 @@ const futureResult = { version: "to come", rerun: 0, terminated_at_ms: Infinity,
 export const isFuture = ({ version }: SourceResult): boolean => version === futureResult.version;
 
 /** Turns a run's prediction into the state of its assets. `isNew` excludes outcomes that would come anyway. */
-export function predictAssets(view: RunView, forecast: RunPrediction, isNew: (node: Node) => boolean): AssetPrediction {
+export function predictAssets(
+  view: RunView,
+  predicted: RunPrediction,
+  isNew: (node: Node) => boolean,
+): AssetPrediction {
   const { graph, partition, id } = view.ref;
   const [assets, changedAssets] = [new Map<string, PredictedAsset>(), [] as string[]];
   for (const producer of view.graph.nodes) {
     for (const asset of producer.assets) {
       const checks = producer.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset);
       const needed = [producer, ...checks];
-      const unmet = needed.find((node) => !["succeeded", "skipped"].includes(forecast.stateOf(node)));
+      const unmet = needed.find((node) => !["succeeded", "skipped"].includes(predicted.stateOf(node)));
       if (unmet) {
         assets.set(asset, { problem: `${unmet.name} of ${runLabel(view.ref)} cannot succeed yet` });
         continue;
       }
-      const renewed = needed.filter((node) => forecast.renewed.has(node));
+      const renewed = needed.filter((node) => predicted.renewed.has(node));
       const kept = renewed.includes(producer) ? undefined : view.recordOf(producer);
       // An asset that the change does not touch is left out, so that its state is read from the store.
       if (renewed.length === 0 && needed.every((node) => view.currentRecordOf(node))) continue;
@@ -130,11 +134,11 @@ export class Predictor implements PlannedWork {
     return new SourceReader(this.app, consumer, undefined, this);
   }
 
-  async forecast(
+  async predictRun(
     view: RunView,
     given?: ReadonlyMap<string, "succeeded" | "failed">,
     approved?: StateKey,
-  ): Promise<{ readonly forecast: RunPrediction; readonly notReady: NotReady }> {
+  ): Promise<{ readonly predicted: RunPrediction; readonly notReady: NotReady }> {
     const reader = this.reader(view.graph);
     const problems = new Map<string, { name: string; problem: string }>();
     for (const source of view.graph.sources) {
@@ -149,7 +153,7 @@ export class Predictor implements PlannedWork {
       if (lacking.length > 0 && needsSources(view, node)) notReady.set(node, lacking);
     }
     const closed = await closedGates(this.app, view, approved);
-    return { forecast: new RunPrediction(view, closed, notReady, given), notReady };
+    return { predicted: new RunPrediction(view, closed, notReady, given), notReady };
   }
 
   newest(asset: string, key: string | undefined): readonly [string, SourceResult] | undefined {

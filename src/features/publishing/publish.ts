@@ -63,14 +63,6 @@ function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): 
   );
 }
 
-/** Returns the publisher to store. One forced `dev` must not let the next replace a production graph unforced. */
-function publisherOf(
-  { by = "publish" }: PublishOptions,
-  current: GraphRecord | undefined,
-): GraphRecord["published_by"] {
-  return by === "dev" && (current?.published_by ?? "dev") !== "dev" ? "forced_dev" : by;
-}
-
 /** Keeps the record small. Any further node learns of its missing file only after its task has failed. */
 const needsMax = 1000;
 
@@ -129,10 +121,13 @@ export async function publish(
     await records.definitions.put(definition);
     await records.published.put(storeKeys.published(graph.name, hash), { ...dirs, needs }, noSync);
     const isSame = current?.value.definition === hash;
+    const { by = "publish" } = options;
+    // One forced `dev` must not let the next replace a production graph unforced.
+    const isForcedDev = by === "dev" && (current?.value.published_by ?? "dev") !== "dev";
     const record = {
       definition: hash,
       adopted_at_ms: isSame ? current.value.adopted_at_ms : platform.clock.now(),
-      published_by: publisherOf(options, current?.value),
+      published_by: isForcedDev ? "forced_dev" : by,
       ...dirs,
       schedule: scheduleRecordOf(graph, current?.value.schedule, platform.clock.now()),
       max_active_runs: graph.maxActiveRuns,

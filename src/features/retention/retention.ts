@@ -2,7 +2,7 @@
 
 import { type ProcessLocation, sleep } from "../../core/platform.js";
 import type { RetentionRecord, RunName } from "../../core/records/records.js";
-import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { blobNames, keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import { Background, type OnError } from "../../util/async/background.js";
@@ -16,7 +16,7 @@ import { withReserve } from "../with-reserve.js";
 import { expire, purgeExpired, removeOldRequests } from "./expire.js";
 import { protectedRuns } from "./protected-runs.js";
 import { pruneRuns } from "./prune.js";
-import { removeUnusedDefinitions, shippedHashes } from "./unused-definitions.js";
+import { removeUnusedDefinitions, storedHashes } from "./unused-definitions.js";
 
 export interface RetentionOptions {
   /** How long finished runs and request records are kept. Undefined keeps them for ever. */
@@ -70,7 +70,7 @@ export class Retention {
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
     const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
     await records.retention.put(storeKeys.retention, { passed_at_ms: now, unused: left }, noSync);
-    options.keepCopies(await shippedHashes(context));
+    options.keepCopies(await storedHashes(context, blobNames.files));
     await records.store.reclaim();
     const replaced = results > 0 ? `, ${plural(results, "replaced result")}` : "";
     const message = `retention removed ${plural(runs, "run")}${replaced} and ${plural(definitions, "definition")}`;

@@ -6,12 +6,11 @@ import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { dayMs } from "../../util/time/zones.js";
 import type { JobContext } from "../job-context.js";
 
-type Unused = RetentionRecord["unused"];
-
 /** Bounds the record of unused definitions. The rest are handled in later passes. */
 const candidatesMax = 2000;
 
-async function hashesOf({ records }: JobContext, nameOf: (hash: string) => string): Promise<string[]> {
+/** Returns the hashes of the stored blobs of one kind. */
+export async function storedHashes({ records }: JobContext, nameOf: (hash: string) => string): Promise<string[]> {
   const prefix = nameOf("");
   return (await records.blobs.names(prefix)).map((name) => name.slice(prefix.length));
 }
@@ -21,7 +20,7 @@ async function removeParts(context: JobContext, beforeMs: number): Promise<void>
   const unused = new Set<string>();
   for (const nameOf of [blobNames.bundle, blobNames.files])
     for (const name of await blobs.names(nameOf(""))) unused.add(name);
-  for (const hash of unused.size > 0 ? await hashesOf(context, blobNames.definition) : []) {
+  for (const hash of unused.size > 0 ? await storedHashes(context, blobNames.definition) : []) {
     const parts = await definitions.blobsOf(hash).catch(ignoreUnreadable);
     // A damaged definition may name any of them.
     if (!parts) return;
@@ -34,12 +33,12 @@ async function removeParts(context: JobContext, beforeMs: number): Promise<void>
 export async function removeUnusedDefinitions(
   context: JobContext,
   used: ReadonlySet<string>,
-  before: Unused,
-): Promise<{ removed: number; unused: Unused }> {
+  before: RetentionRecord["unused"],
+): Promise<{ removed: number; unused: RetentionRecord["unused"] }> {
   const { records, platform } = context;
   const now = platform.clock.now();
 
-  const unused = (await hashesOf(context, blobNames.definition))
+  const unused = (await storedHashes(context, blobNames.definition))
     .filter((hash) => !used.has(hash))
     .map((hash): [string, number] => [hash, Math.min(before[hash] ?? now, now)]);
   const old = new Set(unused.flatMap(([hash, sinceMs]) => (now - sinceMs >= dayMs ? hash : [])));
@@ -47,7 +46,7 @@ export async function removeUnusedDefinitions(
     // Read first, so that a definition that is published again meanwhile has a newer revision and is not deleted.
     const publications = await records.published.list({ pattern: keyPatterns.published });
     for (const hash of old) await records.blobs.removeIfOlder(blobNames.definition(hash), now - dayMs);
-    for (const hash of await hashesOf(context, blobNames.definition)) old.delete(hash);
+    for (const hash of await storedHashes(context, blobNames.definition)) old.delete(hash);
     for (const { key, revision } of publications) {
       const name = parseStoreKey(key);
       if (name.kind === "published" && old.has(name.definition))
@@ -58,6 +57,3 @@ export async function removeUnusedDefinitions(
   const kept = Object.fromEntries(unused.filter(([hash]) => !old.has(hash)).slice(0, candidatesMax));
   return { removed: old.size, unused: kept };
 }
-
-/** Returns the hashes of the shipped files in the store. */
-export const shippedHashes = (context: JobContext): Promise<string[]> => hashesOf(context, blobNames.files);

@@ -29,14 +29,12 @@ async function effectOn(app: AppContext, name: RunName, { id, epoch }: RunRecord
   const view = await readRun(app, name).catch(ignoreUnreadable);
   const open = view?.graph.nodes.filter((node) => view.isUnfinished(node)) ?? [];
   const isRunning = (node: Node): boolean => Boolean(view?.running.has(node) || view?.openTaskStateOf(node)?.mapping);
-  const stopped = open.filter(isRunning).map((node) => node.name);
-  const unstarted = open.filter((node) => !isRunning(node)).map((node) => node.name);
+  const names = (test: (node: Node) => boolean): string[] => open.filter(test).map((node) => node.name);
+  const [stopped, unstarted] = [names(isRunning), names((node) => !isRunning(node))];
   return {
     stopped,
     unstarted,
-    waiting: open
-      .filter((node) => !isRunning(node) && view?.openTaskStateOf(node)?.state === "waiting")
-      .map((node) => node.name),
+    waiting: names((node) => !isRunning(node) && view?.openTaskStateOf(node)?.state === "waiting"),
     preview: previewOf("cancel", id, epoch, stopped, unstarted),
     preview_at_any_point: previewOf("cancel", id, epoch),
   };

@@ -188,9 +188,8 @@ async function markNew(app: AppContext, name: RunName, options: RunMarkOptions, 
   if (stored) return node === undefined && stored.ended_as === "complete" ? 0 : noSuchRunMessage(app, name);
   if (!published)
     return `there is no run ${runLabel(name)}, and its graph is not published; run "freshet publish FILE" first`;
-  if (node === undefined && published.graph.byName.has(name.partition)) {
+  if (node === undefined && published.graph.byName.has(name.partition))
     return `${name.partition} is a node, and a partition comes first; write mark GRAPH PARTITION NODE`;
-  }
   const nodes = chosenNodes(published.graph, undefined, node);
   if (typeof nodes === "string") return nodes;
   const fresh = runFor(app, name, published, node);
@@ -200,11 +199,8 @@ async function markNew(app: AppContext, name: RunName, options: RunMarkOptions, 
     (await previewRefusal(options, runLabel(name), () => effectOfNew(app, name, graph, fresh, marked))) ??
     (await ownOrRefuse(app, graph));
   if (refusal) return refusal;
-  const subject = {
-    graph,
-    dirs: await publishedDirs(app, graph, hash),
-    run: { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars },
-  };
+  const run = { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars };
+  const subject = { graph, dirs: await publishedDirs(app, graph, hash), run };
   const marks = await marksFor(app, subject, nodes, await storeOutput(blobs, fresh.id, output));
   const written = await writeRun(app, name, { ...fresh, marks: await storeMarks(blobs, fresh.id, marks) }, 0);
   if (written) await recordEpoch(app, requester, written);

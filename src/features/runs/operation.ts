@@ -21,6 +21,7 @@ import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import type { AppContext, HashedGraph } from "../context.js";
 
+/** The answer to a request, under the name that the HTTP API gives it. `id` names its request record. */
 export interface Receipt {
   readonly id: string;
   readonly outcome: RequestOutcome;

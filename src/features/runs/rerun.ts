@@ -18,14 +18,9 @@ import { isBeingEdited } from "./start.js";
 import { planUpdate } from "./submit.js";
 
 export interface RerunOptions extends Previewed {
-  /** Uses the published definition instead of the run's own. The default is true only under `dev`. */
+  /** Uses the published definition instead of the run's own. Defaults to true under `dev`, to show edits. */
   readonly latest?: boolean;
   readonly vars?: Vars;
-}
-
-/** Decides whether to use the published definition. Under `dev` the user is editing it, and wants to see the edit. */
-async function takesPublished(app: AppContext, graph: string, latest: boolean | undefined): Promise<boolean> {
-  return latest ?? isBeingEdited(app, graph);
 }
 
 /** Returns the graph whose nodes and variables a rerun may name. `view` saves reading the run. @throws NotFoundError */
@@ -35,7 +30,7 @@ export async function rerunGraph(
   latest: boolean | undefined,
   view?: RunView,
 ): Promise<Graph> {
-  if (await takesPublished(app, name.graph, latest)) return findGraph(app, name.graph);
+  if (latest ?? (await isBeingEdited(app, name.graph))) return findGraph(app, name.graph);
   return (view ?? (await findRun(app, name.graph, name.partition))).graph;
 }
 
@@ -47,9 +42,8 @@ async function decide(
   options: RerunOptions,
 ): Promise<RunChange | string> {
   const { run, ref } = view;
-  const definition = (await takesPublished(app, ref.graph, options.latest))
-    ? await findPublished(app, ref.graph)
-    : { graph: view.graph, hash: run.definition };
+  const latest = options.latest ?? (await isBeingEdited(app, ref.graph));
+  const definition = latest ? await findPublished(app, ref.graph) : { graph: view.graph, hash: run.definition };
   if (!definition) return notPublishedMessage(app, ref.graph);
   const { graph } = definition;
   const isOwn = definition.hash === run.definition;

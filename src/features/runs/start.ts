@@ -110,6 +110,8 @@ export async function startEffect(
   if (refusal) return refusal;
   const byPartition = await effectsOf(app, resolved);
   const effects = [...byPartition.values()];
+  const taskCount = ({ remade, unblocked, waiting }: RunEffect): number =>
+    remade.length + unblocked.length + waiting.filter(({ blocked }) => !blocked).length;
   const presentVars = async (partition: string) =>
     [partition, (await app.records.getRun({ graph, partition }))?.vars] as const;
   const reasons = new Map(effects.toReversed().flatMap((effect) => effect.reasons.map((each) => [each.node, each])));
@@ -117,11 +119,7 @@ export async function startEffect(
     ...(await combineEffects(app, effects)),
     total: effects.length,
     partitions: [...byPartition.keys()].slice(0, limits.pageItems),
-    task_count: effects.reduce(
-      (sum, { remade, unblocked, waiting }) =>
-        sum + remade.length + unblocked.length + waiting.filter(({ blocked }) => !blocked).length,
-      0,
-    ),
+    task_count: effects.reduce((sum, effect) => sum + taskCount(effect), 0),
     reasons: [...reasons.values()],
     var_groups: groupByVars(
       effects.length > 0

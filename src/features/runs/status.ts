@@ -50,9 +50,8 @@ function activityOf(node: Node, taskState: TaskState | undefined, observer: Obse
     total: taskState.mapping.members,
   };
   const duration_ms = isRunning && taskState?.started_at_ms ? nowMs - taskState.started_at_ms : undefined;
-  if (taskState ? taskState.cancels < view.run.cancels : view.run.state === "cancelled") {
+  if (taskState ? taskState.cancels < view.run.cancels : view.run.state === "cancelled")
     return { instance: taskState && "cancelling", members, duration_ms };
-  }
   if (isRunning && !taskState) return { instance: "pending", waits_for: "its earlier attempt to end" };
   if (isRunning) return { instance: "running", members, duration_ms };
   const waits_for = describeWait(node, taskState, observer);
@@ -116,15 +115,15 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   };
 }
 
+const workersOf = (view: RunView, node: Node): string[] =>
+  [...(view.running.get(node) ?? [])].flatMap((member) => {
+    const taskState = view.taskStateOf(node, member)?.value;
+    return taskState?.state === "running" ? taskState.worker : [];
+  });
+
 /** Returns the workers that hold one of the run's tasks and still have a heartbeat. */
 export async function liveWorkers({ records, platform }: AppContext, view: RunView): Promise<Set<string>> {
-  const workers = new Set<string>();
-  for (const [node, attempts] of view.running) {
-    for (const member of attempts) {
-      const taskState = view.taskStateOf(node, member)?.value;
-      if (taskState?.state === "running") workers.add(taskState.worker);
-    }
-  }
+  const workers = new Set([...view.running.keys()].flatMap((node) => workersOf(view, node)));
   for (const worker of [...workers]) if (!(await liveHeartbeat(records, platform, worker))) workers.delete(worker);
   return workers;
 }
@@ -160,11 +159,5 @@ export async function statusOf(app: AppContext, name: RunName): Promise<RunStatu
 /** Returns the nodes that a live worker is running. A dead worker's task stays `running` until another takes it. */
 export async function runningNodes(app: AppContext, view: RunView): Promise<Set<Node>> {
   const alive = await liveWorkers(app, view);
-  const isHeld = (node: Node, member: number | undefined): boolean => {
-    const taskState = view.taskStateOf(node, member)?.value;
-    return taskState?.state === "running" && alive.has(taskState.worker);
-  };
-  return new Set(
-    [...view.running].flatMap(([node, members]) => ([...members].some((each) => isHeld(node, each)) ? [node] : [])),
-  );
+  return new Set([...view.running.keys()].filter((node) => workersOf(view, node).some((worker) => alive.has(worker))));
 }

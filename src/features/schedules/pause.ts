@@ -23,12 +23,7 @@ export interface SwitchEffect extends Pick<Effect, "served" | "preview"> {
 }
 
 /** Returns the graph record to write, which is `current` itself if nothing changes, or a refusal. */
-function switchedRecord(
-  { platform }: AppContext,
-  graph: string,
-  current: GraphRecord,
-  isPaused: boolean,
-): GraphRecord | string {
+function switchedRecord({ platform }: AppContext, graph: string, current: GraphRecord, isPaused: boolean) {
   const { schedule, paused, sources } = current;
   if (isPaused === (paused !== undefined)) return current;
   if (isPaused && !schedule && sources !== "followed") return `${graph} has no schedule, trigger or refresh to pause`;

@@ -59,12 +59,10 @@ export class DependencyChecker {
   /** Fetches the metadata of the objects that these sensor results found, ahead of their checks. */
   async prefetch(records: readonly NodeRecord[]): Promise<void> {
     const urls: string[] = [];
-    for (const record of records)
-      urls.push(
-        ...(record.fingerprint?.format
-          ? Object.keys((await this.changes.foundOf(record))?.objects ?? {})
-          : await this.urlsIn(record)),
-      );
+    for (const record of records) {
+      if (record.fingerprint?.format) urls.push(...Object.keys((await this.changes.foundOf(record))?.objects ?? {}));
+      else urls.push(...(await this.urlsIn(record)));
+    }
     await this.changes.prefetch(urls);
   }
 

@@ -76,9 +76,8 @@ export class ExpectedFiles {
     const { params } = node;
     if (params.operator !== "shell" && params.operator !== "subprocess") return undefined;
     const { platform } = this.app;
-    const env = Object.fromEntries(
-      Object.entries(platform.env).flatMap(([name, value]) => (value ? [[name, value]] : [])),
-    );
+    const env: Record<string, string> = {};
+    for (const [name, value] of Object.entries(platform.env)) if (value) env[name] = value;
     const task = { node: node.name, rerun: 0, attempt: 0, inputs: new Inputs([]) };
     const scope = { ...task, run: run ?? noRun, dirs: this.dirs, env };
     const renderPart = (part: Template[number]): string => {
@@ -108,19 +107,14 @@ export class ExpectedFiles {
   private async ofFunction(node: Node): Promise<Trace | undefined> {
     const bundle = bundleOf(this.graph, node);
     if (bundle === undefined) return undefined;
-    const {
-      loads = [],
-      mentions = [],
-      native,
-    } = functionOf(this.graph, node) ?? { mentions: await this.mentionsIn(bundle) };
+    const known = functionOf(this.graph, node);
+    const { loads = [], mentions = [], native } = known ?? { mentions: await this.mentionsIn(bundle) };
     const scan = (paths: readonly string[], use: "code" | "mentioned"): Promise<Trace> | undefined => {
       const [wanted, folders] = [paths.filter((path) => !isBundled(path)), [this.dirs.dir, this.dirs.work]];
       return wanted.length > 0 ? this.app.platform.disk.scan({ paths: wanted, folders, use }) : undefined;
     };
-    return joinTraces(await scan(loads, "code"), await scan(mentions, "mentioned"), {
-      accesses: [],
-      unseen: native && "data",
-    });
+    const untraced = { accesses: [], unseen: native && "data" } as const;
+    return joinTraces(await scan(loads, "code"), await scan(mentions, "mentioned"), untraced);
   }
 
   /** Returns the paths mentioned anywhere in a bundle. A definition in format 1 does not list them by function. */
