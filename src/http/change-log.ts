@@ -94,8 +94,7 @@ export class ChangeLog {
   }
 
   private cacheRun(name: RunName, { id, state }: RunRecord): void {
-    this.runsById.set(id, { ...name, state }, 1);
-    this.runsById.trim();
+    this.runsById.set(id, { ...name, state });
   }
 
   private recordChanged(change: TypedChange<string>): void {
@@ -107,8 +106,8 @@ export class ChangeLog {
       const [name, run] = [{ graph: key.graph, partition: key.partition }, entry && runs.decode(entry).value];
       if (run) this.cacheRun(name, run);
       this.touch(runLabel(name), { run: { ...name, state: run?.state } });
-    } else if (key.kind === "claim" || key.kind === "record") {
-      const run = entry && this.runsById.get(key.kind === "claim" ? key.runId : outcomes.decode(entry).value.run);
+    } else if (key.kind === "task_state" || key.kind === "record") {
+      const run = entry && this.runsById.get(key.kind === "task_state" ? key.runId : outcomes.decode(entry).value.run);
       if (run) this.touch(runLabel(run), { run });
     } else if (key.kind === "request" && entry) {
       // `accept` changes the results of runs that may have finished before this log began, and so are unknown to it.

@@ -28,7 +28,6 @@ async function parse(file: string): Promise<Omit<YamlFile, "path">> {
     const bytes = readFileSync(file);
     const content = { hash: digest(bytes), document: parseYaml(decodeText(bytes)) };
     parsed.set(content.hash, content, bytes.length);
-    parsed.trim();
     return content;
   } catch {
     return { hash: unknownHash, document: undefined };

@@ -49,9 +49,8 @@ function hashOf(path: string, stats: Stats): Promise<string> {
   const [stamp, known] = [stampOf(stats), hashesInMemory.get(path)];
   if (known?.stamp === stamp) return known.hash;
   const hash = hashFile(path, stats);
-  if (isStampReliable(stats)) hashesInMemory.set(path, { stamp, hash }, 1);
+  if (isStampReliable(stats)) hashesInMemory.set(path, { stamp, hash });
   void hash.then((text) => text === unknownHash && hashesInMemory.delete(path));
-  hashesInMemory.trim();
   return hash;
 }
 

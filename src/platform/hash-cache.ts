@@ -30,7 +30,6 @@ function load(folder: string): Entries {
     // The folder has no cache yet.
   }
   loaded.set(folder, entries, entries.size + 10);
-  loaded.trim();
   return entries;
 }
 

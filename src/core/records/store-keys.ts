@@ -134,7 +134,7 @@ export type ParsedStoreKey =
   | { readonly kind: "keys"; readonly graph: string; readonly time: string }
   | ({ readonly kind: "waiting" } & RunName)
   | { readonly kind: "record"; readonly asset: string | undefined; readonly partition: string }
-  | ({ readonly kind: "claim"; readonly runId: string } & TaskName)
+  | ({ readonly kind: "task_state"; readonly runId: string } & TaskName)
   | ({ readonly kind: "open"; readonly revision: number } & RunName)
   | { readonly kind: "backfill" | "request" | "pool" | "token" | "other" };
 
@@ -155,7 +155,12 @@ export function parseStoreKey(key: string): ParsedStoreKey {
     case "swale.tasks":
       return { kind: "record", asset: family === "assets" ? first : undefined, partition: partitionFromStored(second) };
     case "freshet.claims":
-      return { kind: "claim", runId: first, node: second, member: third === undefined ? undefined : Number(third) };
+      return {
+        kind: "task_state",
+        runId: first,
+        node: second,
+        member: third === undefined ? undefined : Number(third),
+      };
     case "freshet.open":
       return { kind: "open", graph: first, partition: partitionFromStored(second), revision: Number(third) };
     case "swale.requests":

@@ -1,7 +1,6 @@
 // Resolves the profile and target that dbt uses in a project's folder, and so the warehouse that it writes to.
 
-import { existsSync, realpathSync } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { realpathSync } from "node:fs";
 import { entryName } from "../../core/dbt/entry-paths.js";
 import { destinationOf, outputsOf } from "../../core/dbt/profile.js";
 import { projectFile, type YamlTable, yamlText } from "../../core/dbt/yaml.js";
@@ -9,6 +8,7 @@ import { isSecretName } from "../../core/secrets/names.js";
 import { withoutPasswords } from "../../core/secrets/passwords.js";
 import { hashEnv } from "../../core/staleness/environment.js";
 import { digest } from "../../core/staleness/fingerprint.js";
+import { realPathOf } from "../../platform/folders.js";
 import { flagIn, profilesPath, setting, varsIn } from "./arguments.js";
 import { variablesIn } from "./environment.js";
 import { mentionsIn } from "./jinja.js";
@@ -29,12 +29,6 @@ export interface Profile {
 
 /** Checks that a database path names a file, and not `:memory:`, MotherDuck's `md:name` or a URL. */
 export const isFilePath = (path: string): boolean => path !== "" && !/^\w*:/.test(path);
-
-/** Resolves the symbolic links in a path whose file may not exist yet. */
-export function realPathOf(path: string): string {
-  const whole = resolve(path);
-  return existsSync(whole) ? realpathSync(whole) : join(realPathOf(dirname(whole)), basename(whole));
-}
 
 function databasesOf(output: YamlTable, text: (value: unknown) => string | undefined): string[] {
   if (!["duckdb", "sqlite"].includes(text(output.type) ?? "")) return [];
@@ -73,7 +67,8 @@ export function readProfile(args: readonly string[]): Profile | undefined {
     if (typeof value !== "string") return value;
     const plain = renderJinja(value, vars, open);
     if (plain === undefined) return value + JSON.stringify(hashEnv(variablesIn([mentionsIn(value)]), open));
-    return key === "path" && databases.includes(plain) ? realPathOf(plain) : withoutPasswords(plain);
+    // This is hashed, and the native call would also change the case of letters on macOS.
+    return key === "path" && databases.includes(plain) ? realPathOf(plain, realpathSync) : withoutPasswords(plain);
   });
   return {
     file,

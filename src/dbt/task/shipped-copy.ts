@@ -1,10 +1,11 @@
 // Refuses to write data into a copy of shipped files, since the next publish abandons that copy.
 import { existsSync } from "node:fs";
 import { isWithin } from "../../core/staleness/file-names.js";
+import { realPathOf } from "../../platform/folders.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import type { Resource } from "../project/manifest.js";
-import { isFilePath, type Profile, realPathOf } from "../project/profile.js";
+import { isFilePath, type Profile } from "../project/profile.js";
 
 function refuseWithin(copy: string, paths: readonly string[], subject: string, wayOut: string): void {
   const path = paths.find((each) => isFilePath(each) && isWithin(realPathOf(copy), realPathOf(each)));

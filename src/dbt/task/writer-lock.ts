@@ -3,8 +3,8 @@ import { mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
+import { realPathOf } from "../../platform/folders.js";
 import { errorCode } from "../../util/errors.js";
-import { realPathOf } from "../project/profile.js";
 import { freshetFolder } from "../project/program.js";
 
 const pollMs = 100;
@@ -40,7 +40,7 @@ export async function lockWarehouse(
   };
   mkdirSync(freshetFolder(project), { recursive: true });
   const held = [await lock(join(freshetFolder(project), "writer.lock"), notifyOnce)];
-  for (const path of [...new Set(databases.map(realPathOf))].sort()) {
+  for (const path of [...new Set(databases.map((each) => realPathOf(each)))].sort()) {
     // The name ends like the database's, so git ignores both. If it cannot be created, the database's own lock applies.
     const file = await lock(join(dirname(path), `.freshet-lock.${basename(path)}`), notifyOnce).catch(() => undefined);
     if (file) held.push(file);

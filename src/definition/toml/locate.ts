@@ -93,7 +93,6 @@ function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Ran
     if (length > sectionLengthMax) return new Map();
     const ranges = parsed.get(section) ?? rangesIn(textOf(section));
     parsed.set(section, ranges, length);
-    parsed.trim();
     return ranges;
   };
 

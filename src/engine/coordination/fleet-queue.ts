@@ -116,7 +116,6 @@ export class FleetQueue implements Queue<Offer> {
         upstreams,
         Math.min(cachedCharactersMax, Math.max(outputBytes(upstreams), text.length, inlineCharacters)),
       );
-      this.loaded.trim();
     }
     return { ...message, upstreams, item: message.item && ((await this.textOf(message.item)) as Json) } as Offer;
   }

@@ -43,7 +43,6 @@ export class SubmissionCache {
   private keep(pool: string, blob: string, cached: Cached): Submission {
     const recent = this.cacheOf(pool);
     recent.set(blob, cached, cached.size);
-    recent.trim();
     return cached.submission;
   }
 }

@@ -119,8 +119,7 @@ async function skippedRangeUpTo(
     if (!("problem" in part) && part.isSinceUpgrade) upgradedAt = time;
   }
   if (from === undefined) return undefined;
-  ofGraph.set(withKey(asset, key), { from, to, upgradedAt, revision, removals }, 1);
-  ofGraph.trim();
+  ofGraph.set(withKey(asset, key), { from, to, upgradedAt, revision, removals });
   return { from, flags: { isSinceUpgrade: upgradedAt !== undefined } };
 }
 

@@ -105,7 +105,7 @@ export class RunnerProcess {
       value = ++this.values;
       this.commands?.write(dataFrame(value, "stdout", Buffer.from(text)));
     }
-    this.shared.set(text, value, text.length);
+    this.shared.setWithoutTrim(text, value, text.length);
     return value;
   }
 

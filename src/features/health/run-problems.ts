@@ -133,7 +133,6 @@ async function cachedProblems(records: Records, listed: ListedRun, isOfWarnings:
   // A cancelled run is not cached, since its tasks may still be ending.
   if (problems && (run.state === "complete" || run.state === "failed")) {
     cache.set(id, problems, 1 + problems.size);
-    cache.trim();
   }
   return problems ?? none;
 }

@@ -90,7 +90,7 @@ class RunPruner {
       const emptying: Promise<unknown>[] = [];
       for (const { key, value: taskState, revision } of page) {
         const task = parseStoreKey(key);
-        if (task.kind !== "claim") continue;
+        if (task.kind !== "task_state") continue;
         if (taskState.state === "running") this.busySinceMs = Math.min(this.busySinceMs, taskState.started_at_ms ?? 0);
         if (task.member === undefined) {
           this.nodeStates.set(task.node, taskState.state === "ended" ? { ...taskState, output: undefined } : taskState);

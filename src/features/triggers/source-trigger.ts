@@ -245,9 +245,8 @@ export class SourceTrigger {
     if (!starts && !mayRefresh(graph, run)) return;
     const hints = this.hints.get(partition) ?? new Map<string, number>();
     const ready = await readySources(reader, partition, hints);
-    if (hints.size > 0) this.hints.set(partition, hints, 1);
+    if (hints.size > 0) this.hints.set(partition, hints);
     else this.hints.delete(partition);
-    this.hints.trim();
     if (starts && ready.size < graph.sources.length) return;
     const source = !starts && run && (await changedSource(context, reader, name, run, ready));
     if (!starts && !source) return;

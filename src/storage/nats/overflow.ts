@@ -42,8 +42,7 @@ export class Overflow {
     if (revision !== "conflict") {
       // A write that waited out a long outage may have lost its blob to a sweep.
       if (Date.now() - startedAtMs > graceMs / 2) await put();
-      this.written.set(key, id, 1);
-      this.written.trim();
+      this.written.set(key, id);
     }
     // If this fails, as for lack of permission, a sweep removes the blob.
     if (unused) await this.removeUnlessNamed(key, unused, Infinity).catch(() => {});

@@ -64,7 +64,6 @@ export class OutputCache {
   load({ name, bytes }: BlobRef): Promise<Json> {
     const text = this.texts.get(name) ?? (getValue(this.blobs, name) as Promise<Json>);
     this.texts.set(name, text, bytes);
-    this.texts.trim();
     text.catch(() => this.texts.delete(name));
     return text;
   }

@@ -43,7 +43,7 @@ async function buildView(records: Records, name: RunName, run: Versioned<RunReco
     const claimed: Node[] = [];
     for (const taskState of page) {
       const key = parseStoreKey(taskState.key);
-      const node = key.kind === "claim" && graph.byName.get(key.node);
+      const node = key.kind === "task_state" && graph.byName.get(key.node);
       if (!node) continue;
       view.setTaskState(node, key.member, taskState);
       if (key.member === undefined) claimed.push(node);

@@ -130,7 +130,7 @@ export class RunFeed {
     if (key.kind === "run") return this.handleRun({ graph: key.graph, partition: key.partition }, change);
     if (key.kind === "record") this.handleRecord(change, key);
     if (key.kind === "keys") this.onKeys?.(key.graph, key.time, this.records.keySets.decode(change).value);
-    if (key.kind !== "claim") return;
+    if (key.kind !== "task_state") return;
     const followed = this.byId.get(key.runId);
     const node = followed?.view?.graph.byName.get(key.node);
     if (!followed || !node) return;

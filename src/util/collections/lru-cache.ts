@@ -4,7 +4,7 @@ export const evictWhenIdle = { idleTrimsMax: 1000, idleSizeMax: 16 * 1024 * 1024
 /** A value that has gone unused for this many trims is kept only within `idleSizeMax`. */
 const idleFromTrims = 8;
 
-/** Keeps the most recently set values, up to a total size. Nothing is evicted until `trim` is called. */
+/** Keeps the most recently set values, up to a total size. */
 export class LruCache<Key, Value> {
   private readonly entries = new Map<Key, { readonly value: Value; readonly size: number; readonly usedAt: number }>();
   private size = 0;
@@ -20,7 +20,12 @@ export class LruCache<Key, Value> {
   }
 
   /** Sets a value and marks it as used, which `get` does not. */
-  set(key: Key, value: Value, size: number): void {
+  set(key: Key, value: Value, size = 1): void {
+    this.setWithoutTrim(key, value, size);
+    this.trim();
+  }
+
+  setWithoutTrim(key: Key, value: Value, size: number): void {
     this.delete(key);
     this.entries.set(key, { value, size, usedAt: this.trims });
     this.size += size;
