@@ -16,7 +16,7 @@ async function published(nodes, graph) {
   return project;
 }
 
-test("schedule lists the firings after a time, which may be in the graph's zone", async () => {
+test("schedule lists the ticks after a time, which may be in the graph's zone", async () => {
   const project = new Project(chain(), { ...daily, schedule: "30 2 * * *", timezone: "America/New_York" });
   expect(await project.json("schedule graph.toml --from 2026-03-07T12:00Z --count 2")).toEqual([
     { at: "2026-03-08T07:00:00Z", partition: "20260307", start: "2026-03-07T05:00:00Z", end: "2026-03-08T05:00:00Z" },
@@ -146,7 +146,7 @@ describe("mark", () => {
     ]);
   });
 
-  test("a range is complete at once, with its handlers skipped, and backfills take it as made", async () => {
+  test("a range is complete at once, with its handlers skipped, and backfills count it as done", async () => {
     const project = await published(chain(), daily);
     await project.run("--partition 2026-01-02");
     expect(await project.json("mark g --from 2026-01-01 --to 2026-03-31")).toMatchObject([
@@ -190,7 +190,7 @@ describe("mark", () => {
 });
 
 describe("why", () => {
-  test("it goes down to the failure, with its log, and its command mends it", async () => {
+  test("it traces a node to the upstream failure, with its log, and its command fixes it", async () => {
     const project = new Project(chain("test -e fixed || { echo no such table >&2; exit 3; }"));
     await project.run();
     expect((await project.freshet("why g none c")).stdout).toMatch(

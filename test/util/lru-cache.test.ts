@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { loadInputs, OutputCache } from "../../src/storage/records/blob-values.js";
 import { evictWhenIdle, LruCache } from "../../src/util/collections/lru-cache.js";
 
-test("a value goes when others need its room, or once nothing has used it for long", () => {
+test("a value is evicted when others need its room, or once nothing has used it for long", () => {
   const recent = new LruCache(10, evictWhenIdle);
   for (const name of ["crowded", "idle", "busy"]) recent.setWithoutTrim(name, name, 4);
   expect(recent.trim()).toEqual(["crowded"]);
