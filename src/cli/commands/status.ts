@@ -12,7 +12,7 @@ import { checkTimeName, keyedRuns, type ListedRun, resolveRunName } from "../../
 import { listedSummaries, partitionSummaries } from "../../features/runs/run-lists.js";
 import { statusOf } from "../../features/runs/status.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { UsageError, UserError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import { defineCommand, type FlagsOf, storeUsage } from "../command.js";
@@ -197,7 +197,7 @@ export default defineCommand({
       const key = graph && typed.key && (await resolveKeys(app, await findGraph(app, graph), typed.key));
       const flags = key ? { ...typed, key } : typed;
       if (graph === undefined) {
-        const rows = await mapInBatches(await graphStatuses(app, flags), (status) => withWarning(app, status));
+        const rows = await mapConcurrently(await graphStatuses(app, flags), (status) => withWarning(app, status));
         printReport(flags, graphColumns(rows), rows);
       } else if (partition === undefined) await showGraph(app, graph, flags);
       else await showRun(app, graph, partition, flags);

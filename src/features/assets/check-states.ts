@@ -13,7 +13,7 @@ import { skippedResult } from "../../engine/sources/source-partition.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import type { AppContext } from "../context.js";
 import { newestRuns } from "../runs/find.js";
 import type { NewestData } from "./newest-data.js";
@@ -59,7 +59,7 @@ async function partitionsAt(
   const current = perKey.flatMap(({ key, isNew }) => (key === undefined || isNew ? [] : key));
   const had = graph.keying ? ((await keysAt(records, graph.name, time))?.keys ?? []) : [];
   const keyed = new Set([...had, ...current].sort().map((key) => withKey(time, key)));
-  return mapInBatches(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
+  return mapConcurrently(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
     partition,
     known.get(partition) ?? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value,
   ]);
@@ -86,8 +86,8 @@ export async function checksOf(
     const judge = (partition: string, assetResult: NodeRecord | undefined): Promise<CheckResult> =>
       checkResultIn(records, { graph: graph.name, partition }, check, assetResult);
     const results = [
-      ...(await mapInBatches(partitions, (each) => judge(...each))),
-      ...(await mapInBatches(behind, ({ partition, record }) => judge(partition, record))).filter(
+      ...(await mapConcurrently(partitions, (each) => judge(...each))),
+      ...(await mapConcurrently(behind, ({ partition, record }) => judge(partition, record))).filter(
         ({ state }) => state === "failed",
       ),
     ];

@@ -2,7 +2,7 @@
 
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { ageFromMs, dueAtMs } from "../../core/schedules/due-times.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import type { AppContext } from "../context.js";
 import type { KeyData, NewestData } from "./newest-data.js";
 
@@ -37,7 +37,7 @@ export async function freshnessOf(
       noneSince === undefined ? Infinity : dueAtMs(graph, noneSince),
     );
   };
-  const ages = await mapInBatches(perKey, ageFrom);
+  const ages = await mapConcurrently(perKey, ageFrom);
   const fromMs = ages.reduce((earliest, each) => Math.min(earliest, each), Infinity);
   if (fromMs === Infinity) return undefined;
   const untilMs = fromMs + freshWithinMs;

@@ -10,7 +10,7 @@ import { type KeyList, keyListOf, keysAt, NoKeysError } from "../../engine/sourc
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { LostError } from "../../storage/store.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { keyedTimes } from "../partition-keys/expand.js";
@@ -87,7 +87,7 @@ async function searchEarlier(
     const { keys: stored, whole = false } = (await keysAt(records, graph.name, time)) ?? {};
     const had = new Set(stored);
     const isLast = dueAtMs(graph, time) + freshWithinMs < platform.clock.now() && ++beyond > timesBeyond;
-    await mapInBatches([...open], async ([key, before]) => {
+    await mapConcurrently([...open], async ([key, before]) => {
       const partition = withKey(time, key);
       const record = had.has(key) ? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value : undefined;
       const data = record && (await dataIn(records, partition, record));

@@ -15,7 +15,7 @@ import { partitionsIn } from "../../core/schedules/timeline.js";
 import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
 import { currentKeys, keysCovering, recordKeys } from "../../engine/sources/partition-keys.js";
 import { isLocalError } from "../../storage/records/definitions.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { UserError } from "../../util/errors.js";
 import { queueBackfillSummary } from "../alerts/backfill-summary.js";
 import { ownAssets } from "../assets/owners.js";
@@ -173,7 +173,7 @@ export class Backfiller {
       if (state !== "expired") counts[state]++;
     };
     const unknown = open.filter((partition) => !job.active.has(partition));
-    await mapInBatches(unknown, read);
+    await mapConcurrently(unknown, read);
     return { open: open.filter((partition) => !ended.has(partition)), settled: counts };
   }
 

@@ -3,7 +3,7 @@
 import type { Graph } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { pushTo } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
 import { type ListedRun, newestRuns } from "../runs/find.js";
@@ -68,7 +68,7 @@ export async function problemsAmong(
   const examined = withinBudget(recent, recordsExamined, (run) => costOf(graph, run));
   const newest = timeOf(examined.runs[0]?.partition ?? "");
   const byNode = new Map<string, RecentProblem[]>();
-  const found = await mapInBatches(examined.runs, (listed) => problemsIn(records, listed));
+  const found = await mapConcurrently(examined.runs, (listed) => problemsIn(records, listed));
   for (const [at, listed] of examined.runs.entries())
     for (const [node, problem] of found[at] ?? [])
       pushTo(byNode, node, { ...problem, listed, isNewest: timeOf(listed.partition) === newest });

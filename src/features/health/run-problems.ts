@@ -13,7 +13,7 @@ import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { shorten } from "../../util/text.js";
@@ -56,7 +56,7 @@ const failureOf = (node: Node, record: NodeRecord): NodeProblem => ({
 });
 
 async function recordsIn(records: Records, listed: ListedRun, nodes: readonly Node[]) {
-  const entries = await mapInBatches(nodes, async (node) => {
+  const entries = await mapConcurrently(nodes, async (node) => {
     const entry = await getTrimmed(records, storeKeys.record(listed, node));
     return entry?.value.run === listed.run.id && entry.value.node === node.name ? [[node, entry] as const] : [];
   });

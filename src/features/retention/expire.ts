@@ -5,7 +5,7 @@ import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/recor
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import type { AppContext } from "../context.js";
 
 /** Marks a run as expired. Returns false if the run turns out to be in use. */
@@ -54,7 +54,7 @@ async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, sync: false });
   };
-  await mapInBatches([...(await resultKeysOf(app, run))], removeOwn, recordsAtOnce);
+  await mapConcurrently([...(await resultKeysOf(app, run))], removeOwn, recordsAtOnce);
   await raw.delete(storeKeys.alertedRun(runId), noSync);
 
   for (const pattern of [keyPatterns.taskStates(runId), keyPatterns.history(runId), keyPatterns.epochs(runId)]) {

@@ -17,7 +17,7 @@ import { getValue, loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate, pushTo } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
 import { resultKeysOf } from "./expire.js";
@@ -76,7 +76,7 @@ class RunPruner {
       for (const { rerun } of old) byRerun.delete(rerun);
       return old.flatMap(({ key }) => key ?? []);
     });
-    await mapInBatches(replaced, (key) => raw.delete(key, noSync), atOnce);
+    await mapConcurrently(replaced, (key) => raw.delete(key, noSync), atOnce);
     await this.removeEpochs();
     await this.removeLogs();
     await this.removeValues(values, current);
@@ -128,7 +128,7 @@ class RunPruner {
       };
       getOrCreate(this.outcomes, node, () => new Map()).set(rerun, outcome);
     };
-    await mapInBatches([...current], async (key) => remember(await outcomes.read(key)), atOnce);
+    await mapConcurrently([...current], async (key) => remember(await outcomes.read(key)), atOnce);
     for await (const page of outcomes.scan(keyPatterns.history(this.run.id))) {
       for (const { key, value } of page) remember(value, key);
     }
@@ -155,7 +155,7 @@ class RunPruner {
       if (![...raised].some(([node, rerun]) => this.outcomes.get(node)?.has(rerun))) await epochs.delete(key, noSync);
     };
     for await (const page of epochs.scan(keyPatterns.epochs(this.run.id)))
-      await mapInBatches(page, removeIfUnused, atOnce);
+      await mapConcurrently(page, removeIfUnused, atOnce);
   }
 
   private async removeLogs(): Promise<void> {
@@ -207,11 +207,11 @@ class RunPruner {
     // Records are read in the order in which a blob's name passes between them, so that none is missed.
     use(await raw.read(storeKeys.run(this.name)));
     await useAll(keyPatterns.taskStates(id));
-    await mapInBatches([...current], async (key) => use(await raw.read(key)), atOnce);
+    await mapConcurrently([...current], async (key) => use(await raw.read(key)), atOnce);
     await useAll(keyPatterns.history(id));
     await useAll(keyPatterns.epochs(id));
     for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(ignoreUnreadable));
-    await mapInBatches([...unused], (name) => blobs.removeIfOlder(name, beforeMs), atOnce);
+    await mapConcurrently([...unused], (name) => blobs.removeIfOlder(name, beforeMs), atOnce);
   }
 }
 

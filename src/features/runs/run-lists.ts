@@ -2,7 +2,7 @@
 
 import { timeOf } from "../../core/partitions/partition-keys.js";
 import type { MissingRun, RunSummary } from "../../core/statuses.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { warningsIn } from "../health/run-problems.js";
@@ -12,7 +12,7 @@ import { runSummaryOf } from "./status.js";
 
 /** Summarizes runs for a list. A list shows no nodes, so each summary names the checks that warned. */
 export const listedSummaries = ({ records }: AppContext, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
-  mapInBatches(runs, async (listed) => {
+  mapConcurrently(runs, async (listed) => {
     const warned = await warningsIn(records, listed);
     return { ...runSummaryOf(listed, listed.run), warned: warned.length > 0 ? warned : undefined };
   });

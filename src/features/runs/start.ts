@@ -7,7 +7,7 @@ import { ulid } from "../../core/runs/ids.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
 import { StoreError } from "../../storage/store.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { UsageError, UserError } from "../../util/errors.js";
 import { clauses, plural } from "../../util/text.js";
 import { ownAssets, ownershipRefusal } from "../assets/owners.js";
@@ -86,7 +86,7 @@ function effectIn(app: AppContext, graph: Graph, submission: RunSubmission): Pro
 
 /** Returns the effect on each partition whose run would be started or changed. */
 async function effectsOf(app: AppContext, resolved: Awaited<ReturnType<typeof resolveRequest>>) {
-  const found = await mapInBatches(resolved.partitions.toSorted(), async (partition) => {
+  const found = await mapConcurrently(resolved.partitions.toSorted(), async (partition) => {
     const submission = await planSubmission(app, resolved.requestFor(partition), resolved.wants);
     if (!submission) return [];
     const effect = await effectIn(app, resolved.definition.graph, submission);
@@ -124,7 +124,7 @@ export async function startEffect(
     var_groups: groupByVars(
       effects.length > 0
         ? Array.from(byPartition, ([partition, { vars }]) => [partition, vars])
-        : await mapInBatches(resolved.partitions, presentVars),
+        : await mapConcurrently(resolved.partitions, presentVars),
     ),
     warning: resolved.warning,
   };

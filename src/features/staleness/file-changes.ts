@@ -19,7 +19,7 @@ import type { TaskWork } from "../../engine/sources/source-partition.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { loadTracedFiles, ProjectFiles } from "../../storage/records/traced-files.js";
 import { DeniedError } from "../../storage/store.js";
-import { mapInBatches } from "../../util/async/batches.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { ignoring } from "../../util/errors.js";
@@ -83,7 +83,7 @@ export class FileChanges {
 
   /** Fetches the metadata of many objects in parallel, since a bucket answers slowly. */
   async prefetch(urls: readonly string[]): Promise<void> {
-    await mapInBatches(urls, this.metadataOf, fetchesAtOnce);
+    await mapConcurrently(urls, this.metadataOf, fetchesAtOnce);
   }
 
   readonly metadataOf = memoize(async (url: string): Promise<ObjectMetadata | undefined> => {
