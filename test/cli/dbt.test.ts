@@ -115,7 +115,13 @@ test("any name becomes a valid one of its own", () => {
   ]);
 });
 
-test.each(Object.keys(saved))("a manifest that was saved %s reads the same", (way) => {
+test("a manifest in UTF-16 without a byte order mark is refused", () => {
+  const project = projectWith();
+  project.write("copy.json", saved.withoutMark(project.read("shop/target/manifest.json")));
+  expect(() => readManifest(project.path("copy.json"))).toThrow(/copy\.json .*without a byte order mark/);
+});
+
+test.each(["withMark", "asUtf16", "asUtf16be"])("a manifest that was saved %s reads the same", (way) => {
   const project = projectWith();
   project.write("copy.json", saved[way](project.read("shop/target/manifest.json")));
   expect(readManifest(project.path("copy.json"))).toEqual(readManifest(project.path("shop/target/manifest.json")));
