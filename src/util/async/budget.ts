@@ -1,7 +1,15 @@
+interface Waiter {
+  readonly amount: number;
+  start(): void;
+  next?: Waiter;
+}
+
 /** A weighted semaphore. Jobs start in order, and a job that needs more than the whole budget runs alone. */
 export class Budget {
   private used = 0;
-  private readonly waiting = new Set<{ readonly amount: number; start(): void }>();
+  /** The waiting jobs are a linked list, since taking the first item of a long array or set is slow. */
+  private first?: Waiter;
+  private last?: Waiter;
 
   constructor(private readonly total: number) {}
 
@@ -17,8 +25,13 @@ export class Budget {
         this.startWaiting();
       }
     };
-    if (this.waiting.size === 0 && this.fits(amount)) return run();
-    return new Promise((resolve) => this.waiting.add({ amount, start: () => resolve(run()) }));
+    if (!this.first && this.fits(amount)) return run();
+    return new Promise((resolve) => {
+      const waiter = { amount, start: () => resolve(run()) };
+      if (this.last) this.last.next = waiter;
+      else this.first = waiter;
+      this.last = waiter;
+    });
   }
 
   private fits(amount: number): boolean {
@@ -26,10 +39,11 @@ export class Budget {
   }
 
   private startWaiting(): void {
-    for (const next of this.waiting) {
-      if (!this.fits(next.amount)) return;
-      this.waiting.delete(next);
-      next.start();
+    while (this.first && this.fits(this.first.amount)) {
+      const { start, next } = this.first;
+      this.first = next;
+      if (!next) this.last = undefined;
+      start();
     }
   }
 }
