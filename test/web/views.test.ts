@@ -145,6 +145,8 @@ describe.runIf(hasChromium)("the web UI", () => {
       "/graphs/year/runs/20251231",
     ];
     for (const run of runs) await site.post(run);
+    // Polling the details of a thousand nodes would slow the daemon that runs them.
+    await site.reaches("/graphs/wide/runs", ({ items }) => items[0].state !== "active");
     for (const run of runs) await site.endsAs(run, "complete");
 
     const page = await browse(`${site.url}graphs/wide/runs/none`);
