@@ -42,7 +42,7 @@ const fetchesAtOnce = 16;
 export class FileChanges {
   readonly files: ProjectFiles;
   private readonly writers: FileWriters;
-  private readonly neighbours: NearbyPartitions;
+  private readonly nearby: NearbyPartitions;
   private readonly blobs = new Map<string, Promise<TracedFiles | undefined>>();
   private readonly matches = new Map<string, Promise<string[]>>();
   private readonly isTracked = memoize((name: string) => this.app.platform.disk.isTracked(pathOfName(name, this.dirs)));
@@ -56,7 +56,7 @@ export class FileChanges {
   ) {
     this.files = new ProjectFiles(app.platform.disk, app.records.definitions, graph, dirs);
     this.writers = new FileWriters(app.platform.disk, graph, dirs, this.foundOf);
-    this.neighbours = new NearbyPartitions(app, graph, this.foundOf);
+    this.nearby = new NearbyPartitions(app, graph, this.foundOf);
   }
 
   readonly foundOf = async (record: TaskWork | undefined): Promise<TracedFiles | undefined> => {
@@ -210,7 +210,7 @@ export class FileChanges {
     if (use === "written") return false;
     if (use === "shared" && !isCode) {
       const time = timeOf(run.partition);
-      if (time < this.latestRequested || time < (await this.neighbours.newestTime())) return false;
+      if (time < this.latestRequested || time < (await this.nearby.newestTime())) return false;
     }
     return !(await this.writers.writes(result, name, isCode ? undefined : (readAsOfMs ?? 0)));
   }
@@ -223,7 +223,7 @@ export class FileChanges {
     shares: Shares,
   ): Promise<"own" | "shared" | "written"> {
     let use: "own" | "shared" = "shared";
-    for await (const other of this.neighbours.of(node, partition)) {
+    for await (const other of this.nearby.of(node, partition)) {
       if (other.wrote?.includes(name)) return "written";
       if (shares(other)) return "shared";
       use = "own";
@@ -240,13 +240,8 @@ function howOf(before: string, now: string): FileChange["how"] {
   return before === absentHash ? "is new" : before === unknownHash ? "changed while the task ran" : "changed";
 }
 
-type FetchMetadata = NonNullable<Platform["statObject"]>;
-
 const cacheMs = 60_000;
-const caches = new WeakMap<
-  Platform,
-  { readonly atMs: number; readonly byUrl: Map<string, ReturnType<FetchMetadata>> }
->();
+const caches = new WeakMap<Platform, { atMs: number; byUrl: Map<string, Promise<ObjectMetadata | undefined>> }>();
 
 /**
  * Returns a context that checks each remote object at most once a minute, since an open web UI asks every few seconds
@@ -254,7 +249,7 @@ const caches = new WeakMap<
  */
 export function withCachedMetadata({ records, platform }: AppContext): AppContext {
   if (!platform.statObject) return { records, platform };
-  const statObject: FetchMetadata = (url) => {
+  const statObject: Platform["statObject"] = (url) => {
     const [nowMs, before] = [platform.clock.now(), caches.get(platform)];
     const recent = before && Math.abs(nowMs - before.atMs) < cacheMs ? before : { atMs: nowMs, byUrl: new Map() };
     caches.set(platform, recent);

@@ -277,9 +277,8 @@ export class SourceTrigger {
   }
 
   private async storedKeysAt(time: string): Promise<Set<string>> {
-    const known =
-      this.storedKeys.get(time) ??
-      new Set((await keysAt(this.context.records, this.definition.graph.name, time))?.keys);
+    const { records } = this.context;
+    const known = this.storedKeys.get(time) ?? new Set((await keysAt(records, this.definition.graph.name, time))?.keys);
     this.storedKeys.set(time, known);
     return known;
   }
@@ -288,10 +287,8 @@ export class SourceTrigger {
   private async storeKeys(partition: string): Promise<void> {
     const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
     const known = await this.storedKeysAt(time);
-    const added =
-      known.size === 0
-        ? [...(await this.currentKeys())]
-        : [partitionKeyOf(partition) ?? ""].filter((key) => !known.has(key));
+    const wanted = known.size === 0 ? [...(await this.currentKeys())] : [partitionKeyOf(partition) ?? ""];
+    const added = wanted.filter((key) => !known.has(key));
     if (added.length > 0) await recordKeys(records, name, time, { keys: added, whole: known.size === 0 });
     for (const key of added) known.add(key);
   }
