@@ -44,7 +44,7 @@ test("graph-files.md loads what has landed, and pages nobody", async () => {
 });
 
 // test/cli/python.test.ts runs the TOML version.
-test.runIf(findProgram("python3"))("programs.md runs the Python example from TypeScript", async () => {
+test.runIf(findProgram("python3"))("programs.md runs Python from TypeScript", { tags: "tools" }, async () => {
   const project = new Project();
   cpSync(join(repository, "examples/python/tasks"), project.path("tasks"), { recursive: true });
   project.write("graph.ts", samplesOf(pageNamed("programs"), "ts")[0]);

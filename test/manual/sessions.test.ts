@@ -10,7 +10,7 @@ test("the tutorial", () => follow(new Project(), textOf("docs/learn/tutorial.md"
 describe.each(["ts", "toml"])("in %s", (language) => {
   test.for(sessions.map(({ title, text }) => [title, text]))("%s", ([, text]) => follow(new Project(), text, language));
 
-  test("a graph goes from a laptop to a server, and outlives the folder that it was published from", async () => {
+  test("a graph goes from a laptop to a server, and outlives its checkout", { tags: "tools" }, async () => {
     const project = new Project();
     const [store, work] = [project.path("server/store"), project.path("server/work")];
     // The stand-in for ssh runs its command here, in the server's home folder and without the laptop's store.
