@@ -17,7 +17,7 @@ function readBytes(file: string): Buffer {
 }
 
 /** @throws UserError, which names a bad line but never quotes it, since it may hold a secret. */
-export function variablesIn(file: string, bytes: Uint8Array): [string, string][] {
+export function readEnvFile(file: string, bytes: Uint8Array): [string, string][] {
   const refuse = (line: number, problem: string): never => {
     throw new UserError(`${file}:${line}: ${problem}`);
   };
@@ -31,6 +31,6 @@ export function variablesIn(file: string, bytes: Uint8Array): [string, string][]
 
 /** Adds the files' variables to `env`. A later file overrides an earlier one, but never a variable that is set. */
 export function loadEnvFiles(files: readonly string[], env: NodeJS.ProcessEnv): void {
-  const variables = new Map(files.flatMap((file) => variablesIn(file, readBytes(file))));
+  const variables = new Map(files.flatMap((file) => readEnvFile(file, readBytes(file))));
   for (const [name, value] of variables) env[name] ??= value;
 }

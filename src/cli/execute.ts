@@ -9,7 +9,7 @@ import { terminal } from "./output/terminal.js";
 let hasReported = false;
 
 /** Prints an error, and returns the exit status for it. */
-export function report(error: unknown): ExitCode {
+export function reportError(error: unknown): ExitCode {
   // Commander has printed its own message.
   if (errorCode(error)?.startsWith("commander.")) return (error as { exitCode: number }).exitCode === 0 ? 0 : 2;
   // Errors after the first are mostly caused by it.
@@ -32,7 +32,7 @@ export async function execute(args: readonly string[]): Promise<ExitCode> {
       await program.parseAsync(args, { from: "user" });
     }
   } catch (error) {
-    exit = report(error);
+    exit = reportError(error);
   }
   await terminal.drained();
   return exit;

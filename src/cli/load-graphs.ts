@@ -37,11 +37,11 @@ async function unmatchedReads(file: string, { graph }: Definition): Promise<stri
 }
 
 interface LoadOptions {
-  readonly graph?: string | undefined;
+  readonly graph?: string;
   /** Also collects warnings, which costs a second parse. */
   readonly warnings?: boolean;
   /** Treats a schedule that cron and swale read differently as an error instead of a warning. */
-  readonly refusesAmbiguity?: boolean | undefined;
+  readonly refusesAmbiguity?: boolean;
 }
 
 function refusingAmbiguity(loaded: LoadedFile): LoadedFile {

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { tightenHeapAfterStartUp } from "../platform/heap.js";
-import { execute, report } from "./execute.js";
+import { execute, reportError } from "./execute.js";
 import { terminal } from "./output/terminal.js";
 
 // Some libraries leave an error unhandled, as esbuild does when it cannot start its process.
 process.once("uncaughtException", (error) => {
-  const exit = report(error);
+  const exit = reportError(error);
   void terminal.drained().then(() => process.exit(exit));
 });
 terminal.exitNow = process.exit;

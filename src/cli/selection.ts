@@ -6,10 +6,10 @@ import { UsageError } from "../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../util/text.js";
 
 interface ChoiceFlags {
-  readonly var?: ReadonlyMap<string, string> | undefined;
-  readonly key?: readonly string[] | undefined;
-  readonly tag?: readonly string[] | undefined;
-  readonly only?: readonly string[] | undefined;
+  readonly var?: ReadonlyMap<string, string>;
+  readonly key?: readonly string[];
+  readonly tag?: readonly string[];
+  readonly only?: readonly string[];
 }
 
 function taggedNodes(graph: Graph, tag: string): string[] {

@@ -11,9 +11,9 @@ export interface Definition {
   /** The stored form, which `hash` covers: a TOML file, or a script's manifest. */
   readonly bytes: Uint8Array;
   /** A script's code, to be stored under the hash `graph.bundle`. It is absent if already stored. */
-  readonly bundle?: Uint8Array | undefined;
+  readonly bundle?: Uint8Array;
   /** The packed shipped files, to be stored under the hash in `graph.shipped`. They are absent if already stored. */
-  readonly files?: Uint8Array | undefined;
+  readonly files?: Uint8Array;
   warnings(): Promise<readonly Diagnostic[]>;
 }
 

@@ -1,5 +1,5 @@
 // Errors and warnings about a definition, as users see them.
-import type { Finding } from "../core/graph/table.js";
+import type { TableProblem } from "../core/graph/table.js";
 import { limits } from "../core/limits.js";
 import { UserError } from "../util/errors.js";
 import { plural } from "../util/text.js";
@@ -7,12 +7,12 @@ import { plural } from "../util/text.js";
 const hintsMax = 200;
 
 /** Returns a finding's hint, but only for the first findings, since each hint may search every name in the file. */
-export function hintOf(finding: Finding, position: number): string | undefined {
+export function hintOf(finding: TableProblem, position: number): string | undefined {
   return position < hintsMax ? finding.hint?.() : undefined;
 }
 
 /** Limits the findings to the number that is shown, and adds one that gives the total. */
-export function shownFindings(findings: readonly Finding[]): readonly Finding[] {
+export function shownFindings(findings: readonly TableProblem[]): readonly TableProblem[] {
   if (findings.length <= limits.faults) return findings;
   const message = `it has ${plural(findings.length, "error")}, of which ${limits.faults} are shown`;
   return [{ path: [], message }, ...findings.slice(0, limits.faults)];
@@ -29,7 +29,7 @@ export interface Diagnostic {
   readonly length: number;
   /** The line's text. For a very long line it is an excerpt, which begins at the column `text_column`. */
   readonly text: string;
-  readonly text_column?: number | undefined;
+  readonly text_column?: number;
   readonly message: string;
   readonly hint: string | undefined;
 }

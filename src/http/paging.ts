@@ -8,9 +8,9 @@ export interface Page<Item> {
   readonly next: string | undefined;
 }
 
-export const wholeNumber = z.coerce.number().int().min(0);
+export const wholeNumberField = z.coerce.number().int().min(0);
 
-const limitOf = (fallback: number, most: number) => wholeNumber.min(1).max(most).default(fallback);
+const limitOf = (fallback: number, most: number) => wholeNumberField.min(1).max(most).default(fallback);
 const cursorHelp = "The `next` value of the previous page";
 
 export const keyPaging = (fallback = 100) => ({
@@ -25,7 +25,7 @@ export const keyPaging = (fallback = 100) => ({
 
 export const offsetPaging = (fallback = 100, most: number = limits.pageItems) => ({
   limit: limitOf(fallback, most),
-  cursor: wholeNumber.default(0).describe(cursorHelp),
+  cursor: wholeNumberField.default(0).describe(cursorHelp),
 });
 
 /** Encodes a key as a cursor that needs no escaping in a URL, whatever text a partition key contains. */

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { loadEnvFiles, variablesIn } from "../../src/cli/env-file.js";
+import { loadEnvFiles, readEnvFile } from "../../src/cli/env-file.js";
 import { Project, sh } from "../support/project.js";
 
 test.each([
@@ -13,7 +13,7 @@ test.each([
   ['# why\n\nA="one\nB=two"\n', "one\nB=two"],
   ["A=1\nA=2", "2"],
 ])("%j", (text, value) => {
-  expect([...new Map(variablesIn(".env", Buffer.from(text)))]).toEqual([["A", value]]);
+  expect([...new Map(readEnvFile(".env", Buffer.from(text)))]).toEqual([["A", value]]);
 });
 
 test.each([
@@ -24,7 +24,7 @@ test.each([
   [Buffer.from("A=1\nB=hünter2", "latin1"), ".env:2: the file is not UTF-8 text; save it as UTF-8"],
   [Buffer.from("A=hunter2", "utf16le"), ".env looks like UTF-16 without a byte order mark; save it as UTF-8"],
 ])("%j is refused", (text, message) => {
-  expect(() => variablesIn(".env", Buffer.from(text))).toThrow(expect.objectContaining({ message }));
+  expect(() => readEnvFile(".env", Buffer.from(text))).toThrow(expect.objectContaining({ message }));
 });
 
 test("the line of an invalid byte is not printed, since it may hold a secret", async () => {

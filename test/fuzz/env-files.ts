@@ -1,11 +1,11 @@
 import { execFileSync } from "node:child_process";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { variablesIn } from "../../src/cli/env-file.js";
+import { readEnvFile } from "../../src/cli/env-file.js";
 import { UserError } from "../../src/util/errors.js";
 import { anyText, joined, tokenText, withTimeLimit } from "./kit.js";
 
-const parse = (text) => new Map(variablesIn(".env", Buffer.from(text)));
+const parse = (text) => new Map(readEnvFile(".env", Buffer.from(text)));
 // A carriage return becomes a line feed, and half of a surrogate pair cannot be saved.
 const text = joined(fc.oneof(anyText, fc.constantFrom(..."'\"\\$#= \t\nn\u2028")), { maxLength: 6 }).map((text) =>
   text.replace(/[\0\r\p{Cs}]/gu, ""),

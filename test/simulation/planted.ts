@@ -69,7 +69,7 @@ export const plantedBugs = [
   },
   {
     name: "a run that forgets which tick it has had",
-    file: "src/core/schedules/tick-work.ts",
+    file: "src/features/schedules/tick-work.ts",
     right: "trustedCursor(run.fired_at_ms, nowMs) >= atMs",
     wrong: "trustedCursor(run.fired_at_ms, nowMs) > atMs",
     breaks: /invariant 7: .* twice/,

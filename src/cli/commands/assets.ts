@@ -113,7 +113,7 @@ const columns: Column<AssetHealth>[] = [
       `${shownPartition(row.partition ?? "-")}${latestWithoutData(row) ? ` (${latestWithoutData(row)})` : ""}`,
     style: ({ failed_partition }) => (failed_partition ? "red" : undefined),
   },
-  { title: "MADE", cell: (row) => row.made_at },
+  { title: "MATERIALIZED", cell: (row) => row.made_at },
   {
     title: "FRESHNESS",
     cell: ({ freshness, worst_key }) => (freshness === "late" ? `late${forKey(worst_key)}` : freshness),
@@ -121,7 +121,7 @@ const columns: Column<AssetHealth>[] = [
   },
   { title: "CHECKS", cell: checksCell, style: checksStyle },
   { title: "STATE", cell: stateCell, style: ({ state }) => stateStyles[state] },
-  { title: "MADE FROM", cell: (row) => someOf(row.upstream) },
+  { title: "UPSTREAM", cell: (row) => someOf(row.upstream) },
 ];
 
 /** Yields the upstream or downstream assets with their depth, depth first. A repeated asset is not expanded again. */

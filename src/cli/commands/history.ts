@@ -18,7 +18,7 @@ const columns: Column<HistoryEntry>[] = [
   durationColumn,
   "attempts",
   { title: "DEFINITION", cell: (row) => shortHash(row.definition) },
-  { title: "ASKED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },
+  { title: "REQUESTED BY", cell: (row) => row.asked_by && `${row.asked_by} (${row.asked_for})` },
 ];
 
 const acceptedColumn: Column<HistoryEntry> = {

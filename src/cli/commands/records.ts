@@ -7,7 +7,7 @@ import { withStore } from "../store.js";
 interface RawRecord {
   readonly key: string;
   /** The record as JSON text, or undefined if it was deleted. */
-  readonly value?: string | undefined;
+  readonly value?: string;
   readonly revision: number;
 }
 

@@ -45,7 +45,7 @@ function stateLabel(row: PartitionRow): string {
 function graphColumns(rows: readonly GraphStatus[]): Column<GraphStatus>[] {
   const scheduleColumns: Column<GraphStatus>[] = [
     { title: "MISSED", cell: (row) => row.missed, style: (row) => (row.missed ? styleOf("missed") : undefined) },
-    { title: "NEXT FIRING", cell: (row) => (row.paused ? "paused" : row.next_firing) },
+    { title: "NEXT TICK", cell: (row) => (row.paused ? "paused" : row.next_firing) },
   ];
   return [
     "graph",

@@ -1,7 +1,7 @@
 import { terminal } from "./terminal.js";
 
 /** Returns true if a person at a terminal can answer a question. */
-export const canAsk = ({ json }: { readonly json?: boolean | undefined }): boolean =>
+export const canAsk = ({ json }: { readonly json?: boolean }): boolean =>
   terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !json;
 
 /** Asks a question on the terminal. Returns true only for "y" or "yes". */

@@ -42,7 +42,7 @@ interface ComputedColumn<Row> {
   readonly style?: (row: Row) => Style | undefined;
 }
 
-export const durationColumn: ComputedColumn<{ readonly duration_ms?: number | undefined }> = {
+export const durationColumn: ComputedColumn<{ readonly duration_ms?: number }> = {
   title: "DURATION",
   cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
 };
@@ -67,7 +67,7 @@ export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly 
 
 /** Prints a table, or with `--json` a line of JSON for each row. */
 export function printReport<Row extends object>(
-  { json }: { readonly json?: boolean | undefined },
+  { json }: { readonly json?: boolean },
   columns: readonly Column<Row>[],
   rows: readonly Row[],
 ): void {

@@ -9,7 +9,7 @@ export interface TableRecord {
   readonly build: string;
   readonly partition: string;
   /** A hash of each var that affected the rows. It is absent from the start of a build until the build succeeds. */
-  readonly vars?: Readonly<Record<string, string>> | undefined;
+  readonly vars?: Readonly<Record<string, string>>;
 }
 
 /** Table records, by the model's dbt id. */
@@ -19,7 +19,7 @@ export interface DbtTaskContext {
   /** The dbt ids of everything that the graph builds before the task, in the same project and target. */
   readonly upstream: readonly string[];
   /** The folder of the copy of shipped files that the task runs in, if any. */
-  readonly copy?: string | undefined;
+  readonly copy?: string;
 }
 
 /** The requests. `warehouse` is a hash that identifies the warehouse. */

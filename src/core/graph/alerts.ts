@@ -20,15 +20,15 @@ export interface Notice {
   readonly event: Alert["on"][number] | "test";
   readonly at_ms: number;
   readonly graph: string;
-  readonly partition?: string | undefined;
-  readonly node?: string | undefined;
-  readonly asset?: string | undefined;
-  readonly backfill?: string | undefined;
+  readonly partition?: string;
+  readonly node?: string;
+  readonly asset?: string;
+  readonly backfill?: string;
   readonly title: string;
   readonly cause: string;
   /** The blob that holds the log of the attempt that failed. */
-  readonly log?: string | undefined;
-  readonly owner?: string | undefined;
+  readonly log?: string;
+  readonly owner?: string;
   readonly tags: readonly string[];
 }
 
@@ -42,7 +42,7 @@ export interface DeliveryRecord {
   readonly attempts: number;
   /** The time of the next attempt, or the time when the delivery ended. */
   readonly at_ms: number;
-  readonly error?: string | undefined;
+  readonly error?: string;
 }
 
 /** Records that a failed run or a late asset has been reported, and its recovery has not. */

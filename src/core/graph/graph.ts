@@ -31,7 +31,7 @@ export interface Check {
   readonly asset: string;
   readonly severity: "error" | "warn";
   /** The only exit status that a `warn` check treats as a warning. */
-  readonly warnOn?: number | undefined;
+  readonly warnOn?: number;
 }
 
 export interface Labels {
@@ -81,10 +81,10 @@ export interface FunctionCode {
   readonly body: string;
   readonly helpers: string;
   /** The paths mentioned in code that runs while the script loads. `mentions` has those in the rest of the code. */
-  readonly loads?: readonly string[] | undefined;
-  readonly mentions?: readonly string[] | undefined;
+  readonly loads?: readonly string[];
+  readonly mentions?: readonly string[];
   /** True if the code uses a native addon, whose file access cannot be traced. */
-  readonly native?: true | undefined;
+  readonly native?: true;
 }
 
 export interface ScriptCode {
@@ -92,10 +92,10 @@ export interface ScriptCode {
   readonly helpers: string;
   readonly bodies: readonly string[];
   /** For each node, the index of its code in `functions`, or -1. The name is stored. Format 1 has neither field. */
-  readonly places?: readonly number[] | undefined;
-  readonly functions?: readonly FunctionCode[] | undefined;
+  readonly places?: readonly number[];
+  readonly functions?: readonly FunctionCode[];
   /** By node index: a hash of the values that the function captured from its scope, and of the rest of its reach. */
-  readonly captured?: Readonly<Record<number, string>> | undefined;
+  readonly captured?: Readonly<Record<number, string>>;
 }
 
 /** The files that `publish` stored with a graph. */
@@ -105,7 +105,7 @@ export interface ShippedFiles {
   /** The files' hashes, for each pattern of `reads` that matches only shipped files. */
   readonly reads: ReadonlyMap<string, Hashes>;
   /** The graph's own file, if it is shipped. It counts as the definition, and not as a file that nodes read. */
-  readonly own?: string | undefined;
+  readonly own?: string;
 }
 
 export interface Graph extends Timeline, GraphSettings {
@@ -117,12 +117,12 @@ export interface Graph extends Timeline, GraphSettings {
   readonly keying: Keying | undefined;
   /** The number of earlier partitions that each tick reruns. */
   readonly lookback: number;
-  readonly shipped?: ShippedFiles | undefined;
+  readonly shipped?: ShippedFiles;
   readonly sources: readonly AssetSource[];
   readonly alerts: readonly Alert[];
-  readonly script?: ScriptCode | undefined;
+  readonly script?: ScriptCode;
   /** The hash of the script's bundle, if a script built the graph. */
-  readonly bundle?: string | undefined;
+  readonly bundle?: string;
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
 }
@@ -143,8 +143,8 @@ export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labe
 
 export interface LabelFilter {
   /** Tags of which at least one must match. */
-  readonly tag?: readonly string[] | undefined;
-  readonly owner?: string | undefined;
+  readonly tag?: readonly string[];
+  readonly owner?: string;
 }
 
 export const hasLabels = ({ labels }: { readonly labels: Labels }, { tag, owner }: LabelFilter): boolean =>

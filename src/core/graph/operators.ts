@@ -11,10 +11,10 @@ import { resolveTemplate, type TemplateScope } from "../templates/scope.js";
 import type { Duration, Pairs, ReadTemplate, Table } from "./table.js";
 
 interface ProgramParams {
-  readonly timeout?: Duration | undefined;
-  readonly stdout?: "output" | "log" | undefined;
+  readonly timeout?: Duration;
+  readonly stdout?: "output" | "log";
   /** The exit status that marks the task as skipped. */
-  readonly skipOn?: number | undefined;
+  readonly skipOn?: number;
 }
 
 interface ParamsByOperator<Text> {
@@ -25,8 +25,8 @@ interface ParamsByOperator<Text> {
     values?: Pairs<string>;
     isPrivate?: boolean;
   };
-  subprocess: ProgramParams & { argv: readonly Text[]; env?: Pairs<Text> | undefined };
-  http: { url: Text; method: string; headers: Pairs<Text>; body?: Text | undefined; timeout: Duration };
+  subprocess: ProgramParams & { argv: readonly Text[]; env?: Pairs<Text> };
+  http: { url: Text; method: string; headers: Pairs<Text>; body?: Text; timeout: Duration };
   object_exists: { url: Text; interval: Duration; timeout: Duration };
   state_key: { state: string; key: Text; timeout: Duration };
   /** A script's function, which is found in the bundle by the node's name. */

@@ -8,18 +8,18 @@ import type { Template } from "../templates/parse.js";
 export type Path = readonly (string | number)[];
 
 /** A problem that validation found. It becomes a `Diagnostic` later, so a valid file never pays for line numbers. */
-export interface Finding {
+export interface TableProblem {
   readonly path: Path;
   readonly message: string;
   /** Points at the field's name instead of its value. */
-  readonly onKey?: boolean | undefined;
+  readonly onKey?: boolean;
   /** Points at this text within the value. */
-  readonly within?: string | undefined;
+  readonly within?: string;
   /** Computes the hint. It is lazy, since finding a similar name may search every name in the file. */
-  readonly hint?: (() => string | undefined) | undefined;
+  readonly hint?: () => string | undefined;
 }
 
-type Hint = string | Finding["hint"];
+type Hint = string | TableProblem["hint"];
 
 export interface Duration {
   readonly text: string;
@@ -52,7 +52,7 @@ export class Table {
     private readonly values: Readonly<Record<string, unknown>>,
     readonly path: Path,
     private readonly subject: string,
-    private readonly findings: Finding[],
+    private readonly findings: TableProblem[],
     private readonly prefix = "",
   ) {}
 

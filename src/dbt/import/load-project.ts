@@ -25,7 +25,7 @@ import type { DbtOptions } from "./options.js";
 
 export interface Project extends ProjectTree {
   /** The ids that dbt selects. If this is absent, everything is selected. */
-  readonly selected?: ReadonlySet<string> | undefined;
+  readonly selected?: ReadonlySet<string>;
   readonly warning?: string;
 }
 

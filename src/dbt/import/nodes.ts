@@ -39,20 +39,20 @@ import { readsOf, readsOfAll } from "./reads.js";
 /** A node, with the field names that it has in TOML. */
 export interface DbtNode {
   readonly name: string;
-  readonly description?: string | undefined;
+  readonly description?: string;
   readonly produces?: string | readonly string[];
-  readonly checks?: string | undefined;
-  readonly severity?: "error" | "warn" | undefined;
-  readonly warn_on?: number | undefined;
-  readonly consumes?: readonly string[] | undefined;
-  readonly after?: readonly string[] | undefined;
-  readonly blocks?: readonly string[] | undefined;
-  readonly tags?: readonly string[] | undefined;
+  readonly checks?: string;
+  readonly severity?: "error" | "warn";
+  readonly warn_on?: number;
+  readonly consumes?: readonly string[];
+  readonly after?: readonly string[];
+  readonly blocks?: readonly string[];
+  readonly tags?: readonly string[];
   readonly pool?: string;
   readonly cwd?: string;
   readonly reads?: readonly string[];
-  readonly reads_env?: readonly string[] | undefined;
-  readonly ignore_env?: readonly string[] | undefined;
+  readonly reads_env?: readonly string[];
+  readonly ignore_env?: readonly string[];
   readonly operator: "subprocess" | "shell";
   readonly params: object;
 }

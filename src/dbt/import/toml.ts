@@ -7,7 +7,7 @@ import { dbtNodes } from "./nodes.js";
 import type { DbtOptions } from "./options.js";
 
 export interface ImportSettings {
-  readonly name?: string | undefined;
+  readonly name?: string;
   readonly partition: PartitionKind;
   readonly vars: Readonly<Record<string, string | number | boolean>>;
 }

@@ -15,11 +15,11 @@ import {
 
 export interface Guards {
   /** The ids that the graph builds before the node. If this is absent, the parents are not checked. */
-  readonly parents?: readonly string[] | undefined;
+  readonly parents?: readonly string[];
   /** The ids that the graph leaves out because they were disabled. */
-  readonly absent?: readonly string[] | undefined;
+  readonly absent?: readonly string[];
   /** The ids with an `enabled` setting, which a run's vars or target may turn off. */
-  readonly optional?: readonly string[] | undefined;
+  readonly optional?: readonly string[];
 }
 
 export const importAgain = "import or publish the project again, with the variables and target of its runs";

@@ -9,7 +9,7 @@ import { idsOf, type Manifest, type Resource, readManifest } from "../project/ma
 import { commonFlags, createTarget, keepCompiled, saveParseCache } from "../project/program.js";
 import type { ProfileSecrets } from "../project/secrets.js";
 import { callDbt } from "./process.js";
-import { type DbtResult, describeFailures, idsBuiltIn, isFailure, isWarning, readResults } from "./results.js";
+import { type DbtResult, describeFailures, idsBuiltIn, isDbtWarning, isFailure, readResults } from "./results.js";
 import type { TableBuilder } from "./shared-tables.js";
 
 /** An error after which a retry may succeed. */
@@ -48,7 +48,7 @@ export class Invocations implements TableBuilder {
       ...result,
       message: this.secrets.secrets.mask(result.message ?? "") || null,
     }));
-    const namesSql = results.some((result) => isFailure(result) || isWarning(result));
+    const namesSql = results.some((result) => isFailure(result) || isDbtWarning(result));
     this.targets.set(target, namesSql);
     return { status, manifest, results };
   }

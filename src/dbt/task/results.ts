@@ -41,7 +41,7 @@ export function readResults(target: string, manifest: Manifest | undefined): Dbt
 }
 
 export const isFailure = ({ status }: DbtResult): boolean => ["error", "fail", "partial success"].includes(status);
-export const isWarning = ({ status }: DbtResult): boolean => status === "warn";
+export const isDbtWarning = ({ status }: DbtResult): boolean => status === "warn";
 
 export const idsBuiltIn = (results: readonly DbtResult[]): string[] =>
   results.flatMap(({ unique_id, status }) => (status === "success" ? unique_id : []));

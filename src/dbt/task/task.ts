@@ -15,9 +15,9 @@ import {
   describeFailures,
   type Expectations,
   idsBuiltIn,
+  isDbtWarning,
   isFailure,
   isTestId,
-  isWarning,
   missingResults,
   ownResults,
   taskOutputOf,
@@ -29,7 +29,7 @@ import { lockWarehouse } from "./writer-lock.js";
 export interface DbtTask extends Expectations, Guards {
   readonly args: readonly string[];
   /** A selector that narrows what `--select` names. */
-  readonly within?: string | undefined;
+  readonly within?: string;
   readonly oneWriter: boolean;
   /** The time range of microbatch models, as `START/END` in UTC. */
   readonly batches: string | undefined;
@@ -77,7 +77,7 @@ function resultOf(
     describeFailures(results.filter(isFailure)) ??
     (isExplained ? missingResults(results, task, mayLack) : `dbt exited with status ${status}`);
   if (error !== undefined) return { error, kind: "error" };
-  const warning = task.failsOnWarn ? describeFailures(results.filter(isWarning)) : undefined;
+  const warning = task.failsOnWarn ? describeFailures(results.filter(isDbtWarning)) : undefined;
   return warning === undefined ? { output: taskOutputOf(results, task) } : { error: warning, kind: "warning" };
 }
 

@@ -2,7 +2,7 @@
 // with one that does. It is loaded only when there is something to report.
 
 import { type AST, parseTOML } from "toml-eslint-parser";
-import type { Finding, Path } from "../../core/graph/table.js";
+import type { Path, TableProblem } from "../../core/graph/table.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { type Diagnostic, hintOf } from "../diagnostics.js";
 import { nodeHeaders, type SourceText } from "../source-text.js";
@@ -62,7 +62,7 @@ function rangesIn(text: string): Map<string, FieldRanges> {
 function rangeIn(
   text: string,
   ranges: ReadonlyMap<string, FieldRanges>,
-  { path, onKey, within }: Finding,
+  { path, onKey, within }: TableProblem,
 ): Range | undefined {
   for (let length = path.length; length > 0; length--) {
     const field = ranges.get(JSON.stringify(path.slice(0, length)));
@@ -79,7 +79,7 @@ function rangeIn(
  * Returns a function that finds a finding's range. It parses only the sections that have findings, since the parser
  * needs 200 times a text's size in memory.
  */
-function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Range {
+function rangeFinder(text: string, nodeCount: number): (finding: TableProblem) => Range {
   const headers = Array.from(text.matchAll(nodeHeaders), (match) => match.index);
   // If the counts differ, a string holds a `[[node]]` line, or the nodes are written in another syntax.
   const starts = headers.length === nodeCount ? [0, ...headers] : [0];
@@ -116,7 +116,7 @@ function rangeFinder(text: string, nodeCount: number): (finding: Finding) => Ran
 export function locateFindings(
   source: SourceText,
   nodeCount: number,
-  findings: readonly Finding[],
+  findings: readonly TableProblem[],
   severity: Diagnostic["severity"],
 ): Diagnostic[] {
   const rangeOf = rangeFinder(source.text, nodeCount);

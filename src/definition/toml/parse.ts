@@ -1,7 +1,7 @@
 // Parses a TOML graph file into a definition.
 
 import { parse, TomlError } from "smol-toml";
-import type { Finding } from "../../core/graph/table.js";
+import type { TableProblem } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { Definition } from "../definition.js";
@@ -64,7 +64,7 @@ function parseDocument(source: SourceText, isStored: boolean): Record<string, un
 export async function parseDefinition(file: string, bytes: Uint8Array, { isStored = false } = {}): Promise<Definition> {
   const source = decodeSource(file, bytes);
   const { graph, errors } = validateDocument(parseDocument(source, isStored), "toml");
-  const located = async (findings: readonly Finding[], severity: Diagnostic["severity"]): Promise<Diagnostic[]> =>
+  const located = async (findings: readonly TableProblem[], severity: Diagnostic["severity"]): Promise<Diagnostic[]> =>
     findings.length === 0
       ? []
       : (await import("./locate.js")).locateFindings(source, graph.nodes.length, findings, severity);

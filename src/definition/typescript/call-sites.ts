@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";
-import type { Finding } from "../../core/graph/table.js";
+import type { TableProblem } from "../../core/graph/table.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { type Diagnostic, hintOf } from "../diagnostics.js";
 import { decodeSource, SourceText } from "../source-text.js";
@@ -24,7 +24,7 @@ function shownPath(path: string): string {
 }
 
 /** Returns the words to search for, in order, to get from a builder call to the text that a finding is about. */
-function wordsOf({ path, message, within }: Finding): string[] {
+function wordsOf({ path, message, within }: TableProblem): string[] {
   const steps = path.slice(path[0] === "graph" ? 1 : 2).filter((step) => step !== "name" || path[0] === "graph");
   const keys = steps.flatMap((step) => (step === "params" ? "({" : typeof step === "string" ? step : []));
   const item = typeof steps.at(-1) === "number" ? /"([^"]*)"[^"]*$/.exec(message)?.[1] : undefined;
@@ -54,9 +54,9 @@ export class ScriptLocator {
   }
 
   locate(
-    findings: readonly Finding[],
+    findings: readonly TableProblem[],
     severity: Diagnostic["severity"],
-    siteOf: (finding: Finding) => CallSite | undefined,
+    siteOf: (finding: TableProblem) => CallSite | undefined,
   ): Diagnostic[] {
     return findings
       .map((finding, position) => ({

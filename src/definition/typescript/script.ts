@@ -3,7 +3,7 @@
 import { type Graph, hasParts } from "../../core/graph/graph.js";
 import { operatorNames } from "../../core/graph/operators.js";
 import { camelCase } from "../../core/graph/options.js";
-import { type Finding, isTable, type Path } from "../../core/graph/table.js";
+import { isTable, type Path, type TableProblem } from "../../core/graph/table.js";
 import { sha256 } from "../../core/runs/ids.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
@@ -135,7 +135,7 @@ function inScriptTerms(text: string, isHint: boolean): string {
   return isHint ? spelled.replace(/^((?:add|write) \w+) = /, "$1: ") : spelled;
 }
 
-export function asScriptFinding(finding: Finding): Finding {
+export function asScriptFinding(finding: TableProblem): TableProblem {
   const hint = (): string | undefined => {
     const text = finding.hint?.();
     return text && inScriptTerms(text, true);
@@ -147,7 +147,7 @@ export function asScriptFinding(finding: Finding): Finding {
 }
 
 export function validateScript(document: ScriptDocument): ValidatedGraph {
-  const own: Finding[] = [];
+  const own: TableProblem[] = [];
   const node = document.nodes.map((each, index) =>
     nodeTable(each, (at, message, hint) => {
       const subject = typeof each.name === "string" ? quote(each.name) : index + 1;

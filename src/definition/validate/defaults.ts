@@ -1,7 +1,7 @@
 // Reads the `[defaults]` table, whose values apply to nodes that do not set their own.
 import { declarationOf, operatorNames, readEnv, readProgramParams } from "../../core/graph/operators.js";
 import { readIgnoreEnv, readPool, readRetries } from "../../core/graph/options.js";
-import { type Finding, isTable, type ReadTemplate, Table } from "../../core/graph/table.js";
+import { isTable, type ReadTemplate, Table, type TableProblem } from "../../core/graph/table.js";
 
 type Values = Readonly<Record<string, unknown>>;
 
@@ -31,7 +31,7 @@ export function checkDefaults(table: Table, template: ReadTemplate): void {
 }
 
 /** Returns a function that adds the defaults to a node's table. An invalid default is reported once, not per node. */
-export function readDefaults(top: Table, template: ReadTemplate, errors: Finding[]): (node: Values) => Values {
+export function readDefaults(top: Table, template: ReadTemplate, errors: TableProblem[]): (node: Values) => Values {
   const values = top.raw("defaults");
   if (values !== undefined && !isTable(values)) top.mistyped(["defaults"], "a table", values, "write [defaults]");
   if (!isTable(values)) return (node) => node;

@@ -1,7 +1,7 @@
 // Validates a parsed document, and returns its graph along with every error found.
 
 import type { Graph } from "../../core/graph/graph.js";
-import type { Finding } from "../../core/graph/table.js";
+import type { TableProblem } from "../../core/graph/table.js";
 import { isTable, Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
@@ -17,7 +17,7 @@ import { readVars } from "./vars.js";
 export interface ValidatedGraph {
   /** The graph, which is valid only if `errors` is empty. */
   readonly graph: Graph;
-  readonly errors: readonly Finding[];
+  readonly errors: readonly TableProblem[];
 }
 
 /** Returns the tables of an array such as `[[node]]`. If they are invalid or too many, it reports that and returns none. */
@@ -34,7 +34,7 @@ function tablesOf(top: Table, key: "node" | "source" | "alert"): Readonly<Record
   return top.report([], (key === "node" && nodeCountError(tables.length)) || tooMany) ?? [];
 }
 
-function readNodes(top: Table, context: NodeContext, errors: Finding[]): UnlinkedNode[] {
+function readNodes(top: Table, context: NodeContext, errors: TableProblem[]): UnlinkedNode[] {
   const withDefaults = readDefaults(top, templateReader([], false, context), errors);
   const tables = tablesOf(top.require("node", "a graph needs at least one [[node]] table"), "node");
   const drafts = tables.map((values, index) => {
@@ -54,7 +54,7 @@ export function validateDocument(
   document: Readonly<Record<string, unknown>>,
   origin: NodeContext["origin"],
 ): ValidatedGraph {
-  const errors: Finding[] = [];
+  const errors: TableProblem[] = [];
 
   const top = new Table(document, [], "the file", errors);
   const values = top.require("graph", 'start with a [graph] table that holds name = "my_graph"').raw("graph");

@@ -2,7 +2,7 @@
 
 import type { Graph, Keying } from "../../core/graph/graph.js";
 import { readGraphOptions } from "../../core/graph/options.js";
-import type { Finding, Table } from "../../core/graph/table.js";
+import type { Table, TableProblem } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import {
   boundsOf,
@@ -118,7 +118,7 @@ function scheduleProblem({ schedule, partitioning: { kind } }: Graph): { problem
     : { problem: "never fires", hint: "no such day exists" };
 }
 
-export function graphWarnings(graph: Graph): Finding[] {
+export function graphWarnings(graph: Graph): TableProblem[] {
   const consumed = new Set(graph.nodes.flatMap(({ sources }) => sources));
   const idle = graph.sources.flatMap((source, index) => {
     // With a trigger, an unconsumed source still decides when a run starts.

@@ -22,10 +22,10 @@ import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   mergeFlags,
   noFlags,
-  type PartitionStatus,
   type ResultFlags,
   readPartition,
   type SourceBlocker,
+  type SourcePartitionStatus,
   type SourceResult,
   type StoreAndClock,
 } from "./source-partition.js";
@@ -125,7 +125,7 @@ async function skippedRangeUpTo(
 
 interface WalkEnd {
   /** Absent if the walk reached the graph's start. */
-  readonly found?: { readonly time: string; readonly part: PartitionStatus } | undefined;
+  readonly found?: { readonly time: string; readonly part: SourcePartitionStatus } | undefined;
   /** The flags of the partitions that it passed over. */
   readonly flags: ResultFlags;
 }
@@ -141,7 +141,7 @@ interface PastWindow {
 interface PastReader {
   readonly store: StoreAndClock;
   readonly onRead?: OnRead;
-  part(asset: string, partition: string): Promise<PartitionStatus>;
+  part(asset: string, partition: string): Promise<SourcePartitionStatus>;
   isBeforeKey(partition: string): Promise<boolean>;
 }
 
@@ -198,7 +198,7 @@ export class OwnPast {
     return this.backFrom(partitionsBefore(this.graph, time, 1)[0]);
   }
 
-  private async isPassedOver(partition: string, part: PartitionStatus): Promise<boolean> {
+  private async isPassedOver(partition: string, part: SourcePartitionStatus): Promise<boolean> {
     if (!("problem" in part)) return part.skipped === true;
     const { store, onRead } = this.reader;
     return part.hasNoRun === true && (this.passesGaps || neverRuns(store.records, this.graph, partition, onRead));
@@ -211,7 +211,7 @@ export class OwnPast {
     times: Iterator<string>,
     mayJump = true,
   ): Promise<{ readonly stop: WalkEnd; readonly hasJumped: boolean }> {
-    const passed: [id: string, part: PartitionStatus][] = [];
+    const passed: [id: string, part: SourcePartitionStatus][] = [];
     let stop: WalkEnd = { flags: noFlags };
     let known: WalkEnd | undefined;
     for (let next = times.next(); !next.done; next = times.next()) {

@@ -48,7 +48,7 @@ export type TaskWork = Pick<NodeRecord, "started_at_ms" | "terminated_at_ms" | "
 export type SourceResult = ResultFlags &
   Pick<NodeRecord, "run" | "rerun" | "version" | "skipped" | "part" | keyof StoredOutput | keyof TaskWork>;
 
-export type PartitionStatus = SourceResult | SourceBlocker;
+export type SourcePartitionStatus = SourceResult | SourceBlocker;
 
 /** Returns the checks of a node that block the consumers of one of its assets. */
 export const blockingChecks = (node: Node | undefined, asset: string): Node[] =>
@@ -97,7 +97,7 @@ async function unlessOutdated(
   run: RunRecord,
   assetNode: Node,
   result: SourceResult,
-): Promise<PartitionStatus> {
+): Promise<SourcePartitionStatus> {
   const isListed =
     (isProvisionalRun(run) || producer.trigger) && (await records.provisional.get(storeKeys.provisional(name)));
   const view = isListed ? await loadRun(records, name) : undefined;
@@ -120,7 +120,7 @@ export async function readPartition(
   asset: string,
   partition: string,
   onRead?: OnRead,
-): Promise<PartitionStatus> {
+): Promise<SourcePartitionStatus> {
   const { records } = from;
   const name = { graph: producer.name, partition };
   const at = (node = nodeProducing(producer, asset)?.name): SourceBlocker["at"] =>
@@ -132,7 +132,7 @@ export async function readPartition(
   const assetNode = nodeProducing(await records.definitions.get(run.definition), asset);
   if (!assetNode) return { problem: `the run ${runLabel(name)} does not produce ${asset}` };
   const counts = await loadCounts(records.blobs, run);
-  const ready = (result: SourceResult): Promise<PartitionStatus> =>
+  const ready = (result: SourceResult): Promise<SourcePartitionStatus> =>
     unlessOutdated(from, producer, name, run, assetNode, result);
   let result: NodeRecord | undefined;
   for (const node of [assetNode, ...blockingChecks(assetNode, asset)]) {

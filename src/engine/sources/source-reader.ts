@@ -22,10 +22,10 @@ import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   isSinceUpgrade,
   mergeFlags,
-  type PartitionStatus,
   type ResultFlags,
   readPartition,
   type SourceBlocker,
+  type SourcePartitionStatus,
   type SourceResult,
   type StoreAndClock,
   toSourceResult,
@@ -67,7 +67,7 @@ function readyOf(asset: string, read: KeyedWindow, records: readonly SourceResul
 
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
-  part(producer: Graph, asset: string, partition: string): Promise<PartitionStatus>;
+  part(producer: Graph, asset: string, partition: string): Promise<SourcePartitionStatus>;
   newest(asset: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
 }
 
@@ -76,7 +76,7 @@ export class SourceReader {
   /** The work done so far, in reads of one partition. */
   effort = 0;
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
-  private readonly parts = new Map<string, Promise<PartitionStatus>>();
+  private readonly parts = new Map<string, Promise<SourcePartitionStatus>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
   private readonly records: Records;
   private readonly past: OwnPast;
@@ -235,7 +235,7 @@ export class SourceReader {
     return { partitions, records, ...mergeFlags(records), isList: false, version, times };
   }
 
-  private part(producer: Graph, asset: string, partition: string): Promise<PartitionStatus> {
+  private part(producer: Graph, asset: string, partition: string): Promise<SourcePartitionStatus> {
     return getOrCreate(this.parts, `${asset} ${partition}`, () => {
       this.effort++;
       const planned = this.planned?.part(producer, asset, partition);

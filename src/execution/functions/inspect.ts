@@ -1,7 +1,7 @@
 // Loads a script's definitions. The script runs in a function runner, where it cannot end or block the command.
 
 import type { Graph } from "../../core/graph/graph.js";
-import type { Finding, Path } from "../../core/graph/table.js";
+import type { Path, TableProblem } from "../../core/graph/table.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import type { Environment } from "../../core/platform.js";
 import type { Directories } from "../../core/records/records.js";
@@ -31,8 +31,8 @@ import type { RunnerPool } from "./runner-pool.js";
 const slowMs = 5000;
 
 /** Reports secrets that the script copied from `process.env` into its definition, which is stored and shown. */
-function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): Finding[] {
-  const leak = (path: Path, subject: string, part: unknown): Finding[] => {
+function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): TableProblem[] {
+  const leak = (path: Path, subject: string, part: unknown): TableProblem[] => {
     const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
     const hint = `write "{{ env.${variable} }}" in its place; if it is no secret, give the graph secrets: ["!${variable}"]`;
@@ -51,7 +51,7 @@ function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, s
 const secretsListedIn = (code: string): string[] =>
   [...code.matchAll(/\bsecrets: \[([^\]]*)\]/g)].flatMap(([, list]) => list?.match(/(?<=")\w+(?=")/g) ?? []);
 
-function duplicateNames(graphs: readonly Graph[], at: number): Finding[] {
+function duplicateNames(graphs: readonly Graph[], at: number): TableProblem[] {
   const name = graphs[at]?.name ?? "";
   if (graphs.findIndex((graph) => graph.name === name) === at) return [];
   return [{ path: ["graph", "name"], message: `an earlier graph is named ${quote(name)} too` }];
@@ -100,11 +100,11 @@ export async function inspectScript(
 
   async function locate(
     graph: number,
-    findings: readonly Finding[],
+    findings: readonly TableProblem[],
     severity: Diagnostic["severity"],
   ): Promise<Diagnostic[]> {
     if (findings.length === 0) return [];
-    const callOf = ({ path: [top, index] }: Finding): BuilderCall =>
+    const callOf = ({ path: [top, index] }: TableProblem): BuilderCall =>
       typeof index === "number" && (top === "node" || top === "source" || top === "alert") ? [`${top}s`, index] : null;
     const stacks = await runner.locate(graph, findings.map(callOf));
     const sites = new Map(findings.map((finding, position) => [finding, callSitesIn(stacks[position] ?? "")[0]]));

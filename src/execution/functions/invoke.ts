@@ -15,7 +15,7 @@ import type { Context, Log } from "./context.js";
 import type { NodeCode } from "./draft.js";
 import { errorDetails, errorSummary, isPermanent } from "./errors.js";
 import type { FunctionCall, Input } from "./protocol.js";
-import { InputValue, outputOf } from "./values.js";
+import { encodeOutput, InputValue } from "./values.js";
 
 interface InvocationServices {
   inputOf(input: Input): InputValue;
@@ -102,7 +102,7 @@ export class Invocation {
           : new InputValue(output).read("output");
       if (this.skips !== undefined) return this.succeeded(jsonNull);
       const checked = code?.schema ? await code.schema["~standard"].validate(result) : { value: result };
-      if (!("issues" in checked) || !checked.issues) return this.succeeded(outputOf(checked.value));
+      if (!("issues" in checked) || !checked.issues) return this.succeeded(encodeOutput(checked.value));
       throw new TaskError(
         `its output does not fit the schema: ${someOf(checked.issues.map((issue) => issueText(issue, "output")))}`,
       );

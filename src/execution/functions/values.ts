@@ -39,7 +39,7 @@ export class InputValue {
 }
 
 /** Converts a function's return value to its output. @throws TaskError */
-export function outputOf(result: unknown): Json {
+export function encodeOutput(result: unknown): Json {
   if (result === undefined) return jsonNull;
   const advice = "write the data to a file and return its path";
   const tooLarge = (): TaskError =>

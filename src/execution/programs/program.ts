@@ -17,7 +17,7 @@ import type { LauncherSession } from "../launcher/session.js";
 import { OutputBuffer, parseOutput, permanent, tooLarge, transient } from "../output.js";
 import { inputsFileFor } from "./inputs-files.js";
 import { shebangProblem, unstartedProgramIn } from "./shebang.js";
-import { logStdout, tailOf, withCause } from "./stdout-tail.js";
+import { logStdout, stdoutTail, withCause } from "./stdout-tail.js";
 
 type ProgramAttempt = Attempt<ParamsOf<"shell" | "subprocess">>;
 
@@ -202,7 +202,7 @@ export async function runProgram(
     const { accesses, ...rest } = tracing.finish();
     const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
-    const tail = tailOf(stdout);
+    const tail = stdoutTail(stdout);
     const result =
       failure ??
       (outputFile ? await readOutputFile(outputFile, attempt) : parseOutput(stdout, attempt, "stdout", advice));

@@ -9,7 +9,7 @@ const keptBytes = 64 * 1024;
 const readBytes = 4 * keptBytes;
 
 /** Returns the end of stdout for `logStdout`. Call it before parsing the output, which empties the buffer. */
-export const tailOf = (stdout: OutputBuffer): Uint8Array[] => stdout.last(readBytes);
+export const stdoutTail = (stdout: OutputBuffer): Uint8Array[] => stdout.last(readBytes);
 
 function maskedEnd(tail: Uint8Array[], { mask }: Attempt) {
   const read = Buffer.concat(tail);
@@ -30,7 +30,7 @@ export function logStdout(tail: Uint8Array[], attempt: Attempt): void {
 
 /** Returns an error message: how a program ended and why on one line, then the end of what it wrote. */
 export function withCause(problem: string, attempt: Attempt, stdout: OutputBuffer): string {
-  const [logged, printed] = [attempt.log.recent(), maskedEnd(tailOf(stdout), attempt).text];
+  const [logged, printed] = [attempt.log.recent(), maskedEnd(stdoutTail(stdout), attempt).text];
   const quoted = logTail(logged.trim() === "" ? printed : logged);
   const cause = findCauseLine(logged, printed) ?? quoted.slice(quoted.lastIndexOf("\n") + 1).trim();
   if (cause === "") return problem;

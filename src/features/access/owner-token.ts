@@ -47,7 +47,7 @@ export interface OwnerToken {
   readonly token: Token;
   readonly isNew: boolean;
   /** Why a new token's file could not be written. Sign-in links work without the file. */
-  readonly unsaved?: string | undefined;
+  readonly unsaved?: string;
 }
 
 /** Returns the owner's token. Creates it if the store has none, or if a local store lost the file, as in a restore. */

@@ -17,8 +17,8 @@ export interface TokenStatus {
   readonly role: TokenRole;
   readonly created_at: string;
   readonly by: string;
-  readonly expires_at?: string | undefined;
-  readonly expired?: true | undefined;
+  readonly expires_at?: string;
+  readonly expired?: true;
 }
 
 export interface Token extends TokenRecord {

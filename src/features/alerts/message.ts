@@ -13,7 +13,7 @@ export interface WebhookRequest {
 export type WebhookResult =
   | { readonly kind: "sent" }
   | { readonly kind: "refused"; readonly error: string }
-  | { readonly kind: "again"; readonly error: string; readonly afterMs?: number | undefined };
+  | { readonly kind: "again"; readonly error: string; readonly afterMs?: number };
 
 interface AlertContent {
   readonly notices: readonly [Notice, ...Notice[]];
@@ -41,7 +41,7 @@ function pathOf({ graph, partition, node, asset, backfill }: Notice): string {
 function publicNotice(
   notice: Notice,
   page: string | undefined,
-): Omit<Notice, "at_ms" | "log"> & { at: string; link?: string | undefined } {
+): Omit<Notice, "at_ms" | "log"> & { at: string; link?: string } {
   const { at_ms, log: _, title, cause, ...rest } = notice;
   const link = page && `${page.replace(/\/*$/, "/")}${pathOf(notice)}`;
   return { ...rest, at: formatTime(at_ms), title: plain(title, lineLength), cause: plain(cause, 1000), link };

@@ -23,7 +23,7 @@ export interface AssetPoint {
   readonly duration_ms: number | undefined;
   /** The first numbers, by path, of an output of up to 250 KiB. `more_numbers` counts the rest. @double */
   readonly numbers: Readonly<Record<string, number>>;
-  readonly more_numbers?: number | undefined;
+  readonly more_numbers?: number;
 }
 
 export interface LineageEntry {

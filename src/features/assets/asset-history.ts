@@ -57,9 +57,9 @@ export interface AssetHistory {
 }
 
 export interface HistoryQuery {
-  readonly from?: string | undefined;
-  readonly to?: string | undefined;
-  readonly key?: string | undefined;
+  readonly from?: string;
+  readonly to?: string;
+  readonly key?: string;
   /** Selects the numbers whose paths contain this text. */
   readonly field: string;
 }

@@ -5,7 +5,7 @@ import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/parti
 import type { NodeRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { dataAtMs, dueAtMs } from "../../core/schedules/due-times.js";
-import { lastSuccessBefore, latestFirst } from "../../engine/sources/newest-success.js";
+import { keyedTimes, lastSuccessBefore, latestFirst } from "../../engine/sources/newest-success.js";
 import { type KeyList, keyListOf, keysAt, NoKeysError } from "../../engine/sources/partition-keys.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
@@ -13,7 +13,6 @@ import { LostError } from "../../storage/store.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
-import { keyedTimes } from "../partition-keys/expand.js";
 
 export interface PartitionData {
   readonly partition: string;

@@ -44,7 +44,7 @@ interface BackupResult {
   /** The damaged or missing blobs, which the backup lacks. */
   readonly problems: readonly BlobProblem[];
   /** The path where the previous backup was kept, since it may still have those blobs. */
-  readonly earlier?: string | undefined;
+  readonly earlier?: string;
 }
 
 /** Writes `batches` as a backup of the store at `store`, and calls `onPiece` for each piece. */

@@ -23,9 +23,9 @@ export interface KeyColumn {
   /** The keys whose complete run has a failed `warn` check. */
   readonly warned: readonly string[] | undefined;
   /** The keys whose complete run has a stale result. */
-  readonly stale?: readonly string[] | undefined;
+  readonly stale?: readonly string[];
   /** Staleness was not checked for this time, because there were too many results. */
-  readonly unjudged?: true | undefined;
+  readonly unjudged?: true;
 }
 
 /** How many times are searched for removed keys. It is small, because each time's record may list every key. */

@@ -10,10 +10,9 @@ import {
   timeOf,
   withKey,
 } from "../../core/partitions/partition-keys.js";
-import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
+import { keyPatterns } from "../../core/records/store-keys.js";
 import { safeKey } from "../../core/runs/ids.js";
 import { currentKeys, keysCoveringEach, NoKeysError, recordKeys } from "../../engine/sources/partition-keys.js";
-import type { Records } from "../../storage/records/records.js";
 import { ignoring, UsageError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
@@ -124,7 +123,7 @@ export async function expandKeys(
   graph: Graph,
   typed: readonly string[],
   typedKeys?: readonly string[],
-  { stale = false }: { readonly stale?: boolean | undefined } = { stale: true },
+  { stale = false }: { readonly stale?: boolean } = { stale: true },
 ): Promise<KeyedPartitions> {
   const { records } = app;
   const inPartitions = typed.flatMap((partition) => partitionKeyOf(partition) ?? []);
@@ -148,7 +147,3 @@ export async function expandKeys(
   const warning = partitions.size === 0 ? noKeysMessage(graph) : undefined;
   return { partitions: [...partitions], warning, storeKeys };
 }
-
-/** Returns the times for which a graph has stored partition keys, in order. */
-export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<string[]> =>
-  (await keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart);

@@ -11,13 +11,13 @@ import { poolLimits, queuedTasks, servingSlots, type TaskInRun } from "./pools.j
 export interface ListedTask extends QueuedTask {
   readonly waits_for?: string;
   /** If the task's run waits for a run slot: up to five of the runs that hold one. */
-  readonly behind?: readonly RunName[] | undefined;
+  readonly behind?: readonly RunName[];
 }
 
 interface TaskFilter {
-  readonly pool?: string | undefined;
+  readonly pool?: string;
   /** `waiting` selects both `pending` and `scheduled`. */
-  readonly state?: "running" | "waiting" | undefined;
+  readonly state?: "running" | "waiting";
   /** How many tasks to skip. */
   readonly cursor?: number;
   readonly limit: number;

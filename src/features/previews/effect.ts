@@ -3,13 +3,13 @@
 import type { Graph, Node } from "../../core/graph/graph.js";
 import type { Vars } from "../../core/graph/vars.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
-import type { RunPrediction } from "../../core/runs/prediction.js";
 import { RunView } from "../../core/runs/run-view.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { isSameKey } from "../approvals/gates.js";
 import type { AppContext } from "../context.js";
 import { type Downstream, downstreamOf } from "./downstream.js";
+import type { RunPrediction } from "./prediction.js";
 import {
   type AssetPrediction,
   type NotReady,

@@ -5,7 +5,6 @@ import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js
 import type { RunName, RunRecord, StateKey } from "../../core/records/records.js";
 import type { Mark } from "../../core/records/runs.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
-import { RunPrediction } from "../../core/runs/prediction.js";
 import { nextCounts } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
 import {
@@ -22,6 +21,7 @@ import { TaskError } from "../../util/errors.js";
 import { closedGates } from "../approvals/gates.js";
 import type { AppContext } from "../context.js";
 import { readRun } from "../runs/find.js";
+import { RunPrediction } from "./prediction.js";
 
 /** The change that an operation is about to make to a run. */
 export interface RunChange {

@@ -16,6 +16,7 @@ import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/record
 import type { RunView } from "../../core/runs/run-view.js";
 import { latestIn } from "../../core/schedules/timeline.js";
 import { isGraphFile } from "../../definition/definition.js";
+import { keyedTimes } from "../../engine/sources/newest-success.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { loadRun } from "../../storage/records/load-run.js";
 import { openRuns } from "../../storage/records/open-runs.js";
@@ -24,7 +25,7 @@ import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, printedWord, quote, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
-import { findTypedKey, keyedTimes } from "../partition-keys/expand.js";
+import { findTypedKey } from "../partition-keys/expand.js";
 import { nextTick } from "../schedules/missing-runs.js";
 
 /** Returns the sorted names of the graphs that are published or have a run. It reads one run of each. */

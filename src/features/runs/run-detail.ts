@@ -3,7 +3,6 @@
 import type { Node } from "../../core/graph/graph.js";
 import { checkVars, type Vars } from "../../core/graph/vars.js";
 import type { RunName } from "../../core/records/records.js";
-import { criticalPath } from "../../core/runs/critical-path.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { isMemberDone } from "../../core/runs/task-state.js";
 import { Secrets } from "../../core/secrets/secrets.js";
@@ -21,6 +20,7 @@ import type { AppContext } from "../context.js";
 import { type NodeOutline, outlineOf } from "../graphs/outline.js";
 import { currentStored } from "../staleness/current-definition.js";
 import { type Plan, Planner } from "../staleness/planner.js";
+import { criticalPath } from "./critical-path.js";
 import { readRun } from "./find.js";
 import { runStatus, statusOf } from "./status.js";
 
@@ -41,12 +41,12 @@ export interface NodeDetail extends NodeStatus, NodeOutline {
 export interface RunDetail extends RunStatus {
   readonly nodes: readonly NodeDetail[];
   /** The variables that were given a value, and so do not follow their defaults. */
-  readonly given_vars?: readonly string[] | undefined;
+  readonly given_vars?: readonly string[];
   readonly critical_path: readonly string[];
   /** The graph's published definition, which may differ from the run's. */
   readonly published: string | undefined;
   /** For a finished run: how many nodes `--stale` would run. */
-  readonly behind?: number | undefined;
+  readonly behind?: number;
 }
 
 export const memberStates = ["succeeded", "failed", "cancelled", "pending", "scheduled", "running"] as const;

@@ -6,7 +6,6 @@ import { sleep } from "../../core/platform.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { finalRerunTime } from "../../core/runs/provisional.js";
-import { hasAppliedTick, type TickWork, workForTicks } from "../../core/schedules/tick-work.js";
 import type { Tick } from "../../core/schedules/timeline.js";
 import { keysAt, keysCovering, recordKeys } from "../../engine/sources/partition-keys.js";
 import { noSync } from "../../storage/records/records.js";
@@ -18,6 +17,7 @@ import type { JobContext } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
 import { isPartial, submitRun } from "../runs/submit.js";
 import { finalizeProvisionalRun } from "./provisional.js";
+import { hasAppliedTick, type TickWork, workForTicks } from "./tick-work.js";
 
 /** The runs of a batch share their commits, and other work gets a turn between batches. */
 const runsAtOnce = 64;

@@ -3,7 +3,6 @@
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { isProvisionalRun, provisionalNodes } from "../../core/runs/provisional.js";
-import { hasAppliedTick } from "../../core/schedules/tick-work.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext, HashedGraph } from "../context.js";
@@ -11,6 +10,7 @@ import { type ListedRun, readRun } from "../runs/find.js";
 import type { Requester } from "../runs/operation.js";
 import { submitRun } from "../runs/submit.js";
 import { publishedPlanners } from "../staleness/planner.js";
+import { hasAppliedTick } from "./tick-work.js";
 
 /** Checks whether a run still has provisional results although its partition has ended. */
 export async function needsFinalizing(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {

@@ -1,12 +1,13 @@
 // Reads a node's traced files in nearby partitions, which show whether a path is shared between partitions.
+
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { boundsOf } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, TracedFiles } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { keyedTimes } from "../../engine/sources/newest-success.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
-import { keyedTimes } from "../partition-keys/expand.js";
 
 /** How many times are read on each side. This is enough to see a file that a daily graph reads once a month. */
 const timesEachSide = 32;

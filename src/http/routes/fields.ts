@@ -61,7 +61,7 @@ export const labelFields = {
   tag: z.string().optional().describe("One or more comma-separated tags, of which any may match"),
   owner: z.string().optional(),
 };
-export const filterOf = ({ tag, owner }: { tag?: string | undefined; owner?: string | undefined }): LabelFilter => ({
+export const filterOf = ({ tag, owner }: { tag?: string; owner?: string }): LabelFilter => ({
   tag: tag?.split(","),
   owner,
 });

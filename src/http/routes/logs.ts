@@ -4,18 +4,18 @@ import { safePartition } from "../../core/runs/ids.js";
 import { pageAfter, pageUpTo, partsFrom, searchLog } from "../../features/logs/reader.js";
 import { loggedAttempts, openLog, selectMember } from "../../features/logs/selection.js";
 import { UsageError } from "../../util/errors.js";
-import { offsetPage, offsetPaging, wholeNumber } from "../paging.js";
+import { offsetPage, offsetPaging, wholeNumberField } from "../paging.js";
 import { route } from "../route.js";
 import { findNode, nodePath } from "./nodes.js";
 
 const path = `${nodePath}/logs`;
-const member = wholeNumber
+const member = wholeNumberField
   .optional()
   .describe("For a mapped node. Defaults to the first member that failed in the rerun, or else the first that ran");
 const selection = {
   member,
-  rerun: wholeNumber.optional(),
-  attempt: wholeNumber.min(1).optional().describe("Defaults to the latest"),
+  rerun: wholeNumberField.optional(),
+  attempt: wholeNumberField.min(1).optional().describe("Defaults to the latest"),
 };
 
 export const logRoutes = [
@@ -27,8 +27,8 @@ export const logRoutes = [
       summary: "A page of an attempt's log, by default the last page",
       query: {
         ...selection,
-        after: wholeNumber.optional().describe("0 for the first page"),
-        up_to: wholeNumber.optional(),
+        after: wholeNumberField.optional().describe("0 for the first page"),
+        up_to: wholeNumberField.optional(),
       },
       response: "LogPage",
     },

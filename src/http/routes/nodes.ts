@@ -15,7 +15,7 @@ import { liveWorkers } from "../../features/runs/status.js";
 import { currentStored } from "../../features/staleness/current-definition.js";
 import { jsonChild, jsonNull } from "../../util/json/text.js";
 import { shellWord } from "../../util/text.js";
-import { keyedPage, offsetPage, offsetPaging, wholeNumber } from "../paging.js";
+import { keyedPage, offsetPage, offsetPaging, wholeNumberField } from "../paging.js";
 import { appliedOrThrow, route } from "../route.js";
 import { effectOrThrow, previewFields, varsField } from "./fields.js";
 
@@ -85,7 +85,7 @@ export const nodeRoutes = [
       method: "get",
       path: `${nodePath}/output`,
       summary: "A node's whole output",
-      query: { rerun: wholeNumber.optional() },
+      query: { rerun: wholeNumberField.optional() },
       response: "application/json",
     },
     async ({ context, app, params, query }) => {

@@ -10,11 +10,11 @@ export interface Change<Effect> {
   readonly error: Error | null;
   reload(): void;
   /** Sends the real request. `written` holds fields as JSON text that the user typed, whose numbers must stay exact. */
-  perform(options?: { preview?: string | undefined; written?: Readonly<Record<string, string>> }): Promise<unknown>;
+  perform(options?: { preview?: string; written?: Readonly<Record<string, string>> }): Promise<unknown>;
 }
 
 /** Previews a request. The preview never reloads by itself, so it cannot change before the user confirms it. */
-export function useChange<Effect extends { readonly preview?: string | undefined }>(
+export function useChange<Effect extends { readonly preview?: string }>(
   path: string,
   body: object = {},
   isEnabled = true,

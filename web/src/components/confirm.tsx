@@ -15,7 +15,7 @@ interface ConfirmProps extends Closable {
   readonly verb: string;
   readonly change: Change<unknown>;
   /** The form is valid. The button also waits for the preview. */
-  readonly isReady?: boolean | undefined;
+  readonly isReady?: boolean;
   readonly isDestructive?: boolean;
   /** Sends the request. By default, it sends the change as previewed. */
   readonly perform?: () => Promise<unknown>;

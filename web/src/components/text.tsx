@@ -72,7 +72,7 @@ export function Ago({ at }: { readonly at: string }) {
   );
 }
 
-export function RunLink({ run, node }: { readonly run: RunName; readonly node?: string | undefined }) {
+export function RunLink({ run, node }: { readonly run: RunName; readonly node?: string }) {
   const words = [run.graph, run.partition === "none" ? [] : partitionLabel(run.partition), node ?? []].flat();
   return <Link href={node === undefined ? paths.run(run) : paths.node(run, node)}>{words.join(" / ")}</Link>;
 }

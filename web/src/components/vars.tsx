@@ -7,7 +7,7 @@ import { useDebounced } from "../hooks.js";
 
 export type Vars = Readonly<Record<string, unknown>>;
 
-type WithVars = { readonly vars?: Vars | undefined; readonly var_groups?: Api["BackfillPlan"]["var_groups"] };
+type WithVars = { readonly vars?: Vars; readonly var_groups?: Api["BackfillPlan"]["var_groups"] };
 
 export interface VarsForm {
   /** Renders the fields. An unedited field shows the value that the runs get, according to the preview. */

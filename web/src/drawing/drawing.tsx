@@ -32,7 +32,7 @@ export interface DrawingNode {
 interface Props {
   readonly label: string;
   readonly nodes: readonly DrawingNode[];
-  readonly selected?: string | undefined;
+  readonly selected?: string;
 }
 
 const stepPixels = 200;

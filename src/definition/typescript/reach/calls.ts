@@ -11,7 +11,7 @@ export interface BuiltNode {
   readonly name: unknown;
   /** The text of the node's function. */
   readonly text: string | undefined;
-  readonly hasSchema?: boolean | undefined;
+  readonly hasSchema?: boolean;
 }
 
 interface BuilderCall {

@@ -23,7 +23,7 @@ export interface Unit extends CodeSpan, CodeSummary {
   /** The kind of unit. A `value` is a primitive, a `package` is bundled, and an `external` is outside the bundle. */
   readonly kind: "function" | "value" | "object" | "statement" | "builtin" | "package" | "external";
   /** The enclosing statement, unless the unit is at the top level. */
-  readonly parent?: Unit | undefined;
+  readonly parent?: Unit;
 }
 
 interface Binding {

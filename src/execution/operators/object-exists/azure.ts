@@ -9,7 +9,7 @@ import type { Environment } from "../../../core/platform.js";
 import { messageOf, TaskError } from "../../../util/errors.js";
 import { shorten } from "../../../util/text.js";
 import type { ProxyingAgent } from "../../network/node-agent.js";
-import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitBucketUrl } from "./client.js";
 
 /** A check holds a slot, so the client's own retries are few and quick. */
 const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
@@ -71,7 +71,7 @@ function explain(error: unknown): CheckError {
 export function azureClient(env: Environment, agent: ProxyingAgent): CheckObject {
   let client: Promise<BlobServiceClient> | undefined;
   return async (url, abortSignal) => {
-    const [container, path] = splitUrl(url, "container", "path");
+    const [container, path] = splitBucketUrl(url, "container", "path");
     client ??= connect(env, agent);
     const blob = (await client).getContainerClient(container).getBlobClient(path);
     try {

@@ -13,7 +13,7 @@ export const isFolderMarker = (name: string, size: number | undefined, contentTy
   name.endsWith("/") || (!size && /^(application\/(x-)?directory|httpd\/unix-directory)\b/i.test(contentType));
 
 /** Splits `scheme://bucket/key`. `words` are the provider's names for the parts. @throws TaskError */
-export function splitUrl(url: URL, ...words: [bucket: string, key: string]): [bucket: string, key: string] {
+export function splitBucketUrl(url: URL, ...words: [bucket: string, key: string]): [bucket: string, key: string] {
   const [bucket, key] = [url.hostname, percentDecode(url.pathname.slice(1))];
   if (bucket && key && url.username === "") return [bucket, key];
   throw new TaskError(`${url.href} needs a ${words.join(" and a ")}, as in ${url.protocol}//${words.join("/")}`);

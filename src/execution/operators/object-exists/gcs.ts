@@ -4,7 +4,7 @@ import type { Environment } from "../../../core/platform.js";
 import { messageOf, TaskError } from "../../../util/errors.js";
 import { shorten } from "../../../util/text.js";
 import type { ProxyingAgent } from "../../network/node-agent.js";
-import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitBucketUrl } from "./client.js";
 
 interface ObjectResponse {
   readonly size?: string;
@@ -81,7 +81,7 @@ export function gcsClient(env: Environment, agent: ProxyingAgent): CheckObject {
   }
 
   return async (object, signal) => {
-    const [bucket, name] = splitUrl(object, "bucket", "name");
+    const [bucket, name] = splitBucketUrl(object, "bucket", "name");
     const url = `${apiOf(env)}/b/${encodeURIComponent(bucket)}/o/${encodeURIComponent(name)}`;
     const headers = await headersFor(url);
     const { status, data } = await gaxios

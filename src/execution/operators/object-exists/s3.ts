@@ -3,7 +3,7 @@ import { HeadObjectCommand, S3Client, type S3ClientConfig, S3ServiceException } 
 import type { Environment } from "../../../core/platform.js";
 import { messageOf } from "../../../util/errors.js";
 import type { ProxyingAgent } from "../../network/node-agent.js";
-import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitUrl } from "./client.js";
+import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitBucketUrl } from "./client.js";
 
 async function connect(env: Environment, agent: ProxyingAgent): Promise<S3Client> {
   // The client is built into the package, so its warning about later releases does not concern the user.
@@ -34,7 +34,7 @@ function explain(error: unknown): CheckError {
 export function s3Client(env: Environment, agent: ProxyingAgent): CheckObject {
   let client: Promise<S3Client> | undefined;
   return async (url, abortSignal) => {
-    const [Bucket, Key] = splitUrl(url, "bucket", "key");
+    const [Bucket, Key] = splitBucketUrl(url, "bucket", "key");
     client ??= connect(env, agent);
     try {
       const head = await (await client).send(new HeadObjectCommand({ Bucket, Key }), { abortSignal });

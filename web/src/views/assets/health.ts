@@ -11,7 +11,7 @@ export const stateOfCheck = ({ state, severity }: Asset["checks"][number]): Stat
 interface NodeLocation extends RunName {
   readonly node: string;
   /** How many partitions are in that state. */
-  readonly count?: number | undefined;
+  readonly count?: number;
 }
 
 /** Returns the node and partition that explain an asset's state, or else those of its newest data. */

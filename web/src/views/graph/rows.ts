@@ -18,9 +18,9 @@ export interface Rows {
   readonly path: string;
   readonly columnsAtOnce: number;
   /** The cells reload when this changes. */
-  readonly version?: string | undefined;
+  readonly version?: string;
   /** Loads more rows. Absent once all are loaded. */
-  readonly more?: (() => void) | undefined;
+  readonly more?: () => void;
   bandsOf(firstRow: number, lastRow: number): Band[];
   hrefOf(row: number, partition: string): string;
   headHrefOf?(row: number): string;

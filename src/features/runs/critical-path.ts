@@ -1,4 +1,4 @@
-import type { Node } from "../graph/graph.js";
+import type { Node } from "../../core/graph/graph.js";
 
 /** Returns the chain of nodes that set a run's end time, in order. Each is the last upstream of the next to end. */
 export function criticalPath(nodes: readonly Node[], endOf: (node: Node) => number | undefined): Node[] {

@@ -1,10 +1,10 @@
 // Predicts which tasks a run will go on to, if each succeeds. It must keep to the rules of `engine/scheduler/steps.ts`.
-import type { Node } from "../graph/graph.js";
-import type { NodeState } from "../statuses.js";
-import { outcomeWithoutRunning } from "./kept-outcomes.js";
-import { type NodeFact, Readiness } from "./readiness.js";
-import { keepsOutcomeIn, rerunScope } from "./reruns.js";
-import { factIn, type RunView } from "./run-view.js";
+import type { Node } from "../../core/graph/graph.js";
+import { outcomeWithoutRunning } from "../../core/runs/kept-outcomes.js";
+import { type NodeFact, Readiness } from "../../core/runs/readiness.js";
+import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
+import { factIn, type RunView } from "../../core/runs/run-view.js";
+import type { NodeState } from "../../core/statuses.js";
 
 export class RunPrediction {
   /** The nodes that get a task, or have one now. */

@@ -1,8 +1,8 @@
 // Works out what a schedule's ticks require of each partition.
-import type { Graph } from "../graph/graph.js";
-import type { RunRecord } from "../records/records.js";
-import { trustedCursor } from "./published-schedule.js";
-import { partitionsBefore, type Tick } from "./timeline.js";
+import type { Graph } from "../../core/graph/graph.js";
+import type { RunRecord } from "../../core/records/records.js";
+import { trustedCursor } from "../../core/schedules/published-schedule.js";
+import { partitionsBefore, type Tick } from "../../core/schedules/timeline.js";
 
 export interface TickWork extends Tick {
   /** `start` runs it unless it has a run, `current` reruns it once it is idle, and `lookback` reruns it at once. */
