@@ -276,7 +276,7 @@ test("wrong requests get problems that say how to fix them", async () => {
     ["GET /graphs/%E0%A4%A/runs/x", undefined, 404, "has no graph"],
     ["GET /graphs/g/runs/20260103", undefined, 404, "its newest are 20260102"],
     ["GET /graphs/g/runs/2026-13-01", undefined, 400, "not a real time"],
-    [`GET ${run}/nodes/raw`, undefined, 404, 'made by the node "a"'],
+    [`GET ${run}/nodes/raw`, undefined, 404, 'produced by the node "a"'],
     [`GET ${run}/nodes/b/output`, undefined, 404, "it ended as failed"],
     [`GET ${run}/nodes/b/logs?attempt=9`, undefined, 404, "no attempt 9"],
     ["GET /assets/rew", undefined, 404, 'did you mean "raw"'],

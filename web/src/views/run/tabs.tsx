@@ -19,9 +19,7 @@ export interface NodeProps {
 
 const shownBytes = 256 * 1024;
 
-const endColumns: Column<
-  Pick<Api["Member"], "attempts" | "terminated_at" | "duration_ms" | "error"> & { skip_reason?: string }
->[] = [
+const endColumns: Column<Partial<Api["Outcome"]>>[] = [
   { title: "Attempts", kind: "number", cell: ({ attempts }) => attempts },
   { title: "Ended", cell: ({ terminated_at }) => terminated_at && <Time at={terminated_at} /> },
   { title: "Took", kind: "number", cell: ({ duration_ms }) => duration_ms !== undefined && duration(duration_ms) },
