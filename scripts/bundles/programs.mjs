@@ -16,7 +16,7 @@ const groups = {
     "features/runs/(operation|status)",
     "core/runs/backfill",
     "core/records/deployment",
-    "util/async/batches",
+    "util/async/map-concurrently",
   ],
   status: ["cli/commands/status"],
   run: ["cli/commands/run", "execution/operators/operators"],
