@@ -64,7 +64,9 @@ test("dev of another graph moves none of production's runs, and gives way to a d
   await dev.logs("standby");
 });
 
-test("while a daemon serves a graph, run takes other code only with consent, and why says so", async () => {
+test("while a daemon serves a graph, run takes other code only with consent, and why says so", {
+  tags: "tools",
+}, async () => {
   const project = new Project(nodesGiving(100)).withPackage();
   project.write("graph.toml", `${project.read("graph.toml")}\n[vars]\nlimit = 1`);
   const daemon = await served(project, "--var limit=2");

@@ -35,7 +35,7 @@ function commands(newStore) {
     expect(await state("keys billing.cursor")).toMatch(/^0: note: .*nobody has written or declared it/);
   });
 
-  test("a key expires in a state that allows it, and a watch shows that", async () => {
+  test("a key expires in a state that allows it, and a watch shows that", { tags: "slow" }, async () => {
     const { project, state } = setUp();
     await state("put billing.locks kept 1");
     expect(await state("put billing.locks a 1 --ttl 1s")).toMatch(

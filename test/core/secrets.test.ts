@@ -136,7 +136,7 @@ describe("formatting hides no secret:", () => {
       { encoding: "utf8" },
     );
 
-  test("that of Node, Python and shells", () => {
+  test("that of Node, Python and shells", { tags: "tools" }, () => {
     const shells = ["bash"].map((shell) =>
       execFileSync(shell, ["-c", 'exec 2>&1; set -x; : "$0"', password], {
         encoding: "utf8",

@@ -164,7 +164,9 @@ describe("a clock that jumps", () => {
   });
 });
 
-test("a simulated year with random restarts and edits fires each partition exactly once", async () => {
+test("a simulated year with random restarts and edits fires each partition exactly once", {
+  tags: "slow",
+}, async () => {
   const { deaths, edits } = await simulateYear(1);
   expect(deaths).toBeGreaterThan(50);
   expect(edits).toBeGreaterThan(20);

@@ -58,9 +58,9 @@ test("a watcher sees another process's writes through the change notifier, with 
   vi.useFakeTimers({ toFake: ["setInterval", "clearInterval"] });
   onTestFinished(() => vi.useRealTimers());
   const changes = (await billing(project.path("store"))).cursors.changes();
-  await project.freshet("state put billing.cursors a 1");
+  await project.start("state put billing.cursors a 1").ended;
   expect((await changes.next()).value).toMatchObject({ key: "a", current: true });
-  await project.freshet("state put billing.cursors b 2");
+  await project.start("state put billing.cursors b 2").ended;
   expect((await changes.next()).value).toMatchObject({ key: "b", value: 2, current: false });
 });
 

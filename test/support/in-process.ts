@@ -1,7 +1,10 @@
 // Runs the built command inside the test's own process, which saves starting Node for each command.
+import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
 import { Readable, Writable } from "node:stream";
 import { fileURLToPath } from "node:url";
+import { compileFunction } from "node:vm";
 
 const require = createRequire(import.meta.url);
 const folder = fileURLToPath(new URL("../../dist/command/", import.meta.url));
@@ -42,6 +45,21 @@ function impersonate(env, cwd, streams) {
   };
 }
 
+const compiled = new Map();
+
+/** Loads a file of the command with new module state, so that no command finds another's caches. It compiles only once. */
+function loadAfresh(file, modules = new Map()) {
+  if (modules.has(file)) return modules.get(file).exports;
+  const parameters = ["exports", "require", "module", "__filename", "__dirname"];
+  if (!compiled.has(file))
+    compiled.set(file, compileFunction(readFileSync(file, "utf8"), parameters, { filename: file }));
+  const module = { exports: {} };
+  modules.set(file, module);
+  const own = (name) => (name.startsWith(".") ? loadAfresh(join(dirname(file), name), modules) : require(name));
+  compiled.get(file)(module.exports, own, module, file, dirname(file));
+  return module.exports;
+}
+
 /** esbuild keeps its process, with the environment and working folder that it first met. */
 async function stopBundler() {
   const file = require.resolve("esbuild");
@@ -55,9 +73,7 @@ export async function runInProcess(args, { env, cwd }) {
   const restore = impersonate(env, cwd, { stdin: Readable.from([]), stdout, stderr });
   isBusy = true;
   try {
-    // Each command gets new modules, so that it finds nothing in the caches of the one before.
-    for (const file of Object.keys(require.cache)) if (file.startsWith(folder)) delete require.cache[file];
-    const exit = await createRequire(folder)("./execute.cjs").execute(args);
+    const exit = await loadAfresh(join(folder, "execute.cjs")).execute(args);
     return { exit, stdout: stdout.text(), stderr: stderr.text() };
   } finally {
     await stopBundler();

@@ -26,7 +26,7 @@ interface Task {
 }
 
 /** Node's settings are meant for the user's programs, and some slow the launcher. The rest may hold a password. */
-const unneeded = /^(NODE|FRESHET|NATS)_/;
+const unneeded = /^(NODE|FRESHET|NATS)_(?!TEST_TIMINGS$)/;
 
 /** A launcher that owes an answer is woken each second, and killed after this many seconds of silence. */
 const silentSeconds = { toStop: 5, toStart: 60, toExit: 30 };
