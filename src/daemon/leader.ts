@@ -201,7 +201,7 @@ export class Leader {
         ? `the clock went back by ${length}, to ${now}; nothing fires twice`
         : `the clock went forward by ${length}, to ${now}: it was set, or this machine or process slept`;
     this.context.log("warn", "clock_jumped", what, { by_ms: byMs });
-    this.scheduler.reconsider();
+    this.scheduler.restartWaits();
     this.alertSender?.reschedule();
     this.triggers?.clockJumped();
     this.lateness?.cancelChecks();

@@ -16,7 +16,7 @@ import { packFiles } from "./archive.js";
 import { type Definition, withShipped } from "./definition.js";
 
 /** Adds the shipped files to a definition. @throws UserError if they are missing, unreadable or too large. */
-export async function ship(file: string, definition: Definition): Promise<Definition> {
+export async function attachShippedFiles(file: string, definition: Definition): Promise<Definition> {
   const dir = dirname(resolve(file));
   const { files: patterns } = definition.graph;
   const refusal = (problem: string): UserError => new UserError(`${file}: "files" ${problem}`);

@@ -168,7 +168,7 @@ export class Engine {
     let view: RunView | undefined;
     const unrecorded = new Set<string>();
     const leaveIfDone = (): void => {
-      if (view?.run.state === "active" && unrecorded.size === 0 && view.totals.ready > 0) scheduler.giveUp(name);
+      if (view?.run.state === "active" && unrecorded.size === 0 && view.totals.ready > 0) scheduler.abandon(name);
     };
     const unfollow = this.feed.follow(name, {
       reset(next) {

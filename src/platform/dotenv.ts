@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { parseEnv } from "node:util";
 import type { Pairs } from "../core/graph/table.js";
 import { parseEnvFile } from "../util/env-file.js";
-import { statOf, textOrEmpty } from "./folders.js";
+import { statOf, textForTask } from "./folders.js";
 
 const names = [".env", ".env.local", ".env.prod", ".env.production"];
 /** How long a result is reused, so that many small tasks do not each look for the files. */
@@ -14,7 +14,7 @@ const none: Pairs<string> = [];
 const seen = new Map<string, { readonly atMs: number; readonly text: string; readonly pairs: Pairs<string> }>();
 
 /** A virtual environment or a password manager's pipe may have a `.env` file's name. */
-const readIfFile = (path: string): string => (statOf(path)?.isFile() ? textOrEmpty(path) : "");
+const readIfFile = (path: string): string => (statOf(path)?.isFile() ? textForTask(path) : "");
 
 /** Reads the files in a folder and in those above it, as Python's dotenv does. */
 function textsFrom(folder: string): string[] {
@@ -28,7 +28,10 @@ const readingsOf = (text: string): Pairs<string> => [
   ...Object.entries(parseEnv(text) as Record<string, string>),
 ];
 
-/** Returns the variables that apply in a folder. The array is the same for as long as the files are. */
+/**
+ * Returns the variables that apply in a folder. The array is the same for as long as the files are.
+ * @throws TaskError for a file whose secrets cannot be read, and so could not be masked.
+ */
 export function dotenvIn(folder: string): Pairs<string> {
   const [last, atMs] = [seen.get(folder), performance.now()];
   if (last && atMs - last.atMs < keptMs) return last.pairs;

@@ -1,8 +1,8 @@
 // Helpers for examining paths and creating folders.
 import { chmodSync, mkdirSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { decodeText } from "../util/encoding.js";
-import { errorCode } from "../util/errors.js";
+import { decodeText, utf16Refusal } from "../util/encoding.js";
+import { errorCode, TaskError } from "../util/errors.js";
 import { tryOr } from "../util/try-or.js";
 
 export const statOf = (path: string): Stats | undefined =>
@@ -15,6 +15,14 @@ export function pathKind(path: string): "folder" | "file" | undefined {
 
 /** Returns a file's text, or "" if it cannot be read. */
 export const textOrEmpty = (path: string): string => tryOr(() => decodeText(readFileSync(path)), "");
+
+/** Like `textOrEmpty`, for a file that a task cannot go without. @throws TaskError for UTF-16 without a mark. */
+export function textForTask(path: string, name = path): string {
+  const bytes = tryOr(() => readFileSync(path), Buffer.alloc(0));
+  const refusal = utf16Refusal(name, bytes);
+  if (refusal) throw new TaskError(refusal);
+  return decodeText(bytes);
+}
 
 /** Returns an absolute path without symbolic links, as far as the path exists. */
 export function realPathOf(path: string, realpath: (path: string) => string = realpathSync.native): string {

@@ -77,7 +77,7 @@ export class Runtime {
   async load(file: string): Promise<Definition[]> {
     const withFiles = async (definition: Definition) =>
       definition.graph.files.length > 0
-        ? (await import("../definition/shipping.js")).ship(file, definition)
+        ? (await import("../definition/shipping.js")).attachShippedFiles(file, definition)
         : definition;
     return Promise.all((await this.read(file)).map(withFiles));
   }

@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
+import { hashOfContent } from "../../src/core/staleness/environment.js";
 import { bundleScript } from "../../src/definition/typescript/bundle/bundler.js";
 import { BackupReader } from "../../src/features/backup/backup-file.js";
 import { startDaemon } from "../support/daemon.js";
@@ -113,6 +114,27 @@ test.each([
   const project = new Project([sh("a", "true")], { files: ["*.env"] });
   project.write("prod.env", content);
   expect((await project.freshet("publish graph.toml")).stderr).toContain(`prod.env, which holds ${found}`);
+});
+
+test("a .env or a depfile in UTF-16 without a mark fails the task, since its secrets or paths would be missed", async () => {
+  const project = new Project([sh("a", 'touch ran; cat deps > "$FRESHET_DEPFILE"')]);
+  project.write("deps", saved.withoutMark("in.csv\n"));
+  project.write(".env", saved.withoutMark("DB_PASSWORD=ZqXj1word\n"));
+  await project.run();
+  const refusal = "looks like UTF-16 without a byte order mark; save it as UTF-8";
+  expect([(await project.nodes()).a.error, project.has("ran")]).toEqual([`${project.path(".env")} ${refusal}`, false]);
+  project.write("graph.ts", 'import { graph } from "freshet"; export default graph({ name: "t" }).task("a", () => 1);');
+  expect((await project.freshet("validate graph.ts")).stderr).toMatch(new RegExp(`^error: \\S*\\.env ${refusal}\\n$`));
+
+  project.write(".env", "");
+  await project.run("--retry-failed");
+  expect((await project.nodes()).a.error).toBe(`its $FRESHET_DEPFILE ${refusal}`);
+});
+
+test("the hash of a file of variables leaves out its secrets, however the file was saved", () => {
+  const text = (password) => `HOST=db\nDB_PASSWORD=${password}\n`;
+  const files = [Buffer.from(text("a")), saved.asUtf16(text("b")), saved.withoutMark(text("c"))];
+  expect(new Set(files.map((bytes) => hashOfContent("prod.env", bytes))).size).toBe(1);
 });
 
 test("a program that cannot start for the way that it was saved says so", async () => {

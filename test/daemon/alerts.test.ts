@@ -56,7 +56,7 @@ test("an alert is sent only for the events in its `on`", async () => {
 
 test("a delivery waits as long as the receiver asks, through a restart, and is forgotten after a week", async () => {
   const sim = await alertingSim();
-  sim.answer = () => (sim.posts.length === 1 ? { kind: "again", error: "429", afterMs: 5 * minute } : { kind: "sent" });
+  sim.answer = () => (sim.posts.length === 1 ? { kind: "retry", error: "429", afterMs: 5 * minute } : { kind: "sent" });
   const daemon = sim.start();
   await sim.pass(minute);
   daemon.crash();

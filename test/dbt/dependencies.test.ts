@@ -2,7 +2,7 @@ import { symlinkSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { hashReads, readPatterns } from "../../src/core/staleness/declared-files.js";
 import { changedNames } from "../../src/core/staleness/fingerprint.js";
-import { ship } from "../../src/definition/shipping.js";
+import { attachShippedFiles } from "../../src/definition/shipping.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { withEntries } from "../../src/platform/dbt-entries.js";
 import { systemDisk } from "../../src/platform/disk.js";
@@ -179,7 +179,10 @@ test("a published graph goes by the entries of its shipped files, also by those 
   project.write("shop/models/schema.yml", "models: [{ name: a }]");
   project.graph(nodesFor(project, [model("a"), model("b")]), { files: ["shop"] });
   const file = project.path("graph.toml");
-  const { graph } = await ship(file, await parseDefinition(file, Buffer.from(project.read("graph.toml"))));
+  const { graph } = await attachShippedFiles(
+    file,
+    await parseDefinition(file, Buffer.from(project.read("graph.toml"))),
+  );
   const dirs = { dir: project.path("elsewhere"), origin: project.dir, work: project.dir };
   const hashes = () =>
     Promise.all(

@@ -179,7 +179,7 @@ test("a webhook goes through a proxy, and follows only the redirects that keep i
   expect([await post(308), await post(302), await post(408)]).toMatchObject([
     { kind: "sent" },
     { kind: "refused" },
-    { kind: "again", afterMs: 7000 },
+    { kind: "retry", afterMs: 7000 },
   ]);
   expect(away.requests.map(({ method, body, headers }) => [method, body, headers["x-key"]])).toEqual([
     ["POST", "{}", undefined],

@@ -1,6 +1,7 @@
 // The shapes of stored records. Those under `swale/` keep swale's fields, and only freshet reads the added ones. Users'
 // stores hold these records, so never rename a field or change its meaning.
 
+export type * from "./alerts.js";
 export * from "./deployment.js";
 export type * from "./fingerprints.js";
 export type * from "./graphs.js";

@@ -12,13 +12,13 @@ import type { RunRef } from "./task.js";
 
 export const lossesMax = limits.losses;
 
-const longestDefaultWaitMs = 300_000;
+const retryDelayCapMs = 300_000;
 const keptResultsMs = 7 * dayMs;
 
 /** Returns the wait before a retry. It doubles with each failure, up to five minutes or the first delay if longer. */
 export function retryWaitMs({ firstDelayMs }: RetryPolicy, failures: number): number {
   const doubled = firstDelayMs * 2 ** Math.min(failures - 1, 32);
-  return Math.min(doubled, Math.max(firstDelayMs, longestDefaultWaitMs));
+  return Math.min(doubled, Math.max(firstDelayMs, retryDelayCapMs));
 }
 
 /** Checks that a task was submitted and has no outcome yet. */

@@ -16,7 +16,7 @@ import { ChurnMap } from "../../util/collections/churn-map.js";
 import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
 import type { Liveness } from "./liveness.js";
 import type { Offers } from "./offers.js";
-import type { RunSlot } from "./run-limiter.js";
+import type { RunTurn } from "./run-limiter.js";
 import type { SchedulerOptions } from "./scheduler.js";
 import type { OfferStep } from "./steps.js";
 import type { SubmissionCache } from "./submission-cache.js";
@@ -62,7 +62,7 @@ export class Actions {
   constructor(
     private readonly services: SchedulerServices,
     private readonly view: RunView,
-    private readonly slot: RunSlot,
+    private readonly turn: RunTurn,
   ) {}
 
   get isWorking(): boolean {
@@ -70,7 +70,7 @@ export class Actions {
   }
 
   /** Counts one action as only waiting. Returns a function that undoes this. */
-  idle(): Cancel {
+  countAsWaiting(): Cancel {
     this.waits++;
     return () => void this.waits--;
   }
@@ -80,7 +80,7 @@ export class Actions {
   }
 
   /** Starts an action, unless one of this kind was already started for the task state's current revision. */
-  once(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
+  oncePerRevision(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
     const id = taskStateKey(task);
     const revision = this.view.taskStateOf(task.node, task.member)?.revision ?? 0;
     const earlier = this.pending.get(id);
@@ -103,7 +103,7 @@ export class Actions {
 
   write(task: TaskRef, kind: string, taskState: () => TaskState | Promise<TaskState>): void {
     const { records, background } = this.services;
-    this.once(task, kind, (revision) => {
+    this.oncePerRevision(task, kind, (revision) => {
       background.run((async () => advanceTaskState(records, task, revision, await taskState()))());
       return undefined;
     });
@@ -111,14 +111,18 @@ export class Actions {
 
   offer(task: TaskRef, dirs: Directories, step: OfferStep, detail: () => OfferDetail): void {
     const { clock } = this.services.platform;
-    this.once(task, "offer", (revision) => {
+    this.oncePerRevision(task, "offer", (revision) => {
       const waitMs = (step.notBeforeMs ?? 0) - clock.now();
       if (waitMs <= 0) return this.enqueue(task, dirs, step, revision, detail());
       const go = (): void => {
         cancel();
         cancel = this.enqueue(task, dirs, step, revision, detail());
       };
-      const waits = [this.idle(), clock.after(waitMs, go), step.wake && this.services.stateKeys.whenSet(step.wake, go)];
+      const waits = [
+        this.countAsWaiting(),
+        clock.after(waitMs, go),
+        step.wake && this.services.stateKeys.whenSet(step.wake, go),
+      ];
       let cancel = (): void => {
         for (const end of waits) end?.();
       };
@@ -155,9 +159,9 @@ export class Actions {
       (backfillOf(this.view.run) ? backfillPenalty : 0) -
       (this.view.graph.keying ? partitionKeysPenalty : 0);
     const ready = { id: taskStateKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
-    if (this.slot.mayOffer) return offers.add(ready);
+    if (this.turn.mayOffer) return offers.add(ready);
     let withdraw: Cancel | undefined;
-    const stopWaiting = this.slot.whenGranted(() => {
+    const stopWaiting = this.turn.whenGranted(() => {
       withdraw = offers.add(ready);
     });
     return () => {

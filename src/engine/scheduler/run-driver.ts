@@ -12,7 +12,7 @@ import { finishCopy, type TaskRef, taskStateKey } from "../../storage/records/ta
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
-import type { RunSlot } from "./run-limiter.js";
+import type { RunTurn } from "./run-limiter.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, prepareSubmission } from "./submission.js";
@@ -38,11 +38,11 @@ export class RunDriver {
     readonly view: RunView,
     /** Absent if the driver must start no task. */
     private readonly dirs: Directories | undefined,
-    private readonly slot: RunSlot,
+    private readonly turn: RunTurn,
     /** Called when the run has finished and nothing is left to stop or record. */
     private readonly onFinished: () => void,
   ) {
-    this.actions = new Actions(services, view, slot);
+    this.actions = new Actions(services, view, turn);
     this.rearming = view.graph.nodes.filter(({ rearms }) => rearms);
     this.context = {
       view,
@@ -53,11 +53,11 @@ export class RunDriver {
   }
 
   start(): void {
-    if (this.view.running.size > 0) this.slot.request(true);
+    if (this.view.running.size > 0) this.turn.request(true);
     for (const [node, attempts] of this.view.running) for (const member of attempts) this.watchWorker(node, member);
     for (const node of this.view.graph.nodes) this.consider(node);
     this.phase = "driving";
-    this.finishIfDone();
+    this.afterChange();
   }
 
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void {
@@ -68,7 +68,7 @@ export class RunDriver {
     for (const other of affected) if (other !== node) this.consider(other);
     // A handler that rearms is never in `affected`, since its own state stays the same when an upstream's changes.
     if (member === undefined) for (const handler of this.rearming) this.consider(handler);
-    this.finishIfDone();
+    this.afterChange();
   }
 
   stop(): void {
@@ -118,7 +118,8 @@ export class RunDriver {
     const { records, background } = this.services;
     const task = actions.task(node);
     if (step.do === "copy") this.copy(node);
-    else if (step.do === "rearm") actions.once(task, step.do, () => void background.run(rearm(records, view, node)));
+    else if (step.do === "rearm")
+      actions.oncePerRevision(task, step.do, () => void background.run(rearm(records, view, node)));
     else if (step.do === "write") actions.write(task, step.do, () => step.state);
     else if (step.do === "rest" || step.do === "hold" || !dirs) actions.drop(task);
     else this.launch(task, step, dirs);
@@ -136,10 +137,9 @@ export class RunDriver {
           break;
         }
         const wait =
-          this.sourceWaits.get(node) ??
-          new SourceWait(this.services, actions, context, node, () => this.finishIfDone());
+          this.sourceWaits.get(node) ?? new SourceWait(this.services, actions, context, node, () => this.afterChange());
         this.sourceWaits.set(node, wait);
-        actions.once(task, step.do, (revision) => wait.begin(revision));
+        actions.oncePerRevision(task, step.do, (revision) => wait.begin(revision));
         break;
       }
       case "offer":
@@ -159,7 +159,7 @@ export class RunDriver {
   private copy(node: Node): void {
     const { records, platform, background } = this.services;
     const task = this.actions.task(node);
-    this.actions.once(task, "copy", () =>
+    this.actions.oncePerRevision(task, "copy", () =>
       platform.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () => background.run(finishCopy(records, task))),
     );
   }
@@ -172,12 +172,18 @@ export class RunDriver {
     return { inputs: async () => ({ upstreams: await fullUpstreams(records, upstreams) }) };
   }
 
-  /** Updates the run's slot, and writes the run's final state once no node is busy. */
+  /** Requests the run's turn while it has work, releases it while the run only waits, and finishes a run that is done. */
+  private afterChange(): void {
+    const isRunning = this.view.running.size > 0;
+    if (this.actions.isWorking || isRunning) this.turn.request(isRunning);
+    else if (this.busy.size > 0) this.turn.releaseWhileWaiting();
+    this.finishIfDone();
+  }
+
+  /** Writes the run's final state once no node is busy. */
   private finishIfDone(): void {
     const { view } = this;
     const { records, platform, background } = this.services;
-    if (this.actions.isWorking || view.running.size > 0) this.slot.request(view.running.size > 0);
-    else if (this.busy.size > 0) this.slot.releaseWhileWaiting();
     if (this.busy.size > 0 || view.isBehind || this.isFinishing) return;
     this.isFinishing = true;
     if (view.run.state !== "active") {

@@ -1,4 +1,4 @@
-// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a run slot to offer tasks, and gives it up
+// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a turn to offer tasks, and gives it up
 // while it only waits. Slots are local to a process, so `max_active_runs` also takes a run permit in the store.
 
 import TinyQueue from "tinyqueue";
@@ -14,16 +14,16 @@ export interface LimitedRun extends RunName {
   readonly maxActiveRuns: number | undefined;
 }
 
-/** A slot's entry in the queue. It is obsolete once the slot has another entry, or none. */
+/** A turn's entry in the queue. It is obsolete once the turn has another entry, or none. */
 interface QueueEntry {
-  readonly slot: RunSlot;
+  readonly turn: RunTurn;
   readonly run: LimitedRun;
   readonly rank: number;
   readonly arrival: number;
 }
 
 interface GraphSlots {
-  readonly granted: Set<RunSlot>;
+  readonly granted: Set<RunTurn>;
   holds: number;
   readonly queue: TinyQueue<QueueEntry>;
 }
@@ -35,10 +35,10 @@ function byTurn(a: QueueEntry, b: QueueEntry): number {
 }
 
 /** One run's request for, or hold on, a share of its limits. */
-export class RunSlot {
+export class RunTurn {
   run: LimitedRun | undefined;
   isGranted = false;
-  /** The slot is granted, but the runs of other processes hold all permits. */
+  /** The turn is granted, but the runs of other processes hold all permits. */
   awaitsPermit = false;
   returnPermit: ReturnPermit | undefined;
   wasGranted = false;
@@ -57,12 +57,12 @@ export class RunSlot {
     return this.isGranted && !this.awaitsPermit;
   }
 
-  /** Sets the slot's run. Call it for each new epoch. */
+  /** Sets the turn's run. Call it for each new epoch. */
   join(run: LimitedRun): void {
     this.limiter.rejoin(this, run);
   }
 
-  /** Queues for the slot. A run with running tasks goes first, because those cannot be held back. */
+  /** Queues for the turn. A run with running tasks goes first, because those cannot be held back. */
   request(hasRunningTasks: boolean): void {
     if (!this.isGranted && !this.entry) this.limiter.queue(this, hasRunningTasks);
   }
@@ -77,9 +77,9 @@ export class RunSlot {
     if (!this.isWaiting) this.limiter.release(this, "waiting");
   }
 
-  /** Releases the slot. Unless the run has finished, its tasks may continue in another process. */
+  /** Releases the turn. Unless the run has finished, its tasks may continue in another process. */
   release(hasFinished = false): void {
-    this.limiter.release(this, hasFinished ? "finished" : "given up");
+    this.limiter.release(this, hasFinished ? "finished" : "abandoned");
   }
 
   runDeferred(): void {
@@ -110,7 +110,7 @@ export class RunLimiter {
     return this.waitingByBackfill.get(`${graph} ${backfill}`) ?? 0;
   }
 
-  /** Grants no slot in a graph, or in any, until `gather` ends, so that runs which start together are ranked. */
+  /** Grants no turn in a graph, or in any, until `gather` ends, so that runs which start together are ranked. */
   async holdFor(graph: string | undefined, gather: () => Promise<unknown>): Promise<void> {
     const hold = (change: number): void => {
       if (graph === undefined) this.holds += change;
@@ -125,68 +125,68 @@ export class RunLimiter {
     }
   }
 
-  rejoin(slot: RunSlot, run: LimitedRun): void {
-    const { isGranted } = slot;
-    this.clear(slot);
-    slot.run = run;
+  rejoin(turn: RunTurn, run: LimitedRun): void {
+    const { isGranted } = turn;
+    this.clear(turn);
+    turn.run = run;
     if (isGranted) {
-      this.grant(slot, run);
-      this.takePermit(slot, run, true);
+      this.grant(turn, run);
+      this.takePermit(turn, run, true);
     }
     this.grantWhatFits(run.graph);
   }
 
-  queue(slot: RunSlot, hasRunningTasks: boolean): void {
-    const { run } = slot;
+  queue(turn: RunTurn, hasRunningTasks: boolean): void {
+    const { run } = turn;
     if (!run) return;
-    this.clear(slot);
-    const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (slot.wasGranted ? 0 : 1);
-    slot.entry = { slot, run, rank, arrival: this.arrivals++ };
-    this.slotsOf(run.graph).queue.push(slot.entry);
+    this.clear(turn);
+    const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (turn.wasGranted ? 0 : 1);
+    turn.entry = { turn, run, rank, arrival: this.arrivals++ };
+    this.slotsOf(run.graph).queue.push(turn.entry);
     this.grantWhatFits(run.graph);
   }
 
-  release(slot: RunSlot, why: "waiting" | "finished" | "given up"): void {
-    const { run } = slot;
+  release(turn: RunTurn, why: "waiting" | "finished" | "abandoned"): void {
+    const { run } = turn;
     if (!run) return;
-    this.clear(slot);
-    slot.returnPermit?.(why === "given up");
-    slot.returnPermit = undefined;
-    slot.awaitsPermit = false;
-    slot.isWaiting = why === "waiting";
-    if (slot.isWaiting) count(this.waitingByBackfill, waitingKey(run), 1);
+    this.clear(turn);
+    turn.returnPermit?.(why === "abandoned");
+    turn.returnPermit = undefined;
+    turn.awaitsPermit = false;
+    turn.isWaiting = why === "waiting";
+    if (turn.isWaiting) count(this.waitingByBackfill, waitingKey(run), 1);
     this.grantWhatFits(run.graph);
-    if (!slot.isWaiting) return;
-    slot.onWaiting?.(true);
+    if (!turn.isWaiting) return;
+    turn.onWaiting?.(true);
     if (run.backfill) this.options.onBackfillWaiting?.(run.graph, run.backfill.id);
   }
 
-  /** Applies a graph's new limit, against which the runs that already hold slots count too. */
+  /** Applies a graph's new limit, against which the runs that already hold turns count too. */
   limitChanged(graph: string): void {
-    for (const slot of this.graphs.get(graph)?.granted ?? []) if (slot.run) this.takePermit(slot, slot.run, true);
+    for (const turn of this.graphs.get(graph)?.granted ?? []) if (turn.run) this.takePermit(turn, turn.run, true);
     this.grantWhatFits(graph);
   }
 
-  /** Grants slots to as many queued runs as the limits allow. */
+  /** Grants turns to as many queued runs as the limits allow. */
   private grantWhatFits(graph: string): void {
-    const slots = this.graphs.get(graph);
-    if (!slots || slots.holds + this.holds > 0) return;
+    const turns = this.graphs.get(graph);
+    if (!turns || turns.holds + this.holds > 0) return;
     const passedOver: QueueEntry[] = [];
-    for (let entry = slots.queue.peek(); entry; entry = slots.queue.peek()) {
-      const { slot, run } = entry;
-      const isObsolete = slot.entry !== entry;
-      if (!isObsolete && slots.granted.size >= this.limitOf(run)) break;
-      slots.queue.pop();
+    for (let entry = turns.queue.peek(); entry; entry = turns.queue.peek()) {
+      const { turn, run } = entry;
+      const isObsolete = turn.entry !== entry;
+      if (!isObsolete && turns.granted.size >= this.limitOf(run)) break;
+      turns.queue.pop();
       if (isObsolete) continue;
       const { id = "", max_active = Infinity } = run.backfill ?? {};
       if ((this.grantedByBackfill.get(id) ?? 0) >= max_active) passedOver.push(entry);
       else {
-        this.grant(slot, run);
-        this.takePermit(slot, run, false);
-        if (slot.mayOffer) slot.runDeferred();
+        this.grant(turn, run);
+        this.takePermit(turn, run, false);
+        if (turn.mayOffer) turn.runDeferred();
       }
     }
-    for (const entry of passedOver) slots.queue.push(entry);
+    for (const entry of passedOver) turns.queue.push(entry);
   }
 
   private limitOf({ graph, maxActiveRuns }: LimitedRun): number {
@@ -194,48 +194,48 @@ export class RunLimiter {
     return (limitOf ? limitOf(graph, maxActiveRuns) : maxActiveRuns) ?? Infinity;
   }
 
-  private takePermit(slot: RunSlot, run: LimitedRun, isRunning: boolean): void {
+  private takePermit(turn: RunTurn, run: LimitedRun, isRunning: boolean): void {
     const { permits } = this.options;
-    if (!permits || slot.returnPermit || this.limitOf(run) === Infinity) return;
+    if (!permits || turn.returnPermit || this.limitOf(run) === Infinity) return;
     const onGranted = (): void => {
-      slot.awaitsPermit = false;
-      slot.runDeferred();
+      turn.awaitsPermit = false;
+      turn.runDeferred();
     };
-    slot.awaitsPermit = !isRunning;
-    slot.returnPermit = permits.request(run.graph, {
+    turn.awaitsPermit = !isRunning;
+    turn.returnPermit = permits.request(run.graph, {
       runId: run.id,
-      limit: () => this.limitOf(slot.run ?? run),
+      limit: () => this.limitOf(turn.run ?? run),
       onGranted: isRunning ? undefined : onGranted,
     });
   }
 
   private slotsOf(graph: string): GraphSlots {
-    const slots = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byTurn) };
-    this.graphs.set(graph, slots);
-    return slots;
+    const turns = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byTurn) };
+    this.graphs.set(graph, turns);
+    return turns;
   }
 
-  private grant(slot: RunSlot, run: LimitedRun): void {
-    slot.entry = undefined;
-    slot.isGranted = true;
-    slot.wasGranted = true;
-    this.slotsOf(run.graph).granted.add(slot);
+  private grant(turn: RunTurn, run: LimitedRun): void {
+    turn.entry = undefined;
+    turn.isGranted = true;
+    turn.wasGranted = true;
+    this.slotsOf(run.graph).granted.add(turn);
     count(this.grantedByBackfill, run.backfill?.id, 1);
   }
 
-  private clear(slot: RunSlot): void {
-    const { run } = slot;
-    if (run && slot.isGranted) {
-      this.slotsOf(run.graph).granted.delete(slot);
+  private clear(turn: RunTurn): void {
+    const { run } = turn;
+    if (run && turn.isGranted) {
+      this.slotsOf(run.graph).granted.delete(turn);
       count(this.grantedByBackfill, run.backfill?.id, -1);
     }
-    if (run && slot.isWaiting) {
+    if (run && turn.isWaiting) {
       count(this.waitingByBackfill, waitingKey(run), -1);
-      slot.onWaiting?.(false);
+      turn.onWaiting?.(false);
     }
-    slot.entry = undefined;
-    slot.isGranted = false;
-    slot.isWaiting = false;
+    turn.entry = undefined;
+    turn.isGranted = false;
+    turn.isWaiting = false;
   }
 }
 

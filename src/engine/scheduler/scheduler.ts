@@ -19,7 +19,7 @@ import type { SchedulerServices } from "./actions.js";
 import { type Fleet, Liveness } from "./liveness.js";
 import { Offers } from "./offers.js";
 import { RunDriver } from "./run-driver.js";
-import { type RunLimiter, RunSlot } from "./run-limiter.js";
+import { type RunLimiter, RunTurn } from "./run-limiter.js";
 import { SubmissionCache } from "./submission-cache.js";
 
 export interface SchedulerOptions {
@@ -48,9 +48,9 @@ export interface DriveOptions {
   readonly dirs?: Directories;
   /** Called for each epoch. The run is given up once this returns false. */
   readonly shouldDrive?: (run: RunRecord) => boolean;
-  /** A run slot that the caller keeps if the run is given up. */
-  readonly slot?: RunSlot;
-  /** Reports whether the run only waits. Ignored if the caller supplies the slot. */
+  /** A turn that the caller keeps if the run is abandoned. */
+  readonly turn?: RunTurn;
+  /** Reports whether the run only waits. Ignored if the caller supplies the turn. */
   readonly onWaiting?: (isWaiting: boolean) => void;
   /** Awaited before the run leaves the index of open runs. */
   readonly beforeClosing?: () => Promise<unknown>;
@@ -107,7 +107,7 @@ export class Scheduler {
     return run.finished;
   }
 
-  giveUp(name: RunName): void {
+  abandon(name: RunName): void {
     this.driven.get(storeKeys.run(name))?.abandon();
   }
 
@@ -118,7 +118,7 @@ export class Scheduler {
   }
 
   /** Restarts every wait, because timers neither follow a clock that jumps nor count the time that a machine sleeps. */
-  reconsider(): void {
+  restartWaits(): void {
     for (const { restart } of this.driven.values()) restart();
   }
 
@@ -131,10 +131,10 @@ export class Scheduler {
 
   private startDriving(
     name: RunName,
-    { dirs, shouldDrive, slot: givenSlot, onWaiting, beforeClosing }: DriveOptions,
+    { dirs, shouldDrive, turn: givenTurn, onWaiting, beforeClosing }: DriveOptions,
   ): DrivenRun {
     const { records, platform, background } = this.services;
-    const slot = givenSlot ?? new RunSlot(this.options.limiter, onWaiting);
+    const turn = givenTurn ?? new RunTurn(this.options.limiter, onWaiting);
     let driver: RunDriver | undefined;
     let resolve: (view: RunView | undefined | Promise<never>) => void;
     const close = async (view: RunView): Promise<void> => {
@@ -148,7 +148,7 @@ export class Scheduler {
       if (isOver) return;
       isOver = true;
       driver?.stop();
-      if (view || !givenSlot) slot.release(view !== undefined);
+      if (view || !givenTurn) turn.release(view !== undefined);
       unfollow();
       unobserve?.();
       this.driven.delete(storeKeys.run(name));
@@ -165,8 +165,8 @@ export class Scheduler {
         return;
       }
       driver?.stop();
-      slot.join({ ...name, id: view.run.id, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
-      driver = new RunDriver({ ...this.services, background: own }, view, dirs, slot, () => end(view));
+      turn.join({ ...name, id: view.run.id, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
+      driver = new RunDriver({ ...this.services, background: own }, view, dirs, turn, () => end(view));
       driver.start();
     };
     // The observer follows first, so that it sees the run's end before `end` unsubscribes it.

@@ -59,7 +59,10 @@ export class SourceWait {
       if (!isSame) return void (await advanceTaskState(records, task, revision, taskState));
       if (after === "stale") return check();
       state = "waiting";
-      cleanUps.push(this.actions.idle(), platform.clock.after(taskState.until_ms - platform.clock.now(), wake));
+      cleanUps.push(
+        this.actions.countAsWaiting(),
+        platform.clock.after(taskState.until_ms - platform.clock.now(), wake),
+      );
       this.onWaiting();
     };
     background.run(check());

@@ -84,10 +84,11 @@ export class Attempts {
     const { run, member, item, upstreams } = offer;
     const { rerun, attempt } = progress;
     const { env, clock } = platform;
-    let secrets = this.secrets.ofGraph(graph, offer.dirs);
+    let secrets = this.secrets.ofGraph(graph);
     let log: LogWriter | undefined;
     let fingerprint: Fingerprint | undefined;
     try {
+      secrets = this.secrets.withProjectFiles(secrets, offer.dirs);
       const dirs = localize ? await localize(graph, node, offer.dirs) : offer.dirs;
       const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);

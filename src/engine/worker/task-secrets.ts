@@ -38,9 +38,14 @@ export class TaskSecrets {
 
   constructor(private readonly platform: Platform) {}
 
-  ofGraph(graph: Graph, { work, origin, dir }: Directories): Secrets {
+  ofGraph(graph: Graph): Secrets {
     const secrets = this.byGraph.get(graph) ?? secretsInEnvironment(graph, this.platform.env);
     this.byGraph.set(graph, secrets);
+    return secrets;
+  }
+
+  /** Adds the secrets in the `.env` files of the graph's folder and the working folder. */
+  withProjectFiles(secrets: Secrets, { work, origin, dir }: Directories): Secrets {
     return this.withFiles(this.withFiles(secrets, work), origin ?? dir);
   }
 

@@ -10,12 +10,12 @@ import { Budget } from "../../util/async/budget.js";
 import { isOutOfDescriptors, outOfDescriptors, UserError } from "../../util/errors.js";
 import type { Launcher } from "../launcher/launcher.js";
 import { transient } from "../output.js";
+import { lost, type RunnerJob, type RunnerResult } from "./attempt-results.js";
 import { type InstalledBundle, installBundle, uninstallBundle } from "./install.js";
 import type { LoadCommand } from "./protocol.js";
 import { Runner } from "./runner.js";
 import { RunnerProcess } from "./runner-process.js";
 import { StrayOutput } from "./stray-output.js";
-import { lost, type RunnerJob, type RunnerResult } from "./task-results.js";
 
 interface RunnerPoolOptions {
   readonly launcher: Launcher;
@@ -115,7 +115,7 @@ export class RunnerPool {
     for (const runner of this.groupOf(code).runners) {
       runner.retireIfOutdated();
       if (runner.isRetired || runner.child.session.isExiting) continue;
-      const load = runner.size + (runner.child.silentMs > busyMs ? 1e6 : 0);
+      const load = runner.taskCount + (runner.child.silentMs > busyMs ? 1e6 : 0);
       if (load < bestLoad) [best, bestLoad] = [runner, load];
       count++;
     }
@@ -152,7 +152,7 @@ export class RunnerPool {
     const runner = new Runner(child ?? (await this.spawn(code.dirs.work)), load, new StrayOutput(this.options.onStray));
     runner.isRetired = !isShared;
     const closeIfIdle = (): void => {
-      if (runner.size > 0) return;
+      if (runner.taskCount > 0) return;
       runner.isRetired = true;
       void runner.child.close();
     };

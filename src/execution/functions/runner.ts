@@ -10,9 +10,6 @@ import { timings } from "../../platform/timings.js";
 import { stampAt } from "../../platform/tracing/stamps.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { transient } from "../output.js";
-import type { BuilderCall, EndedReport, LoadCommand, LoadFailure, RunnerCommand, RunnerReport } from "./protocol.js";
-import type { RunnerEvents, RunnerProcess } from "./runner-process.js";
-import type { StrayOutput } from "./stray-output.js";
 import {
   lost,
   mayEndEarly,
@@ -23,7 +20,10 @@ import {
   resultAfterDeath,
   resultAfterEnd,
   resultAfterFailedLoad,
-} from "./task-results.js";
+} from "./attempt-results.js";
+import type { BuilderCall, EndedReport, LoadCommand, LoadFailure, RunnerCommand, RunnerReport } from "./protocol.js";
+import type { RunnerEvents, RunnerProcess } from "./runner-process.js";
+import type { StrayOutput } from "./stray-output.js";
 
 type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { readonly failure: LoadFailure };
 
@@ -74,7 +74,7 @@ export class Runner implements RunnerEvents {
     });
   }
 
-  get size(): number {
+  get taskCount(): number {
     return this.tasks.size;
   }
 

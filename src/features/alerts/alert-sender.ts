@@ -1,7 +1,8 @@
 // Sends queued alerts. Each attempt is first claimed by compare-and-set, so two daemons never send one alert at once.
 
-import { alertUrl, type DeliveryRecord } from "../../core/graph/alerts.js";
+import { alertUrl } from "../../core/graph/alerts.js";
 import { type Cancel, every } from "../../core/platform.js";
+import type { DeliveryRecord } from "../../core/records/records.js";
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
@@ -133,7 +134,7 @@ export class AlertSender {
       return await this.transport.post(alertRequest(alertUrl(alert, platform.env), alert.format, content));
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
-      return { kind: "again", error: error.message };
+      return { kind: "retry", error: error.message };
     }
   }
 
@@ -147,8 +148,8 @@ export class AlertSender {
     const { notice, alert, attempts } = batch[0].value;
     const error = result.kind === "sent" ? undefined : result.error;
     const backOffMs = Math.min(second * 2 ** attempts, 10 * minute);
-    const nextMs = result.kind === "again" ? nowMs + Math.min(Math.max(result.afterMs ?? 0, backOffMs), hour) : 0;
-    if (result.kind === "again" && result.afterMs !== undefined) queue.heldUntilMs = nextMs;
+    const nextMs = result.kind === "retry" ? nowMs + Math.min(Math.max(result.afterMs ?? 0, backOffMs), hour) : 0;
+    if (result.kind === "retry" && result.afterMs !== undefined) queue.heldUntilMs = nextMs;
     const stateOf = ({ value }: Delivery): DeliveryRecord["state"] => {
       if (result.kind === "sent") return "sent";
       // Even after days without a daemon, each delivery gets a few attempts.

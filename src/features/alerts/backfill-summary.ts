@@ -1,7 +1,6 @@
 // Queues one alert that summarizes all the failures of a backfill.
 
-import type { Notice } from "../../core/graph/alerts.js";
-import type { BackfillRecord } from "../../core/records/records.js";
+import type { BackfillRecord, Notice } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { JobContext } from "../job-context.js";

@@ -1,5 +1,6 @@
 // Builds the message that a webhook receives: one notice, or a digest of several.
-import type { Alert, Notice } from "../../core/graph/alerts.js";
+import type { Alert } from "../../core/graph/alerts.js";
+import type { Notice } from "../../core/records/records.js";
 import { shorten } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import { noticeId } from "./notices.js";
@@ -13,7 +14,7 @@ export interface WebhookRequest {
 export type WebhookResult =
   | { readonly kind: "sent" }
   | { readonly kind: "refused"; readonly error: string }
-  | { readonly kind: "again"; readonly error: string; readonly afterMs?: number };
+  | { readonly kind: "retry"; readonly error: string; readonly afterMs?: number };
 
 interface AlertContent {
   readonly notices: readonly [Notice, ...Notice[]];

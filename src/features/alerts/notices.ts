@@ -1,9 +1,8 @@
 // Builds the notice for each kind of alert. Ids are derived from the event, so noticing it twice sends one alert.
 
-import type { Notice } from "../../core/graph/alerts.js";
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { forKey, shownPartition } from "../../core/partitions/partition-keys.js";
-import type { BackfillRecord } from "../../core/records/records.js";
+import type { BackfillRecord, Notice } from "../../core/records/records.js";
 import { blobNames, runLabel } from "../../core/records/store-keys.js";
 import { backfillOf } from "../../core/runs/backfill.js";
 import { summarizeError } from "../../core/runs/error-summary.js";

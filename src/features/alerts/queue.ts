@@ -1,6 +1,7 @@
 // Queues alerts as delivery records, which a daemon sends. Each step is safe to repeat after a crash.
-import type { Notice } from "../../core/graph/alerts.js";
+
 import type { Graph } from "../../core/graph/graph.js";
+import type { Notice } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";

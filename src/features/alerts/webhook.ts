@@ -36,9 +36,9 @@ export class WebhookClient {
     try {
       const never = new AbortController().signal;
       const result = await withDeadline(this.clock, timeoutMs, never, (signal) => this.exchange(post, signal));
-      return result === "timeout" ? { kind: "again", error: `${host}: no answer in ${timeoutMs / 1000}s` } : result;
+      return result === "timeout" ? { kind: "retry", error: `${host}: no answer in ${timeoutMs / 1000}s` } : result;
     } catch (error) {
-      const kind = error instanceof MalformedError ? "refused" : "again";
+      const kind = error instanceof MalformedError ? "refused" : "retry";
       return { kind, error: `${host}: ${messageOf(error) || errorCode(error)}` };
     }
   }
@@ -73,7 +73,7 @@ export class WebhookClient {
         : shorten(bodyStart.replace(/\s+/g, " ").trim(), 200);
     const error = `${url.host} answered ${status}${words && `: ${words}`}`;
     return isTransientStatus(status)
-      ? { kind: "again", error, afterMs: retryAfterMs(response.headers, this.clock.now()) }
+      ? { kind: "retry", error, afterMs: retryAfterMs(response.headers, this.clock.now()) }
       : { kind: "refused", error };
   }
 }

@@ -50,7 +50,7 @@ export class Outbox {
       const result = await this.send(body);
       if (result.kind === "sent" || this.isOver) return;
       if (result.kind === "refused" || tried === tries || signal.aborted) {
-        if (signal.aborted && result.kind === "again") this.queue = [];
+        if (signal.aborted && result.kind === "retry") this.queue = [];
         return this.warnOfLoss(result.error);
       }
       await sleep(Math.min(result.afterMs ?? 250 * 2 ** tried, 60_000), undefined, { signal }).catch(() => {});

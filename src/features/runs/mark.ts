@@ -107,7 +107,7 @@ async function marksFor(
     const fingerprint = {
       ...fingerprintOf(graph, node, inputs, reads, run.vars),
       ...(await storeTracedFiles(app.records.blobs, run.id, expected?.found)),
-      env: await planner.used.environment.current(node),
+      env: await planner.dependencies.environment.current(node),
     };
     marks.set(node.name, { rerun, fingerprint, ...stored });
   }

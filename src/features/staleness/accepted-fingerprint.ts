@@ -39,7 +39,7 @@ export class FingerprintRewriter {
     const earlier = [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
     // A variable that only the new code uses counts from now on.
     const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
-    const env = old.format && { ...(await planner.used.environment.current(node)), ...old.env };
+    const env = old.format && { ...(await planner.dependencies.environment.current(node)), ...old.env };
     return {
       ...old,
       ...code,
@@ -57,7 +57,7 @@ export class FingerprintRewriter {
   private async isCode(name: string): Promise<boolean> {
     if (comparePathDate(name, this.result.run.bounds) === "own") return false;
     if (isCodeFile(name) || isSettingsFile(name)) return true;
-    return (isTemplateFile(name) || extname(name) === "") && this.planner.used.changes.isSettings(name);
+    return (isTemplateFile(name) || extname(name) === "") && this.planner.dependencies.changes.isShippedOrTracked(name);
   }
 
   private async reads(): Promise<Hashes | undefined> {
@@ -84,9 +84,9 @@ export class FingerprintRewriter {
 
   private async found(): Promise<TracedFiles | undefined> {
     const { planner, result } = this;
-    const { changes } = planner.used;
+    const { changes } = planner.dependencies;
     const [before = {}, { found: expected = {} }] = [
-      await planner.used.foundBy(result),
+      await planner.dependencies.foundBy(result),
       await planner.expected.of(result.node, result.run),
     ];
     const written = new Set([...(before.wrote ?? []), ...(expected.wrote ?? [])]);

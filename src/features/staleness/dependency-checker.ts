@@ -60,7 +60,8 @@ export class DependencyChecker {
   async prefetch(records: readonly NodeRecord[]): Promise<void> {
     const urls: string[] = [];
     for (const record of records) {
-      if (record.fingerprint?.format) urls.push(...Object.keys((await this.changes.foundOf(record))?.objects ?? {}));
+      if (record.fingerprint?.format)
+        urls.push(...Object.keys((await this.changes.tracedFilesOf(record))?.objects ?? {}));
       else urls.push(...(await this.urlsIn(record)));
     }
     await this.changes.prefetch(urls);
@@ -92,7 +93,7 @@ export class DependencyChecker {
 
   /** Returns a result's traced files. For a result in format 1 they come from the baseline. */
   async foundBy({ node, record, isFromFile }: JudgedResult): Promise<TracedFiles | undefined> {
-    const own = await this.changes.foundOf(record);
+    const own = await this.changes.tracedFilesOf(record);
     if (own || record.fingerprint?.format !== undefined) return own;
     const { byNode, shipped } = await this.baseline();
     return withHashes(byNode.get(node.name)?.found, isFromFile ? undefined : shipped);

@@ -55,11 +55,11 @@ export class FileChanges {
     private readonly dirs: Directories,
   ) {
     this.files = new ProjectFiles(app.platform.disk, app.records.definitions, graph, dirs);
-    this.writers = new FileWriters(app.platform.disk, graph, dirs, this.foundOf);
-    this.nearby = new NearbyPartitions(app, graph, this.foundOf);
+    this.writers = new FileWriters(app.platform.disk, graph, dirs, this.tracedFilesOf);
+    this.nearby = new NearbyPartitions(app, graph, this.tracedFilesOf);
   }
 
-  readonly foundOf = async (record: TaskWork | undefined): Promise<TracedFiles | undefined> => {
+  readonly tracedFilesOf = async (record: TaskWork | undefined): Promise<TracedFiles | undefined> => {
     const blob = record?.fingerprint?.found_blob;
     if (!blob) return record?.fingerprint?.found;
     // The cache goes by the content hash that ends the blob's name, since many partitions have the same list.
@@ -109,10 +109,10 @@ export class FileChanges {
     for (const [name, [hash, modifiedMs]] of Object.entries(found.data ?? {})) {
       const now = await files.hashOf(name);
       if (now === hash || found.earlier?.[name]?.includes(now)) continue;
-      const isCode = await this.isSettings(name);
+      const isCode = await this.isShippedOrTracked(name);
       // A data file that is gone was probably archived, which makes nothing stale.
       if (now === absentHash && !(isCode && comparePathDate(name, result.run.bounds) === undefined)) continue;
-      if (await this.counts(result, name, isCode, (other) => has(other, name), modifiedMs))
+      if (await this.makesStale(result, name, isCode, (other) => has(other, name), modifiedMs))
         yield { name, isCode, how: howOf(hash, now) };
     }
     for (const listing of found.lists ?? []) yield* this.inListing(result, found, listing);
@@ -126,7 +126,7 @@ export class FileChanges {
   async *ofObject(result: ResultInRun, url: string): AsyncGenerator<FileChange> {
     const name = url.startsWith("file:") ? recordedName(localPath(new URL(url)), this.dirs) : url;
     const shares: Shares = ({ objects = {} }) => Object.hasOwn(objects, url);
-    if (await this.counts(result, name, false, shares)) yield { name, isCode: false, how: "was delivered again" };
+    if (await this.makesStale(result, name, false, shares)) yield { name, isCode: false, how: "was delivered again" };
   }
 
   /** Yields the change for a partition's own file, unless the graph itself writes that file. */
@@ -135,7 +135,7 @@ export class FileChanges {
   }
 
   /** Checks whether the graph ships a file or git tracks it. Such a file is code or settings, whatever its name. */
-  async isSettings(name: string): Promise<boolean> {
+  async isShippedOrTracked(name: string): Promise<boolean> {
     return Object.hasOwn(await this.files.shipped(), name) || this.isTracked(name);
   }
 
@@ -182,8 +182,9 @@ export class FileChanges {
       const name = nameIn(folder, file);
       const dating = comparePathDate(name, bounds);
       if (isOtherPartition(dating) && !(takesOthers && this.hasArrived(result, name, takesAny))) continue;
-      const isCode = !dating && (is_code || (!isCodeFile(name) && read.length > 0 && (await this.isSettings(name))));
-      if (await this.counts(result, name, isCode, shares)) yield { name, isCode, how: "is new" };
+      const isCode =
+        !dating && (is_code || (!isCodeFile(name) && read.length > 0 && (await this.isShippedOrTracked(name))));
+      if (await this.makesStale(result, name, isCode, shares)) yield { name, isCode, how: "is new" };
     }
   }
 
@@ -196,7 +197,7 @@ export class FileChanges {
     );
   }
 
-  private async counts(
+  private async makesStale(
     result: ResultInRun,
     name: string,
     isCode: boolean,
@@ -206,7 +207,7 @@ export class FileChanges {
     const { node, run } = result;
     const dating = comparePathDate(name, run.bounds);
     const isOwn = !run.bounds || dating === "own" || dating === "recent";
-    const use = isOwn ? "own" : await this.useAround(node, run.partition, name, isCode ? () => false : shares);
+    const use = isOwn ? "own" : await this.classifyPath(node, run.partition, name, isCode ? () => false : shares);
     if (use === "written") return false;
     if (use === "shared" && !isCode) {
       const time = timeOf(run.partition);
@@ -216,7 +217,7 @@ export class FileChanges {
   }
 
   /** Classifies an undated path. It is the partition's own if the node has run for others and used it in none. */
-  private async useAround(
+  private async classifyPath(
     node: Node,
     partition: string,
     name: string,

@@ -31,7 +31,7 @@ export class FileWriters {
     private readonly disk: Disk,
     private readonly graph: Graph,
     private readonly dirs: Directories,
-    private readonly foundOf: (record: TaskWork | undefined) => Promise<TracedFiles | undefined>,
+    private readonly tracedFilesOf: (record: TaskWork | undefined) => Promise<TracedFiles | undefined>,
   ) {}
 
   /** Checks whether the graph writes a file. For data, `readAsOfMs` is its modification time when the task read it. */
@@ -77,13 +77,13 @@ export class FileWriters {
   }
 
   private async wrote(record: TaskWork | undefined, path: string): Promise<boolean> {
-    return Boolean((await this.foundOf(record))?.wrote?.some((name) => pathOfName(name, this.dirs) === path));
+    return Boolean((await this.tracedFilesOf(record))?.wrote?.some((name) => pathOfName(name, this.dirs) === path));
   }
 
   /** Matches by the end of the path, since another graph's file names are relative to an unknown folder. */
   private async wroteElsewhere(record: TaskWork, path: string): Promise<boolean> {
     const names = [
-      ...((await this.foundOf(record))?.wrote ?? []),
+      ...((await this.tracedFilesOf(record))?.wrote ?? []),
       ...Object.keys(record.fingerprint?.writes?.files ?? {}),
     ];
     return names.some((name) => `${path}/`.includes(`${resolve("/", shownName(name))}/`));
@@ -102,6 +102,6 @@ export class FileWriters {
   }
 
   private async isGuessed(record: TaskWork): Promise<boolean> {
-    return record.fingerprint?.format === undefined || (await this.foundOf(record))?.unseen !== undefined;
+    return record.fingerprint?.format === undefined || (await this.tracedFilesOf(record))?.unseen !== undefined;
   }
 }

@@ -20,7 +20,7 @@ export class NearbyPartitions {
   constructor(
     private readonly app: AppContext,
     private readonly graph: Graph,
-    private readonly foundOf: (record: NodeRecord | undefined) => Promise<TracedFiles | undefined>,
+    private readonly tracedFilesOf: (record: NodeRecord | undefined) => Promise<TracedFiles | undefined>,
   ) {}
 
   /** Returns the latest time that has a run, or "". */
@@ -50,7 +50,7 @@ export class NearbyPartitions {
 
   private foundAt(node: Node, partition: string): Promise<TracedFiles | undefined> {
     const read = async () =>
-      this.foundOf(await this.app.records.getResult({ graph: this.graph.name, partition }, node));
+      this.tracedFilesOf(await this.app.records.getResult({ graph: this.graph.name, partition }, node));
     return getOrCreate(this.found, `${node.name} ${partition}`, read);
   }
 

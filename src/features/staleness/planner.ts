@@ -54,19 +54,19 @@ const recordsAtOnce = 2000;
 const listedFrom = 8;
 /** Bounds memory, since each read holds a whole output until its result is trimmed. */
 const nodesAtOnce = 64;
-const noFacts: NodeDependencies = { reads: undefined, changedWrite: undefined, sources: [] };
+const noDependencies: NodeDependencies = { reads: undefined, changedWrite: undefined, sources: [] };
 
 /** Plans the runs of one definition. It caches file hashes and sources, so create a new one for each request. */
 export class Planner {
   readonly sources: SourceReader;
-  readonly used: DependencyChecker;
+  readonly dependencies: DependencyChecker;
   readonly expected: ExpectedFiles;
   private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
   /** The `reads` hashes of the nodes that read the same files in every partition. */
   private readonly fixed = new Map<Node, Hashes | undefined>();
   /** The times that are planned to run, in order, by own asset and partition key. Later partitions read these. */
   private readonly planned = new Map<string, string[]>();
-  private readonly nodesWithFacts: readonly Node[];
+  private readonly nodesWithDependencies: readonly Node[];
   private readonly disk: Disk;
   private readonly reimported: DbtReimport;
 
@@ -76,16 +76,16 @@ export class Planner {
     readonly dirs: Directories,
   ) {
     this.sources = new SourceReader(app, graph);
-    this.used = new DependencyChecker(app, graph, dirs);
-    this.expected = new ExpectedFiles(app, graph, dirs, this.used.changes.files);
+    this.dependencies = new DependencyChecker(app, graph, dirs);
+    this.expected = new ExpectedFiles(app, graph, dirs, this.dependencies.changes.files);
     this.disk = app.platform.disk.snapshot?.() ?? app.platform.disk;
     this.reimported = new DbtReimport(
       { ...app, platform: { ...app.platform, disk: this.disk } },
       graph,
       dirs,
-      this.used.changes.files,
+      this.dependencies.changes.files,
     );
-    this.nodesWithFacts = graph.nodes.filter(
+    this.nodesWithDependencies = graph.nodes.filter(
       ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
     );
   }
@@ -93,8 +93,8 @@ export class Planner {
   /** Declares that partitions up to this one will run too, so data at a shared path belongs to the last of them. */
   upTo(partition: string | undefined): this {
     const time = timeOf(partition ?? "");
-    if (time > this.used.changes.latestRequested && boundsIn(this.graph, time))
-      this.used.changes.latestRequested = time;
+    if (time > this.dependencies.changes.latestRequested && boundsIn(this.graph, time))
+      this.dependencies.changes.latestRequested = time;
     return this;
   }
 
@@ -110,7 +110,9 @@ export class Planner {
     for (let at = 0; at < partitions.length; at += size) {
       const part = partitions.slice(at, at + size);
       const storedIn = await this.read(part);
-      await this.used.prefetch(part.flatMap((partition) => sensors.flatMap((node) => storedIn(partition)(node) ?? [])));
+      await this.dependencies.prefetch(
+        part.flatMap((partition) => sensors.flatMap((node) => storedIn(partition)(node) ?? [])),
+      );
       for (const partition of part)
         yield [partition, await this.planNext(partition, selection, storedIn(partition)), storedIn(partition)];
     }
@@ -230,7 +232,7 @@ export class Planner {
     const { disk } = this.app.platform;
     const facts = new Map<AssetSource, SourceFacts | undefined>();
     const all: NodeDependencies[] = [];
-    for (const node of this.nodesWithFacts) {
+    for (const node of this.nodesWithDependencies) {
       const record = recordOf(node);
       const fingerprint = record?.fingerprint;
       if (!fingerprint) continue;
@@ -271,14 +273,14 @@ export class Planner {
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     for (const node of wanted ?? graph.nodes) {
       const record = recordOf(node);
-      if (!run || !record || !this.used.needsCheck(node, record)) continue;
-      const seen = await this.used.check(this.resultIn(ref, run, stored, node, record));
-      factsByNode[node.index] = { ...(factsByNode[node.index] ?? noFacts), ...seen };
+      if (!run || !record || !this.dependencies.needsCheck(node, record)) continue;
+      const seen = await this.dependencies.check(this.resultIn(ref, run, stored, node, record));
+      factsByNode[node.index] = { ...(factsByNode[node.index] ?? noDependencies), ...seen };
     }
     const absences = { active: "it has not ended", expired: "its run has expired" };
     const plan = staleNodes(graph, {
       recordOf,
-      dependenciesOf: (node) => factsByNode[node.index] ?? noFacts,
+      dependenciesOf: (node) => factsByNode[node.index] ?? noDependencies,
       missingReason: run
         ? (absences[run.state as keyof typeof absences] ?? "it has not run")
         : "the partition has no run",

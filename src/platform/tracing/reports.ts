@@ -5,11 +5,9 @@ import type { Environment } from "../../core/platform.js";
 import { isCodeFile, isSettingsFile } from "../../core/staleness/file-kinds.js";
 import { type FileAccess, joinTraces, type Trace } from "../../core/staleness/trace.js";
 import { tryOr } from "../../util/try-or.js";
-import { textOrEmpty } from "../folders.js";
+import { textForTask, textOrEmpty } from "../folders.js";
 import { readScriptText } from "./named-files.js";
 import type { CommandScan } from "./scan.js";
-
-const linesOf = (file: string): string[] => textOrEmpty(file).split(/\r?\n/);
 
 /** Splits a glob that Python reported whole. Its folder is the part before the first wildcard. */
 function listingOf(folder: string, glob: string): FileAccess {
@@ -22,7 +20,7 @@ export function readTrace(scan: CommandScan, file: string | undefined, cwd: stri
   const [accesses, languages]: [FileAccess[], Set<string>] = [[], new Set()];
   let hasNativeReader = false;
   scan.files.isBefore = false;
-  for (const line of new Set(file ? linesOf(file) : [])) {
+  for (const line of new Set(file ? textOrEmpty(file).split("\n") : [])) {
     // A program that was killed may have left half a line.
     const [word = "", path = "", ...rest] = tryOr((): string[] => JSON.parse(line), []);
     const [detail = ""] = rest;
@@ -44,7 +42,9 @@ export function readTrace(scan: CommandScan, file: string | undefined, cwd: stri
 
 /** Reads a depfile, which has a path on each line, or a rule as a compiler writes it for make. */
 export function readDepfile(file: string, cwd: string, use: "read" | "code" = "read"): Trace {
-  const lines = linesOf(file).join("\n").replaceAll("\\\n", " ").split("\n");
+  const lines = textForTask(file, "its $FRESHET_DEPFILE")
+    .replace(/\\\r?\n/g, " ")
+    .split(/\r?\n/);
   // rustc lists environment variables in this form.
   const variables = lines.flatMap((line) => /^# env-dep:([^=\s]+)/.exec(line)?.[1] ?? []);
   const paths = lines.flatMap((line) => {

@@ -28,7 +28,7 @@ export class NoTtlError extends StoreError {}
 type SendResult = number | ApiError | keyof typeof missReasons;
 
 /** What was known just before a write first had a chance to land. */
-interface Baseline {
+interface BeforeWrite {
   readonly highest: number;
   readonly generation: number;
   readonly atMs: number;
@@ -40,7 +40,7 @@ interface PendingWrite {
   readonly write: Write;
   readonly id: string;
   readonly retry: RetryBudget;
-  baseline: Baseline;
+  before: BeforeWrite;
   releases?: number;
 }
 
@@ -57,7 +57,7 @@ const uncertain = (why: string, cause?: unknown): UncertainWriteError =>
   new UncertainWriteError(`the write may or may not have been applied: ${why}`, { cause });
 
 /** Returns true if the write may have landed. A leader that fails midway cannot say whether its followers have it. */
-function isLost(result: SendResult): boolean {
+function isUnconfirmed(result: SendResult): boolean {
   if (typeof result !== "object") return result === "lost";
   const { err_code: code, description } = result;
   return code === errorCodes.sameIdInFlight || /raft|not leader|closed|temporarily|offline/i.test(description);
@@ -91,7 +91,7 @@ export class Publisher {
     const ahead = write.urgent ? undefined : this.retrying.pending(write.subject);
     if (ahead) await ahead;
 
-    const pending = { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, baseline: this.snapshot() };
+    const pending = { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, before: this.snapshot() };
     const first = await this.send(pending, !write.headers);
     if (typeof first === "number") return first;
     if (isWrongRevision(first) && !this.mayBeOutdated(first, write)) return "conflict";
@@ -106,7 +106,7 @@ export class Publisher {
     try {
       for (let result = first; ; result = await this.send(pending)) {
         if (typeof result === "number") return result;
-        mayHaveLanded ||= isLost(result);
+        mayHaveLanded ||= isUnconfirmed(result);
         const isConflict = isWrongRevision(result);
         if (isWrongRevision(result) && this.mayBeOutdated(result, write)) {
           const last = await this.stream.last(write.subject, retry);
@@ -124,7 +124,7 @@ export class Publisher {
           if (landed !== undefined) return landed;
         }
         if (isConflict) return "conflict";
-        if (!mayHaveLanded) pending.baseline = this.snapshot();
+        if (!mayHaveLanded) pending.before = this.snapshot();
       }
     } catch (error) {
       throw mayHaveLanded && !(error instanceof UncertainWriteError) ? uncertain(messageOf(error), error) : error;
@@ -153,7 +153,7 @@ export class Publisher {
       await this.stream.last(write.subject, retry).catch(ignoreDenied("STREAM.MSG.GET"));
     if (typeof result === "string") return missReasons[result];
     if (result.code === 429) this.stream.nats.slowDown();
-    if (isLost(result) || result.code === 429 || result.err_code === errorCodes.sameKeyInFlight)
+    if (isUnconfirmed(result) || result.code === 429 || result.err_code === errorCodes.sameKeyInFlight)
       return result.description;
     if (isFull(result)) return this.onFull(result, pending);
     if (result.err_code === errorCodes.noTtl) throw new NoTtlError(result.description);
@@ -181,12 +181,12 @@ export class Publisher {
 
   /** Returns the sequence at which the write landed, if it did. */
   private async findLanded(pending: PendingWrite): Promise<number | undefined> {
-    const { write, id, retry, baseline } = pending;
+    const { write, id, retry, before } = pending;
     const remembered = await this.probeId(pending);
     if (remembered !== undefined) return remembered;
     const config = await this.stream.describe(retry).catch(ignoring(DeniedError));
-    const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - baseline.atMs;
-    const isSameServer = baseline.serverId !== undefined && baseline.serverId === this.snapshot().serverId;
+    const lasts = (nanos: number | undefined): boolean => !nanos || nanos / 1e6 > performance.now() - before.atMs;
+    const isSameServer = before.serverId !== undefined && before.serverId === this.snapshot().serverId;
     if (isSameServer && lasts(config?.duplicate_window)) return undefined;
     const last = await this.stream.last(write.subject, retry);
     if (last && headerOf(last, idHeader) === id) return last.seq;
@@ -194,7 +194,7 @@ export class Publisher {
       if (lasts(config?.max_age) && lasts(config?.subject_delete_marker_ttl)) return undefined;
       throw uncertain("its answer was lost for longer than the bucket keeps a trace of it");
     }
-    if (last.seq <= baseline.highest && baseline.generation === this.stream.generation) return undefined;
+    if (last.seq <= before.highest && before.generation === this.stream.generation) return undefined;
     // Only one write can follow a revision, and that was this other one.
     if (write.expect && (last.seq === write.expect + 1 || headerOf(last, expectHeader) === `${write.expect}`))
       return undefined;
@@ -222,7 +222,7 @@ export class Publisher {
     }
   }
 
-  private async send({ write, id, retry, baseline }: PendingWrite, isPlain = false): Promise<SendResult> {
+  private async send({ write, id, retry, before }: PendingWrite, isPlain = false): Promise<SendResult> {
     const { nats } = this.stream;
     const all = headers();
     all.append(idHeader, id);
@@ -235,14 +235,14 @@ export class Publisher {
     const { seq, duplicate, error } = reply;
     if (error) return error;
     nats.recordSuccess("write");
-    if (!duplicate && seq <= baseline.highest && baseline.generation === this.stream.generation)
+    if (!duplicate && seq <= before.highest && before.generation === this.stream.generation)
       this.stream.resetSequences();
     this.stream.isKnown = true;
     this.stream.saw(seq, "leader");
     return seq;
   }
 
-  private snapshot(): Baseline {
+  private snapshot(): BeforeWrite {
     const { nats, highest, generation } = this.stream;
     const serverId = nats.isStandalone ? nats.server.server_id : undefined;
     return { highest, generation, atMs: performance.now(), serverId };

@@ -1,9 +1,9 @@
 // The orchestrator's records, each kind as a typed view of one bucket.
 
 import type { TableRecord } from "../../core/dbt/link.js";
-import type { AlertedRecord, DeliveryRecord } from "../../core/graph/alerts.js";
 import { type Node, namePattern } from "../../core/graph/graph.js";
 import type * as stored from "../../core/records/records.js";
+import type { AlertedRecord, DeliveryRecord } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";

@@ -98,7 +98,7 @@ class Analysis {
   /** Returns a text that identifies all the code that the roots reach. With `stops`, it stops at captured variables. */
   private follow(
     roots: readonly Root[],
-    stops: boolean,
+    stopAtCaptures: boolean,
   ): { text: string; units: Unit[]; captured: string[] } | undefined {
     const { dependencies } = this;
     const numbers = new Map<Root | Unit, number>([...roots, ...dependencies.global].map((each, at) => [each, at]));
@@ -112,7 +112,7 @@ class Analysis {
       if (each.usesThis && (!("kind" in each) || each.parent))
         text += ` this ${numbered(dependencies.usersAt(each.start))}`;
       for (const [name, position] of each.uses) {
-        if (stops && dependencies.isCaptured(name, position)) {
+        if (stopAtCaptures && dependencies.isCaptured(name, position)) {
           text += ` captured ${[...captured.add(name)].indexOf(name)}`;
           continue;
         }

@@ -126,11 +126,11 @@ export class Units {
     if (statement.type === "ExpressionStatement" && withoutNaming(statement.expression) !== statement.expression)
       return [];
     return (statement.type === "VariableDeclaration" ? statement.declarations : [statement]).flatMap((node) => {
-      const isOwnModule =
+      const isFreshetImport =
         node.type === "VariableDeclarator" &&
         this.textOf(node.init ?? node).startsWith(`globalThis[`) &&
         this.textOf(node).includes(runtimeKey);
-      if (isOwnModule && node.id.type === "ObjectPattern") {
+      if (isFreshetImport && node.id.type === "ObjectPattern") {
         // An upgrade may extend freshet's exports, so each name is a unit of its own.
         for (const each of node.id.properties)
           if (each.type === "Property")
