@@ -1,4 +1,4 @@
-// Defines a command. Each file in commands/ exports one definition, and `cli/program.ts` lists them.
+// Each file in commands/ exports one `CommandDefinition`, and `cli/program.ts` lists them.
 import { Command, type OptionValues } from "commander";
 import { partition, partitionHelp } from "./options.js";
 
@@ -9,11 +9,11 @@ export interface CommandDefinition<Args extends unknown[] = unknown[], Flags ext
   readonly summary?: string;
   /** Further help, which follows the summary. */
   readonly details?: string;
-  /** The words after the command's name, or a whole line that has `$(freshet …)`. A test runs each example. */
+  /** Example arguments, or a whole line that has `$(freshet …)`. A test runs each. */
   readonly examples: readonly string[];
   /** Declares the arguments and flags. The types of `run`'s parameters are inferred from them. */
   usage(): Command<Args, Flags>;
-  /** Does the work. Returning nothing means exit status 0. */
+  /** Runs the command. Returning nothing means exit status 0. */
   run(...given: [...Args, Flags]): ExitCode | Promise<ExitCode> | Promise<void>;
 }
 
@@ -23,7 +23,7 @@ export const defineCommand = <Args extends unknown[], Flags extends OptionValues
   definition: CommandDefinition<Args, Flags>,
 ) => definition;
 
-// A command's usage starts from one of these. Each adds to the one before.
+// The base usages of commands. Each extends the one before.
 export const jsonUsage = () => new Command().option("--json", "print JSON, one object per line");
 export const storeUsage = () =>
   jsonUsage().option(

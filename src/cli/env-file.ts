@@ -1,4 +1,3 @@
-// Reads `--env-file`.
 import { readFileSync, statSync } from "node:fs";
 import { decodeText, utf16Refusal } from "../util/encoding.js";
 import { parseEnvFile } from "../util/env-file.js";
@@ -16,7 +15,7 @@ function readBytes(file: string): Buffer {
   }
 }
 
-/** @throws UserError, which names a bad line but never quotes it, since it may hold a secret. */
+/** Parses an env file. @throws UserError, which never quotes a bad line, since it may contain a secret. */
 export function readEnvFile(file: string, bytes: Uint8Array): [string, string][] {
   const refuse = (line: number, problem: string): never => {
     throw new UserError(`${file}:${line}: ${problem}`);

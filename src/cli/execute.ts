@@ -1,5 +1,3 @@
-// Runs one command line to its exit status. It leaves the process alone, so that tests can call it in their own.
-
 import { version } from "../platform/version.js";
 import { errorCode, UsageError } from "../util/errors.js";
 import type { ExitCode } from "./command.js";
@@ -18,7 +16,7 @@ export function reportError(error: unknown): ExitCode {
   return error instanceof UsageError ? 2 : 1;
 }
 
-/** Runs a command, and resolves to its exit status once its output is written. */
+/** Runs a command line, and returns its status once its output is written. It never exits, so tests can call it. */
 export async function execute(args: readonly string[]): Promise<ExitCode> {
   let exit: ExitCode = 0;
   try {

@@ -16,14 +16,13 @@ import { oneLine, stripControls, terminal } from "./output/terminal.js";
 export interface LoadedFile {
   /** The file's graphs. Empty if the file has an error. */
   readonly definitions: readonly Definition[];
-  /** The reason why the file could not be read at all. */
+  /** Why the file could not be read at all. */
   readonly error?: string;
   readonly faults: readonly Diagnostic[];
-  /** Warnings about `reads` patterns that match no file. */
   readonly readWarnings: readonly string[];
 }
 
-/** Returns a warning for each `reads` pattern that matches no file, since a misspelt path never makes a node stale. */
+/** Warns of each `reads` pattern that matches no file, since a misspelt path never makes a node stale. */
 async function unmatchedReads(file: string, { graph }: Definition): Promise<string[]> {
   const warnings: string[] = [];
   const { dir } = dirsOf(file);
@@ -79,7 +78,6 @@ export function printDiagnostics(file: string, { definitions, error, faults, rea
     terminal.printStderr(`${oneLine(file)} has ${plural(faults.length, "error")}`);
 }
 
-/** Loads a graph file, and prints its errors and warnings. */
 export async function loadAndReport(runtime: Runtime, file: string, options: LoadOptions): Promise<LoadedFile> {
   const loaded = await loadFile(runtime, file, options);
   printDiagnostics(file, loaded);
@@ -91,7 +89,7 @@ export const duplicateGraphError = (first: string, second: string, graph: string
 
 const printScriptOutput = (text: string): void => terminal.printStderr(stripControls(text).replace(/\n$/, ""));
 
-/** Calls `use` with a runtime, and then closes it. Anything that a script prints outside its tasks goes to stderr. */
+/** Calls `use` with a runtime, and closes it. What a TypeScript graph prints outside its tasks goes to stderr. */
 export async function withRuntime<T>(
   store: StoreAddress | undefined,
   use: (runtime: Runtime) => Promise<T>,
@@ -109,11 +107,11 @@ export async function withRuntime<T>(
   }
 }
 
-/** Loads a graph file in a runtime of its own, and prints its errors and warnings. */
+/** Calls `loadAndReport` with a runtime of its own. */
 export const loadGraphs = (file: string, options: LoadOptions, store?: StoreAddress): Promise<LoadedFile> =>
   withRuntime(store, (runtime) => loadAndReport(runtime, file, options));
 
-/** Loads the one graph that a command works on. Returns undefined if the file has errors, which have been printed. */
+/** Loads the one graph that a command works on, or prints the file's errors and returns undefined. */
 export async function loadGraph(
   file: string,
   options: LoadOptions,

@@ -1,4 +1,4 @@
-// The flags that several commands share, and parsers for the values of arguments and flags.
+// The flags and value parsers that several commands share.
 
 import { InvalidArgumentError, Option } from "commander";
 import { limits } from "../core/limits.js";
@@ -78,7 +78,7 @@ export const tagOption = (help: string) =>
 export const concurrencyOption = (help = "how many tasks run at once in each pool") =>
   new Option("--concurrency <n>", help).argParser(slots);
 
-/** `least` is 0 where other processes may serve the pool. */
+/** Declares `--pool`. `least` is 0 where other processes may serve the pool. */
 export const poolOption = (least: 0 | 1) =>
   new Option(
     "--pool <name=n>",

@@ -40,7 +40,7 @@ export function printOutcome({ id, outcome, warning }: Receipt, subject: object,
   return outcome.kind !== "refused";
 }
 
-/** Prints the outcome of a request like `printOutcome`, but as `text` and without the request's id. */
+/** Prints an outcome like `printOutcome`, but as `text` and without the request's id. */
 export function printChange({ id, outcome }: Receipt, subject: object, options: StoreOptions, text: string): boolean {
   if (options.json) terminal.json({ request: id, ...subject, outcome });
   if (outcome.kind === "refused") terminal.error(outcome.reason);
@@ -48,7 +48,7 @@ export function printChange({ id, outcome }: Receipt, subject: object, options: 
   return outcome.kind !== "refused";
 }
 
-/** Prints a note if an active run keeps an old definition, or if no process is running it. */
+/** Notes if an active run keeps an old definition, or if no process is running it. */
 export async function noteWhatIsNext(
   app: AppContext,
   name: RunName,

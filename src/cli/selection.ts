@@ -1,5 +1,3 @@
-// The flags that select a run's variables, partition keys and tagged nodes.
-
 import { type Graph, hasLabels } from "../core/graph/graph.js";
 import { parseVars, type Vars } from "../core/graph/vars.js";
 import { UsageError } from "../util/errors.js";

@@ -1,4 +1,3 @@
-/** Calls `handle` for SIGINT, SIGTERM and SIGHUP. */
 export function onStopSignal(handle: (signal: string, isFirst: boolean) => void): void {
   let lastAtMs = -Infinity;
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"])

@@ -27,7 +27,7 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
 
 interface OpenOptions {
-  /** Creates the store if it does not exist. A command that only reads never sets this. */
+  /** Creates the store if it is missing. Commands that only read never do. */
   readonly create?: boolean;
   readonly outageHandler?: OutageHandler;
   readonly isRestoring?: boolean;
@@ -39,7 +39,7 @@ export async function withStore<const Result>(
   use: (app: AppContext) => Promise<Result>,
   { create = false, outageHandler, isRestoring }: OpenOptions = {},
 ): Promise<Result> {
-  // Ctrl-Z in the middle of a commit would lock every other process out. A handler runs only between commits.
+  // Ctrl-Z in the middle of a commit would lock every other process out. A signal handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
   const address = storeOf(options);
   const settings = { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler };
@@ -69,7 +69,6 @@ export async function noteIfUnserved(
   terminal.note(`no process is serving ${runLabel(ref)}; ${clauses(silent, how)}:\n  ${suggestion(options, words)}`);
 }
 
-/** Opens the store for a command that reads one run. */
 export function withRun(
   graph: string,
   partition: string,

@@ -36,7 +36,7 @@ export class OutputBuffer {
     }
   }
 
-  /** Returns the last chunks that together hold at least `bytes`, or all chunks. */
+  /** Returns the last chunks that add up to at least `bytes`, or all chunks. */
   last(bytes: number): Uint8Array[] {
     let from = this.chunks.length;
     for (let length = 0; from > 0 && length < bytes; ) length += this.chunks[--from]?.length ?? 0;

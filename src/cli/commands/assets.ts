@@ -18,7 +18,7 @@ import { withStore } from "../store.js";
 type Direction = "upstream" | "downstream";
 type Assets = ReadonlyMap<string, AssetHealth>;
 
-/** The deepest indentation in a lineage tree. Deeper levels are printed at this margin too. */
+/** The deepest indentation in a lineage tree. */
 const levelsMax = 20;
 const stateStyles: Partial<Record<AssetState, Style>> = {
   failed: "red",
@@ -62,7 +62,7 @@ function checkLines(status: CheckHealth): string[] {
   ];
 }
 
-/** Describes the latest partition if it produced no data because it failed, was cancelled or was skipped. */
+/** Describes the latest partition if it failed, was cancelled or was skipped. */
 function latestWithoutData({
   partition,
   failed_partition,
@@ -89,7 +89,7 @@ function stateCell(asset: AssetHealth): string {
   return cause === undefined || cause === "none" ? state : `${state} (${shownPartition(cause)})`;
 }
 
-/** Prints how many runs were examined, so that the reader does not assume that older runs have no problems. */
+/** Notes that only the latest runs were examined, since older ones may have problems too. */
 function noteRunsExamined(assets: readonly AssetHealth[]): void {
   const truncated = new Map(
     assets

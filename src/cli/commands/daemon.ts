@@ -32,7 +32,7 @@ export const daemonUsage = () =>
 interface DaemonVariant {
   readonly role: "daemon" | "dev";
   readonly runsSchedules: boolean;
-  /** Runs before the daemon starts. The function that it returns is called before the daemon stops. */
+  /** Runs before the daemon starts. Returns a function to call before it stops. */
   prepare?(app: AppContext, log: Logger, onError: OnError): Promise<Cancel>;
 }
 

@@ -7,7 +7,6 @@ import { defineCommand, jsonUsage } from "../command.js";
 import { pairs } from "../options.js";
 import { terminal } from "../output/terminal.js";
 
-/** Parses a comma-separated list of URL-encoded ids. */
 function ids(text: string): string[] {
   try {
     return text.split(",").filter(Boolean).map(decodeURIComponent);

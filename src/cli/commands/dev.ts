@@ -29,7 +29,7 @@ const usage = () =>
     .option("--force", `replace a graph that freshet publish deployed; also ${forceHelp}`);
 type Flags = FlagsOf<typeof usage>;
 
-/** Reports a file's diagnostics: with their source lines on a terminal, and as log events in a JSON log. */
+/** Reports a file's diagnostics: with source lines on a terminal, and otherwise as log events. */
 function reportDiagnostics(file: string, loaded: LoadedFile, { json }: Flags, log: Logger): void {
   const isForPerson = !isJsonLog(json);
   if (isForPerson) printDiagnostics(file, loaded);
@@ -54,9 +54,7 @@ interface DevState {
   readonly refused: Set<string>;
 }
 
-/**
- * Refuses a graph that another file defines, since each edit would swap one version for the other. @throws UserError
- */
+/** Refuses a graph that another file defines, since each edit would swap the two versions. @throws UserError */
 function checkNotDuplicate({ defined, duplicates }: DevState, file: string, { graph, hash }: Definition): void {
   const isDuplicate = (other: Definition): boolean => other.graph.name === graph.name && other.hash !== hash;
   const [duplicate] =

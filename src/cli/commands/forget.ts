@@ -11,9 +11,7 @@ import { terminal } from "../output/terminal.js";
 import { printChange } from "../requests.js";
 import { noteLatest, withStore } from "../store.js";
 
-/**
- * Describes what `forget` would remove. Returns undefined for an active run, which it refuses. @throws NotFoundError
- */
+/** Describes what `forget` would remove, or returns undefined for an active run. @throws NotFoundError */
 async function describeLoss(app: AppContext, name: RunName): Promise<string | undefined> {
   if (!(await app.records.runs.get(storeKeys.run(name))) && (await storedPartitionKey(app, name)) !== undefined)
     return `${runLabel(name)}, which has no run, from the partition keys of its time`;

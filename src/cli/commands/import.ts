@@ -17,7 +17,6 @@ function parseDefault(text: string): string | number | boolean {
   return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
 }
 
-/** Joins the values of a repeated flag into one dbt selector. */
 const selectors = (text: string, earlier?: string): string => (earlier ? `${earlier} ${text}` : text);
 
 const dbt = defineCommand({

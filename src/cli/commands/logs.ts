@@ -16,7 +16,7 @@ function forTerminal(text: string): string {
     .join("");
 }
 
-/** Returns a printer that writes logs as text, with a heading wherever the member, rerun or attempt changes. */
+/** Prints logs as text, with a heading wherever the member, rerun or attempt changes. */
 function textPrinter(namesMembers: boolean): { print(part: LogText): void; end(): void } {
   let heading: string | undefined;
   let endsLine = true;
@@ -36,7 +36,7 @@ function textPrinter(namesMembers: boolean): { print(part: LogText): void; end()
   return { print, end };
 }
 
-/** Returns a printer that writes one line of JSON for each line of a log. */
+/** Prints each line of a log as JSON. */
 function jsonPrinter(): { print(part: LogText): void; end(): void } {
   const unfinished = new Map<string, LogText>();
   const show = ({ member, rerun, attempt }: LogText, line: string): void =>

@@ -22,7 +22,6 @@ import { duration, repeated, wholeNumber } from "../options.js";
 import { oneLine, terminal } from "../output/terminal.js";
 import { commandLine, type StoreOptions, storeOf } from "../store.js";
 
-/** Returns an argument parser that runs one of the library's checks. */
 const checkedBy =
   (check: (text: string) => unknown) =>
   (text: string): string => {
@@ -61,7 +60,7 @@ const asText: ValueCodec = {
   },
 };
 
-/** Runs one of the library's checks on a command-line argument, and turns its failure into a usage error. */
+/** Runs one of State's checks on an argument, and turns its failure into a usage error. */
 function asArgument<T>(check: () => T): T {
   try {
     return check();

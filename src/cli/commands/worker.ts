@@ -18,10 +18,7 @@ function describeSlots({ each, pools }: Slots): string {
   return [named, others].flat().join(", ");
 }
 
-/**
- * Waits until a daemon has set up the store, since a worker may start first and may not be allowed to create streams.
- * Returns false if the worker is stopped meanwhile.
- */
+/** Waits until a daemon has set up the store, which a worker may lack the rights to do. Returns false if stopped. */
 async function awaitStore({ app: { records, platform }, log, shutdown }: ServiceContext): Promise<boolean> {
   const exists = async (): Promise<boolean> =>
     (await Promise.all([recordsBucket, heartbeatsBucket].map((bucket) => records.store.describe(bucket)))).every(

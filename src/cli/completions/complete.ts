@@ -1,4 +1,3 @@
-// Finds the completions of a command line, from the same declarations that parse it.
 import type { CommandUnknownOpts, Option } from "commander";
 
 export interface Completions {
@@ -6,7 +5,7 @@ export interface Completions {
   readonly words: readonly (readonly [word: string, description: string])[];
 }
 
-/** The values that are paths, by their name in the help. */
+/** The argument and flag values that complete as paths, by their name in the help. */
 const paths: Readonly<Record<string, Completions["kind"]>> = { file: "files", dir: "folders", store: "folders" };
 
 const matching = (words: Completions["words"], typed: string): Completions => ({
@@ -28,7 +27,7 @@ function optionsOf(command: CommandUnknownOpts): Option[] {
   return [...help.visibleOptions(command), ...help.visibleGlobalOptions(command)];
 }
 
-/** Returns the completions for the last of `words`, which is the word being typed. */
+/** Completes the last of `words`, from the same declarations that parse the command line. */
 export function complete(program: CommandUnknownOpts, words: readonly string[]): Completions {
   const typed = words.at(-1) ?? "";
   let command = program;

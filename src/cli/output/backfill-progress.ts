@@ -1,5 +1,3 @@
-// Shows the progress of `backfill --wait`: a bar on a terminal, and otherwise a line every few seconds.
-
 import type { BackfillRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { BackfillStatus } from "../../core/statuses.js";
@@ -18,7 +16,7 @@ import { terminal } from "./terminal.js";
 
 const frameMs = 250;
 const lineMs = 10_000;
-/** The number of recent changes that the estimate uses. The limit lets it forget a period without a daemon. */
+/** How many recent changes the estimate uses, so that it forgets time spent without a daemon. */
 const samplesKept = 50;
 
 const finishedCount = ({ complete, failed, cancelled }: BackfillStatus): number => complete + failed + cancelled;
@@ -103,6 +101,7 @@ async function blockedReason(
   return published ? ownPastBlocker(app, published, oldest) : undefined;
 }
 
+/** Shows progress until a backfill ends: a bar on a terminal, and otherwise a line every few seconds. */
 export async function waitForBackfill(app: AppContext, id: string, options: StoreOptions): Promise<ExitCode> {
   const { records, platform } = app;
   const progress = new Progress();

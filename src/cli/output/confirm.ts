@@ -4,7 +4,6 @@ import { terminal } from "./terminal.js";
 export const canAsk = ({ json }: { readonly json?: boolean }): boolean =>
   terminal.isInteractive && process.stdin.isTTY && process.stderr.isTTY && !json;
 
-/** Asks a question on the terminal. Returns true only for "y" or "yes". */
 export async function askYesNo(question: string): Promise<boolean> {
   const { createInterface } = await import("node:readline");
   // Leave line editing to the terminal, so that Ctrl-C is an ordinary interrupt.

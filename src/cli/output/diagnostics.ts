@@ -1,9 +1,7 @@
-// Prints a definition's diagnostics, each with its source line and a marker under the position.
-
 import type { Diagnostic } from "../../definition/diagnostics.js";
 import { oneLine, terminal } from "./terminal.js";
 
-/** The number of characters of a long line that are shown on each side of the position. */
+/** How many characters of a long line are shown on each side of the position. */
 const margin = 100;
 
 function excerpt({ text, text_column = 1, length, ...diagnostic }: Diagnostic): { line: string; mark: string } {
@@ -19,6 +17,7 @@ function excerpt({ text, text_column = 1, length, ...diagnostic }: Diagnostic): 
   };
 }
 
+/** Prints a diagnostic with its source line, and a marker under the position. */
 export function printDiagnostic(diagnostic: Diagnostic): void {
   const paint = terminal.paintStderr;
   const colour = diagnostic.severity === "error" ? "red" : "yellow";

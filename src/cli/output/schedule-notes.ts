@@ -12,7 +12,7 @@ import { formatTime } from "../../util/time/duration.js";
 import { commandLine, type StoreOptions } from "../store.js";
 import { terminal } from "./terminal.js";
 
-/** Prints when a published schedule fires next, or why it will not. */
+/** Prints a published schedule's next tick, or why it will not run. */
 export async function noteSchedule(app: AppContext, graph: string, options: StoreOptions): Promise<void> {
   const { records, platform } = app;
   const record = await app.records.getGraph(graph);
@@ -31,7 +31,7 @@ export async function noteSchedule(app: AppContext, graph: string, options: Stor
   else terminal.note(fires ? when : `${when}, but only with a daemon up:\n  ${commandLine(options, "daemon")}`);
 }
 
-/** Prints a note if runs are starting for partitions that have not ended. */
+/** Notes that runs are starting for partitions that have not ended. */
 export function noteIfProvisional(graph: Timeline, partitions: readonly string[], nowMs: number): void {
   const open = [...new Set(partitions.map(timeOf))].filter((time) => !hasEnded(boundsIn(graph, time), nowMs));
   if (open.length === 0) return;
@@ -50,7 +50,7 @@ export async function warnIfMarkedEarly(app: AppContext, graph: string, partitio
   terminal.warn(`${someOf([...new Set(early.map(timeOf))])} has not ended; the schedule will not run the marked nodes`);
 }
 
-/** Prints a note if a graph that is no longer scheduled still has active runs. */
+/** Notes the active runs of a graph that is no longer scheduled. */
 export async function noteActiveRuns(app: AppContext, graph: string): Promise<void> {
   const { length } = await activeRuns(app, graph);
   if (length > 0)

@@ -33,7 +33,7 @@ export function progressBar(share: number, room: number, paint: Paint): string {
   return paint("cyan", "█".repeat(filled)) + paint("dim", "░".repeat(cells - filled));
 }
 
-/** A column is the name of a field, which is also its title, or a title with a function that computes the cell. */
+/** A column: the name of a field, which is also its title, or a title with a function for its cells. */
 export type Column<Row> = (keyof Row & string) | ComputedColumn<Row>;
 
 interface ComputedColumn<Row> {
@@ -47,7 +47,7 @@ export const durationColumn: ComputedColumn<{ readonly duration_ms?: number }> =
   cell: ({ duration_ms }) => (duration_ms === undefined ? undefined : formatDuration(duration_ms)),
 };
 
-/** Prints a table with left-aligned columns, two spaces apart. An empty cell is shown as `-`. */
+/** Prints a left-aligned table, with `-` for an empty cell. */
 export function printTable<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): void {
   const lines = columns.map((column, position) => {
     const { title, cell, style }: ComputedColumn<Row> =

@@ -27,12 +27,12 @@ function painter(stream: NodeJS.WriteStream): Paint {
   return (style, text) => (style && text ? `\x1b[${codes[style][0]}m${text}\x1b[${codes[style][1]}m` : text);
 }
 
-/** Removes escape sequences and control characters from the text of a task or a file. */
+/** Removes escape sequences and control characters from untrusted text. */
 export function stripControls(text: string): string {
   return stripVTControlCharacters(text.replaceAll("\r\n", "\n")).replace(/[^\P{Cc}\n\t]/gu, "\ufffd");
 }
 
-/** Strips control characters, and replaces line breaks and tabs with spaces. */
+/** Strips control characters, and puts the text on one line. */
 export function oneLine(text: string): string {
   return stripControls(text).replace(/[\n\t]/g, " ");
 }
@@ -59,7 +59,7 @@ class Terminal {
   /** True if stdout is a terminal that can redraw lines. */
   readonly isInteractive = Boolean(process.stdout.isTTY) && process.env.TERM !== "dumb";
   live: LiveArea | undefined;
-  /** Ends the process without waiting for the command. `cli/main.ts` sets it, since it owns the process. */
+  /** Ends the process at once. `cli/main.ts` sets it, since it owns the process. */
   exitNow: (status: number) => void = () => {};
   /** Called when the reader of stdout has gone. */
   onClosed = (): void => this.exitNow(0);

@@ -1,5 +1,3 @@
-// A plain `run` leaves existing runs as they are. This warns when the user probably wanted something else.
-
 import { areSameVars, varsFor } from "../../core/graph/vars.js";
 import type { RunRecord } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -14,7 +12,7 @@ import { shortHash } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
 import { type RunFlags, runLine } from "./options.js";
 
-/** Describes the existing runs that have finished or have another definition, and says if any did not complete. */
+/** Describes the runs that have finished or have another definition. `retries` is true if any did not complete. */
 function describeExisting(
   runs: ReadonlyMap<string, RunRecord>,
   file: string,
@@ -46,12 +44,13 @@ function describeExisting(
 
 interface Advice {
   readonly options: RunFlags;
-  /** True if the command that retries a failed run has been shown. */
+  /** Whether the command that retries a failed run was shown. */
   readonly showedRetry: boolean;
 }
 
 /**
- * Prints advice, and returns the options to continue with. On a terminal, the user may accept a suggested `--stale`.
+ * Warns where a plain `run`, which leaves existing runs as they are, is probably not what the user wanted. Returns the
+ * options to continue with: on a terminal, the user may accept a suggested `--stale`.
  */
 export async function advise(
   app: AppContext,

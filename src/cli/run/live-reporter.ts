@@ -23,7 +23,7 @@ import type { Reporter } from "./reporter.js";
 const frameMs = 100;
 
 const tasksShown = 8;
-/** The most nodes for which every result is printed. A larger graph prints only failures. */
+/** The size of the largest graph whose every result is printed. A larger one prints only failures. */
 const nodesListed = 50;
 const spinner = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏";
 

@@ -13,7 +13,7 @@ export interface Reporter {
   began(view: RunView, prepared: PreparedRun): void;
   /** Called when the run's view has been replaced. */
   moved?(view: RunView): void;
-  /** Called when a node has a result. `isNew` is false for a result from before this command. */
+  /** Called when a node has a result. `isNew` is false for one from before this command. */
   recorded(view: RunView, record: NodeRecord, isNew: boolean): void;
   /** Called when a node starts to wait for another graph or for a person, and when the reason changes. */
   waits?(view: RunView, node: Node, reason: string): void;

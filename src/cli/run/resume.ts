@@ -1,5 +1,3 @@
-// A run needs its graph file only to start, so an interrupted run can be resumed even if the file is gone or broken.
-
 import { resolve } from "node:path";
 import { timeOf } from "../../core/partitions/partition-keys.js";
 import { runLabel } from "../../core/records/store-keys.js";
@@ -17,7 +15,7 @@ interface Resumed {
   readonly partitions: readonly string[];
 }
 
-/** Finds this file's active runs that the options select, with the stored definition of the first. */
+/** Finds a file's selected active runs and their stored definition, to resume them if the file is gone or broken. */
 export async function interruptedRuns(file: string, options: RunFlags): Promise<Resumed | undefined> {
   if (movesRun(options)) return undefined;
   const find = withStore(options, async (app) => {

@@ -1,5 +1,3 @@
-// Runs the partitions of `freshet run` on an engine in this process.
-
 import { resolve } from "node:path";
 import { readsOwnPast } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
@@ -21,7 +19,7 @@ import { LiveReporter } from "./live-reporter.js";
 import type { RunFlags } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor } from "./reporter.js";
 
-/** The number of runs of a range that execute at once, unless there are more slots than that. */
+/** How many runs of a range execute at once, unless there are more slots than that. */
 const concurrentRuns = 32;
 
 export interface Job {
@@ -70,12 +68,13 @@ class RunWindow {
 interface RangeResult {
   /** The states of the runs that finished. */
   readonly states: readonly RunState[];
-  /** The number of partitions, counted from the first, to which the flags were applied. */
+  /** How many partitions, from the first, the flags were applied to. */
   readonly reached: number;
-  /** The reason why the later partitions could not run. */
+  /** Why the later partitions could not run. */
   readonly blockedReason: string | undefined;
 }
 
+/** Runs the partitions of `freshet run` on an engine in this process. */
 export async function runAll(
   app: AppContext,
   runtime: Runtime,
@@ -96,7 +95,7 @@ export async function runAll(
   const prepared = new Set<string>();
   let lastPrepared: Promise<void> | undefined;
 
-  /** Runs one partition, and returns the run's final state. Returns undefined if the engine stopped first. */
+  /** Runs one partition, and returns its final state, or undefined if the engine stopped first. */
   async function runPartition(partition: string, onWaiting: OnWaiting): Promise<RunState | undefined> {
     const name = { graph: graph.name, partition };
     // A run that reads the previous partition must find it already reset for its rerun, or it would read a result
@@ -134,7 +133,7 @@ export async function runAll(
   const running: Promise<unknown>[] = [];
   let blockedReason: string | undefined;
 
-  /** Runs one partition of the range. If it blocks the next one, this ends the command once the earlier runs finish. */
+  /** Runs one partition of the range. If it blocks the next, the command ends once the earlier runs finish. */
   async function runAt(at: number, partition: string, onWaiting: OnWaiting): Promise<void> {
     const finished = runPartition(partition, onWaiting);
     running.push(finished);

@@ -22,7 +22,7 @@ export class GraphWatcher {
   private imported: readonly string[] = [];
   private patterns: readonly (readonly string[])[] = [];
   private stamp = "";
-  /** True if the graph does not load. The fix may then be a file that does not exist yet. */
+  /** Whether the graph fails to load. The fix may then be a file that does not exist yet. */
   private isBroken = false;
   private timer: NodeJS.Timeout | undefined;
   private isClosed = false;
@@ -34,7 +34,7 @@ export class GraphWatcher {
     this.dir = dirname(resolve(file));
   }
 
-  /** Records the files' state. Call it before loading the graph, so that a change during the load is noticed. */
+  /** Records the files' state, so that a change during the load is noticed. */
   beforeLoad(): void {
     this.stamp = this.scan();
   }

@@ -1,5 +1,3 @@
-// The log of a long-running command, on stderr: readable lines on a terminal, and JSON otherwise.
-
 import type { Environment } from "../../core/platform.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import { UsageError } from "../../util/errors.js";
@@ -9,7 +7,7 @@ import { indent, type Style, stripControls, terminal } from "../output/terminal.
 
 const styles: Readonly<Record<LogLevel, Style>> = { debug: "dim", info: "cyan", warn: "yellow", error: "red" };
 
-/** Returns the lowest level to log. swale's variable holds a filter like `swale=debug`, whose level is used. */
+/** Returns the lowest level to log. `SWALE_LOG` is a filter like `swale=debug`, of which only the level counts. */
 function minLevel({ FRESHET_LOG, SWALE_LOG = "" }: Environment): number {
   const ofSwale = /trace|debug|info|warn|error|off/.exec(SWALE_LOG.toLowerCase())?.[0].replace("trace", "debug");
   const name = FRESHET_LOG?.toLowerCase() || ofSwale || "info";
@@ -21,6 +19,7 @@ function minLevel({ FRESHET_LOG, SWALE_LOG = "" }: Environment): number {
 
 export const isJsonLog = (wantsJson = false): boolean => wantsJson || !process.stderr.isTTY;
 
+/** Returns a service's log, on stderr: readable lines on a terminal, and JSON otherwise. */
 export function openLogger(wantsJson: boolean): Logger {
   const least = minLevel(process.env);
   const paint = terminal.paintStderr;

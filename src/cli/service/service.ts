@@ -30,7 +30,7 @@ export const serviceUsage = () =>
         .default(30_000, "30s"),
     );
 
-/** A service without `grace` runs no tasks. It does not create a store, and does not wait for an unreachable one. */
+/** A service's flags. One without `grace` runs no tasks, and neither creates a store nor waits for one. */
 type ServiceFlags = Partial<FlagsOf<typeof serviceUsage>>;
 
 export interface ServiceContext {
@@ -38,11 +38,11 @@ export interface ServiceContext {
   readonly runtime: Runtime;
   readonly log: Logger;
   readonly shutdown: Shutdown;
-  /** Returns the reason why the process cannot work right now, if there is one. */
+  /** Returns why the process cannot work right now, if it cannot. */
   problem(): string | undefined;
-  /** The functions to call repeatedly while writes wait for a full store. */
+  /** Called repeatedly while writes wait for a full store. */
   readonly onFull: (() => void)[];
-  /** The functions to call after the service has stopped, or has failed to start. */
+  /** Called after the service has stopped, or has failed to start. */
   readonly closers: (() => unknown)[];
 }
 

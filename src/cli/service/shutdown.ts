@@ -4,15 +4,13 @@ import { formatDuration } from "../../util/time/duration.js";
 import { terminal } from "../output/terminal.js";
 import { latch, onStopSignal } from "../signals.js";
 
-/**
- * Coordinates a service's shutdown. SIGTERM gives tasks a grace period. Ctrl-C, a second signal or an error does not.
- */
+/** Coordinates a service's shutdown. SIGTERM gives tasks a grace period, unlike Ctrl-C, a second signal or an error. */
 export class Shutdown {
   private readonly beginning = latch();
   private readonly grace = latch();
   readonly begun = this.beginning.opened;
   readonly graceOver = this.grace.opened;
-  /** True while there are tasks to record and time left to record them. */
+  /** Whether store calls wait out an outage: only while there are tasks to record, and time left to do so. */
   waitsForStore = true;
   private isStoppingNow = false;
   /** The errors that stopped the service. The first is the cause of any others. */

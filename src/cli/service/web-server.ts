@@ -1,5 +1,3 @@
-// Starts the web server, for `web`, `daemon` and `dev`.
-
 import { Option } from "commander";
 import { ensureOwnerToken, ownerTokenFile } from "../../features/access/owner-token.js";
 import { createLink, linkMs } from "../../features/access/sign-ins.js";
@@ -63,8 +61,8 @@ async function printLink(app: AppContext, token: Token, url: string): Promise<vo
 }
 
 /**
- * Starts the web server, and returns a function that gives its URL. If a daemon was given no address and the default
- * one is taken, the daemon runs without a server until that address is free.
+ * Starts the web server, and returns a getter of its URL. If a daemon was given no address and the default one is
+ * taken, it runs without a server until that address is free.
  */
 export async function startWeb(
   flags: FlagsOf<typeof webUsage>,

@@ -1,4 +1,3 @@
-// Hashes everything that affects how dbt parses a project, as the key under which the result is cached.
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
@@ -17,6 +16,7 @@ function contentOf(file: string): string {
   }
 }
 
+/** Returns the cache key of a parsed project: a hash of everything that affects how dbt parses it. */
 export function parseCacheKey(dir: string, packages: readonly Package[], flags: readonly string[]): string {
   const { env } = process;
   const profiles = [env.DBT_ENGINE_PROFILES_DIR, env.DBT_PROFILES_DIR, resolve(homedir(), ".dbt")];

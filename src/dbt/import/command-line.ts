@@ -9,7 +9,6 @@ import type { Resource } from "../project/manifest.js";
 import { type ParseOptions, type Project, targetFlags } from "./load-project.js";
 import type { DbtOptions } from "./options.js";
 
-/** The facts about a graph that its dbt nodes depend on. */
 export interface GraphFacts {
   readonly name: string;
   readonly hasBounds: boolean;
@@ -43,7 +42,7 @@ export function narrowingSelector(test: Resource, parents: readonly Resource[]):
 /** Escapes Jinja in a var's value. dbt renders vars as templates, and a partition key may be untrusted text. */
 export const escapeJinja = (text: string): string => (/\{[{%#]/.test(text) ? text.replaceAll("{", "{{ '{' }}") : text);
 
-/** Returns the vars with which dbt parses a project: the graph's defaults, and a sample partition. */
+/** Returns the vars for parsing a project: the graph's defaults, and a sample partition. */
 export function varsForParsing(kind: string, key: string | undefined, defaults: Vars): ParseOptions {
   const by = key === undefined ? {} : { partition_by: escapeJinja(key) };
   const known = partitionKinds.find((each) => each === kind) ?? "none";

@@ -1,5 +1,3 @@
-// Loads a project's manifest and selection, by running dbt or from a cache.
-
 import { spawnSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -24,16 +22,16 @@ import { parseCacheKey } from "./cache-key.js";
 import type { DbtOptions } from "./options.js";
 
 export interface Project extends ProjectTree {
-  /** The ids that dbt selects. If this is absent, everything is selected. */
+  /** The ids that dbt selects, or undefined for all. */
   readonly selected?: ReadonlySet<string>;
   readonly warning?: string;
 }
 
 export interface ParseOptions {
   readonly vars?: Vars;
-  /** The vars of a sample partition. Their values are not in the cache key, so the cache does not expire with time. */
+  /** The vars of a sample partition. Their values are not in the cache key, or it would change every period. */
   readonly sample?: Vars;
-  /** Allows a cached result, since dbt takes seconds to start and a script is loaded often. */
+  /** Allows a cached result, since dbt takes seconds to start and a TypeScript graph is loaded often. */
   readonly usesCache?: boolean;
 }
 
@@ -44,12 +42,12 @@ export const selectionFlags = ({ select, exclude }: DbtOptions): string[] => [
   ...(exclude ? ["--exclude", exclude] : []),
 ];
 
-/** The size of the cache, which is enough for several graphs, targets and environments on one project. */
+/** The size of the cache: enough for several graphs, targets and environments on one project. */
 const listingsKept = 8;
 
 type Listing = Pick<Project, "manifest"> & { readonly ids: readonly string[] };
 
-/** Reads a cached result. Returns undefined if there is none, as when another process has just removed it. */
+/** Reads a cached result, if there is one. Another process may remove it at any time. */
 function readCached(folder: string): Listing | undefined {
   try {
     const ids = JSON.parse(readFileSync(join(folder, "ids.json"), "utf8"));
@@ -71,7 +69,7 @@ function writeCached(target: string, folder: string, ids: readonly string[]): vo
   }
 }
 
-/** Runs `dbt ls`, and returns its result or the reason why dbt did not start. `home` names a folder to cache it in. */
+/** Runs `dbt ls`, and returns its result or why dbt did not start. `cacheFolder` says where to cache it. */
 function listWithDbt(dir: string, flags: readonly string[], cacheFolder: () => string | undefined): Listing | string {
   let target: string;
   try {
@@ -106,7 +104,7 @@ function listWithDbt(dir: string, flags: readonly string[], cacheFolder: () => s
   }
 }
 
-/** Loads the project in `dir`. If `manifest` is given, that file is used and dbt does not run. */
+/** Loads a project's manifest and selection: from the `manifest` file if given, or else from dbt or a cache. */
 export function loadProject(
   dir: string,
   options: DbtOptions,

@@ -1,4 +1,4 @@
-// Turns dbt's names into node names. dbt allows capitals, dots, spaces, any script, any length, and duplicates.
+// Turns dbt's names into node names. dbt allows capitals, dots, spaces, any alphabet, any length, and duplicates.
 
 import { sha256 } from "../../core/runs/ids.js";
 import { groupBy } from "../../util/collections/get-or-create.js";

@@ -192,7 +192,7 @@ class Translation {
     return { name, ...labelsOf(resource), produces: name, consumes, ...call };
   }
 
-  /** Returns a test's `blocks`: the difference between what dbt skips and `usual`, which any check would block. */
+  /** Returns a test's `blocks`: how what dbt skips differs from `usual`, which any check would block. */
   private blocksOf(test: Resource, usual: readonly Resource[]): string[] | undefined {
     const skipped = this.blocking.blockedBy(test);
     const blocked = new Set(usual);
@@ -241,7 +241,7 @@ class Translation {
   eachModel(): DbtNode[] {
     const { manifest, selected } = this.project;
     const subjects = new Map(this.tests.map((test) => [test, subjectOf(manifest, test, this.inputsOf(test))]));
-    // One node is enough to notice that a resource was enabled, and a failure of the last one blocks the fewest.
+    // Only one node checks that no disabled resource was enabled: the last, whose failure blocks the fewest.
     const watcher = this.built.findLast((each) => !this.consumers.get(each)?.some(isBuilt));
     const absent = selected
       ? []

@@ -1,4 +1,3 @@
-// Turns a dbt node's dependencies into the items of its `reads`.
 import { posix } from "node:path";
 import { joinEntryPath } from "../../core/dbt/entry-paths.js";
 import { limits } from "../../core/limits.js";
@@ -16,7 +15,7 @@ function fitPaths(paths: Iterable<string>, room: number): string[] {
   return fitting;
 }
 
-/** Returns the `reads` of a node. `from` is the project's folder, as the graph names it. */
+/** Turns a node's dependencies into its `reads`. `from` is the project's folder, as the graph names it. */
 export function readsOf({ files, entries }: DbtDependencies, from: string, patterns: readonly string[] = []): string[] {
   const named = Array.from(entries, ([place, names]) =>
     joinEntryPath({ path: pathFrom(from, place), entries: [...names].sort() }),

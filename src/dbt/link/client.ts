@@ -1,4 +1,3 @@
-// The task's end of the link to its worker.
 import { connect } from "node:net";
 import { createInterface } from "node:readline";
 import { type DbtLink, linkVariable } from "../../core/dbt/link.js";
@@ -6,7 +5,7 @@ import { messageOf, UserError } from "../../util/errors.js";
 
 export class LinkError extends UserError {}
 
-/** Connects to the worker, or returns undefined if no worker started this process. Send one request at a time. */
+/** Connects a dbt task to its worker, if a worker started it. Send one request at a time. */
 export function openLink(): (DbtLink & { close(): void }) | undefined {
   const path = process.env[linkVariable];
   if (!path) return undefined;

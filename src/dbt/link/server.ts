@@ -1,4 +1,3 @@
-// Serves a dbt task's link to its worker, on a socket in a private folder.
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
@@ -18,7 +17,7 @@ async function answer(link: DbtLink, line: string): Promise<unknown> {
   return method === "tryLock" ? link.tryLock(warehouse) : link.unlock();
 }
 
-/** Serves `link` while `work` runs with the socket's path. The task's lock is released however the work ends. */
+/** Serves `link` on a private socket while `work` runs with its path, and then releases the task's lock. */
 export async function withLink<Result>(
   link: DbtLink,
   within: string | undefined,

@@ -55,7 +55,7 @@ export class WorkerLink implements DbtLink {
     const [{ markers }, key, options] = [this.records, storeKeys.dbtLock(warehouse), { ttlMs: lockMs }];
     let held = markers.create(key, {}, options);
     if ((await held) === "conflict") return false;
-    // If an outage costs a task the lock, it notices afterwards whether another task rebuilt its tables.
+    // An outage may let the lock expire. `SharedTables.checkUnchanged` then notices if another task rebuilt a table.
     const stop = every(this.clock, lockMs / 3, () => {
       held = held.then((at) => (at === "conflict" ? at : markers.update(key, {}, at, options).catch(() => at)));
     });

@@ -14,9 +14,9 @@ import { filesBelow, type Package, pathFrom, readYaml } from "./packages.js";
 /** The dependencies of some resources. Paths are relative to the project's folder. */
 export interface DbtDependencies {
   readonly files: Set<string>;
-  /** YAML entries, by the file that holds them or by a folder in which any file may hold them. */
+  /** YAML entries, by the file that contains them or by a folder in which any file may. */
   readonly entries: Map<string, Set<string>>;
-  /** The same entries, by the files that hold them now. */
+  /** The same entries, by the files that contain them now. */
   readonly entriesByFile: Map<string, Set<string>>;
   readonly variables: Set<string>;
   /** The names passed to `var`. The empty string stands for a computed name. */
@@ -116,7 +116,6 @@ class Search {
       this.found.files.add("package-lock.yml");
   }
 
-  /** Adds an entry of a file. Returns false if it was already there. */
   private addEntry(file: string, entry: string): boolean {
     addTo(this.found.entriesByFile, file, entry);
     return addTo(this.found.entries, file, entry);

@@ -11,7 +11,7 @@ export const warehouseVariables = (hasTarget: boolean): string[] => [
   ...(hasTarget ? [] : bothNames("TARGET")),
 ];
 
-/** Checks whether `words` holds a variable's name, or a prefix (`SHOP_`) or suffix (`_URL`) of it. */
+/** Checks whether `words` has a variable's name, or a prefix (`SHOP_`) or suffix (`_URL`) of it. */
 export function isSpelledIn(words: ReadonlySet<string>, name: string): boolean {
   const cuts = Array.from(name.matchAll(/(?<=.)_(?=.)/g), ({ index }) => [name.slice(0, index + 1), name.slice(index)]);
   return [name, ...cuts.flat()].some((part) => words.has(part) || words.has(part.toLowerCase()));

@@ -14,7 +14,7 @@ import {
 } from "./manifest.js";
 
 export interface Guards {
-  /** The ids that the graph builds before the node. If this is absent, the parents are not checked. */
+  /** The ids that the graph builds before the node, or undefined to skip this check. */
   readonly parents?: readonly string[];
   /** The ids that the graph leaves out because they were disabled. */
   readonly absent?: readonly string[];
@@ -42,7 +42,7 @@ export function guardFlags(guards: Guards): string[] {
   });
 }
 
-/** Returns the reason why the graph no longer builds what dbt would, or undefined if the two still match. */
+/** Returns why the graph no longer builds what dbt would, or undefined if the two match. */
 export function mismatchOf(
   manifest: Manifest,
   own: readonly Resource[],

@@ -4,7 +4,7 @@
 /** The first arguments of all calls to one function. */
 export interface Arguments {
   readonly literal: Set<string>;
-  /** True if some call computes its argument, which may then be anything. */
+  /** Whether some call computes its argument, which may then be anything. */
   isComputed: boolean;
 }
 

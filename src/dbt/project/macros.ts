@@ -1,12 +1,10 @@
-// Finds the macros that a piece of dbt code may run.
-
 import { groupBy } from "../../util/collections/get-or-create.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { type Mentions, mentionsIn } from "./jinja.js";
 import type { Macro, Manifest, Resource } from "./manifest.js";
 import type { Package } from "./packages.js";
 
-/** An index of the macros of a project and its packages. It leaves out the macros of dbt and of the adapter. */
+/** Finds the macros of a project and its packages that some dbt code may run, leaving out the built-in ones. */
 export class Macros {
   private readonly byName: ReadonlyMap<string, Macro[]>;
   private readonly byPackage: ReadonlyMap<string, Macro[]>;

@@ -42,7 +42,7 @@ export function readYaml(file: string): YamlTable | undefined {
 const reference =
   /\{\{-?\s*(env_var|var)\(\s*(["'])(.*?)\2\s*(?:,\s*(["'])(.*?)\4\s*)?\)\s*(?:\|\s*(?:as_text|as_number|as_native|int|string)\s*)?-?\}\}/g;
 
-/** Renders the `env_var` and `var` calls in a template. Returns undefined if it holds any other Jinja. */
+/** Renders the `env_var` and `var` calls in a template. Returns undefined if it has any other Jinja. */
 export function renderJinja(template: string, vars: Vars, env: Vars = process.env): string | undefined {
   if (hasJinja(template.replace(reference, ""))) return undefined;
   return template.replace(reference, (_, call, _quote, name, _other, fallback = "") =>

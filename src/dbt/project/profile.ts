@@ -22,7 +22,7 @@ export interface Profile {
   readonly variables: readonly string[];
   /** A hash that identifies the warehouse. */
   readonly warehouse: string;
-  /** The files that DuckDB or SQLite writes, as written in the profile. */
+  /** The files that DuckDB or SQLite writes, as the profile spells them. */
   readonly databases: readonly string[];
   readonly externalRoot: string;
 }

@@ -33,7 +33,7 @@ export const freshetFolder = (project: string): string => resolve(project, "targ
 
 const parseCache = "partial_parse.msgpack";
 
-/** Creates a target folder with the latest parse cache. Calls that shared one would overwrite each other's results. */
+/** Creates a call's own target folder, with the latest parse cache. In a shared one, calls overwrite results. */
 export function createTarget(project: string): string {
   const own = freshetFolder(project);
   try {
@@ -46,11 +46,11 @@ export function createTarget(project: string): string {
   }
 }
 
-/** Checks whether a file holds a secret. dbt writes one when it is part of a name, such as a database's. */
+/** Checks whether a file contains a secret. dbt writes one that is part of a name, such as a database's. */
 export const holdsSecret = (file: string, secrets: Secrets): boolean =>
   secrets.nameIn(readFileSync(file, "utf8")) !== undefined;
 
-/** Saves a call's parse cache for later calls. It renames the file, so that no other call copies half of it. */
+/** Saves a call's parse cache for later calls, with a rename so that none copies half of it. */
 export function saveParseCache(project: string, target: string, secrets: Secrets): void {
   const [parse, kept] = [join(target, parseCache), join(freshetFolder(project), parseCache)];
   if (!existsSync(parse)) return;
@@ -92,7 +92,7 @@ export function keepCompiled(project: string, target: string, secrets: Secrets):
     rmSync(join(freshetFolder(project), mark.slice(keptMark.length)), { recursive: true, force: true });
 }
 
-/** Returns the flags of every call. On the command line they override dbt's variables and the project's flags. */
+/** Returns the flags of every call, which override dbt's variables and the project's flags. */
 export const commonFlags = (target: string): string[] => [
   ...["--project-dir", ".", "--target-path", target],
   ...["--write-json", "--no-use-colors"],

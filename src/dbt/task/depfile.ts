@@ -12,7 +12,9 @@ import type { Manifest, Resource } from "../project/manifest.js";
 import { packagesOf } from "../project/packages.js";
 import type { Profile } from "../project/profile.js";
 
-/** Reports the profile. With one in the home folder it also reports the project's path, which would override it. */
+/**
+ * Reports the profile. For one in the home folder, also reports the project's profiles.yml, which would override it.
+ */
 export function reportProfile(depfile: string, { file, entry, variables }: Profile, isInCopy: boolean): void {
   const isInHome = file === join(homedir(), ".dbt", profilesFile) && !profilesFolder();
   const paths = [file, ...(isInHome && !isInCopy ? [resolve(profilesFile)] : [])];

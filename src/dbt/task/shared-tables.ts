@@ -27,10 +27,7 @@ export interface TableReader {
   readonly parents: readonly string[];
 }
 
-/**
- * Calls dbt with the task's vars and target.
- * @throws UserError if dbt fails.
- */
+/** Calls dbt with the task's vars and target. @throws UserError if dbt fails. */
 export interface TableBuilder {
   parse(): Promise<Manifest>;
   build(models: readonly Resource[]): Promise<void>;
@@ -154,6 +151,7 @@ export class SharedTables {
 
   private hashOf = (name: string): string => digest(JSON.stringify(this.reader.vars[name] ?? null));
 
+  /** Checks whether a table was last built with this task's vars. */
   private fits = (table: TableRecord | undefined): boolean =>
     table?.vars !== undefined && Object.entries(table.vars).every(([name, hash]) => hash === this.hashOf(name));
 

@@ -1,4 +1,3 @@
-// Runs one task of `freshet dbt`, on the project in the working folder.
 import type { DbtLink } from "../../core/dbt/link.js";
 import { UserError } from "../../util/errors.js";
 import { escapeJinja } from "../import/command-line.js";
@@ -110,6 +109,7 @@ async function build(
   return result;
 }
 
+/** Runs one task of `freshet dbt`, on the project in the working folder. */
 export async function runDbtTask(task: DbtTask, onWait: () => void): Promise<DbtTaskResult> {
   const unlock = task.oneWriter ? await lockWarehouse(".", readProfile(task.args)?.databases ?? [], onWait) : undefined;
   const [calls, link] = [new Invocations(argumentsOf(task), profileSecrets(".", task.args)), openLink()];

@@ -1,4 +1,3 @@
-// Finds the vars that affect the rows of a model's table.
 import { memoize } from "../../util/collections/memoize.js";
 import { dependencyFinder, type ProjectTree } from "../project/dependencies.js";
 import { ancestorsOf, isBuilt, isEphemeral, type Resource } from "../project/manifest.js";
@@ -18,7 +17,7 @@ export function tableKindOf({ config = {}, resource_type }: Resource): "stored" 
   return stored.includes(materialized) ? "stored" : derived.includes(materialized) ? "derived" : "unknown";
 }
 
-/** Returns a function that lists the vars among `given` that a model uses, directly or through its parents. */
+/** Returns a function that lists the `given` vars that affect a model's rows, directly or through its parents. */
 export function varUseFinder(tree: ProjectTree, given: readonly string[]): (model: Resource) => string[] {
   // Hooks are left out: one that logs the partition affects no table.
   const dependenciesOf = dependencyFinder(tree, { hooks: false });

@@ -1,4 +1,3 @@
-// Lets only one dbt process at a time use a warehouse that allows a single writer.
 import { mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,8 +24,8 @@ async function lock(path: string, onWait: () => void): Promise<Database.Database
 }
 
 /**
- * Waits for the writer's lock, and returns a function that releases it. There is a lock file beside each of
- * `databases`, which every project and copy finds, and one in the project for when the databases are unknown.
+ * Waits until this is the only dbt process on a single-writer warehouse, and returns a function that unlocks it. It
+ * locks a file beside each database, which every project finds, and one in the project, in case they are unknown.
  */
 export async function lockWarehouse(
   project: string,

@@ -1,4 +1,4 @@
-// Decides the result of a task in a runner: its own result, the blame for the runner's death, or another try.
+// Decides whether a task in a runner keeps its own result, is blamed for the runner's death, or runs again.
 
 import type { Duration } from "../../core/graph/table.js";
 import type { Cancel } from "../../core/platform.js";
@@ -26,12 +26,11 @@ export interface RunnerTask {
   readonly number: number;
   readonly job: RunnerJob;
   readonly resolve: (result: RunnerResult) => void;
-  /** The batch that starts the task. */
+  /** The number of the batch of commands that starts the task. */
   batch: number | undefined;
   hasStarted: boolean;
-  /** The runner's count of overlaps before this task arrived. */
+  /** `Runner.overlaps` before this task arrived. If that has grown, the task has shared the runner. */
   readonly overlaps: number;
-  /** The task was stopped by its timeout. */
   timedOut: boolean;
   cancelTimer: Cancel | undefined;
   /** The result that the task gets, once it has been told to stop. */
@@ -48,13 +47,17 @@ export interface RunnerDeath {
 
 export type RunnerResult = AttemptResult | Interrupted;
 
+/** The result of an attempt that was stopped from outside, or whose launcher died. */
 export const lost = { kind: "lost" } as const;
 
-/** Returns the result of a task that ended. One that timed out while others kept the process busy runs again. */
+/** Returns the result of a task whose function has returned. `overlapped` means that it shared the runner. */
 export function resultAfterEnd(task: RunnerTask, { result, busyMs }: EndedReport, overlapped: boolean): RunnerResult {
   const { stopResult, timedOut, job } = task;
+  // Only the timeout of a task that shared the runner, and obeyed its signal, may be another task's fault.
   if (!stopResult || !timedOut || task.ignoresSignal || !overlapped) return stopResult ?? result;
+  // The function returned before the abort reached it.
   if (busyMs === undefined) return result;
+  // The process was mostly idle, so the task was slow by itself.
   if (busyMs < (job.timeout?.ms ?? 0) / 2) return stopResult;
   return { kind: "interrupted", why: "it timed out in a busy process", isSuspect: true, hadStarted: true };
 }
@@ -74,6 +77,7 @@ export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: 
   const { why } = death;
   if (task.stopResult === lost) return lost;
   if (death.task === task.number) return task.stopResult ?? transient(why);
+  // A stop stands, unless the runner was stuck and another task may have blocked it.
   if (task.stopResult && (task.ignoresSignal || !death.isStuck || started === 1)) return task.stopResult;
   return {
     kind: "interrupted",
@@ -83,7 +87,7 @@ export function resultAfterDeath(task: RunnerTask, death: RunnerDeath, started: 
   };
 }
 
-/** Returns true if a task may end before its runner does. One that will run again may not: attempts would overlap. */
+/** Checks whether a task may end before its runner does. One that will run again may not: attempts would overlap. */
 export function mayEndEarly({ stopResult, job: { attempt } }: RunnerTask): boolean {
   return stopResult === lost ? attempt.signal.reason === "cancelled" : attempt.isLast;
 }

@@ -1,6 +1,6 @@
 import type { State } from "../../state/types.js";
 
-/** The span of time that one run of a graph processes. With `none`, the graph is not partitioned by time. */
+/** The period that one run of a graph processes. With `none`, the graph is not partitioned by time. */
 export type PartitionKind = "none" | "minutely" | "hourly" | "daily" | "weekly" | "monthly";
 
 /** The partition of a run of a graph that is not partitioned by time. */
@@ -9,7 +9,7 @@ export interface KeyPartition {
   readonly key: string;
 }
 
-/** The span of time that a run processes. */
+/** The period that a run processes. */
 export interface TimePartition {
   /** The partition's name, such as `20260915` or `20260915T02`. It is always safe to use in a file name. */
   readonly key: string;

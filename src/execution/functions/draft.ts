@@ -13,7 +13,7 @@ export interface NodeDraft {
   readonly name: unknown;
   readonly options: unknown;
   readonly body: unknown;
-  /** Where the script called the builder. */
+  /** Where the graph's file called the builder. */
   readonly site: CallStack;
 }
 
@@ -27,13 +27,13 @@ export interface GraphDraft {
 
 export type CallStack = { readonly stack?: string } | undefined;
 
-/** The parts of a node that cannot be stored. A function runner gets them by running the script again. */
+/** The parts of a node that cannot be stored. A runner gets them by running the graph's file again. */
 export interface NodeCode {
   readonly body: ((context: Context) => unknown) | undefined;
   readonly schema: StandardSchemaV1 | undefined;
 }
 
-/** The number of call stacks still to capture for diagnostics. Capturing one for every node would be too slow. */
+/** How many more call stacks to capture for diagnostics. One for every node would be too slow. */
 export const sites = { wanted: 0 };
 
 /** Captures the place from which `caller` was called, while stacks are wanted. */
@@ -52,7 +52,6 @@ export function draftOf(value: unknown): GraphDraft | undefined {
 }
 
 const schemaOf = ({ options }: NodeDraft): unknown => (options as { schema?: unknown } | undefined)?.schema;
-/** Returns the function and schema of each node, by the node's name. */
 export function nodeCodeOf(draft: GraphDraft): Map<unknown, NodeCode> {
   return new Map(
     draft.nodes.map((node) => {

@@ -1,4 +1,4 @@
-// Formats a script's errors for its author, without the stack frames of freshet or Node.
+// Formats a TypeScript graph's errors for its author, without the stack frames of freshet or Node.
 import { createRequire } from "node:module";
 import { dirname, sep } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -9,7 +9,7 @@ import { errorCode } from "../../util/errors.js";
 const framesInRecord = 4;
 const causesMax = 4;
 
-/** Resolved lazily, because a program may have bundled the library only to define graphs. */
+/** freshet's folder. It is resolved lazily, since a program may bundle the library only to define graphs. */
 let ownFolder: string | undefined;
 
 function isFreshetFrame(frame: string): boolean {
@@ -45,7 +45,7 @@ function causesOf(thrown: unknown): unknown[] {
   return causes;
 }
 
-/** Formats an error with its primitive fields. Objects are left out: an HTTP client's hold the credentials. */
+/** Formats an error with its primitive fields. Objects are left out, since they may contain credentials. */
 function detailOf(thrown: unknown): string {
   if (!isError(thrown)) return headline(thrown);
   const fields = Object.entries(thrown).filter(

@@ -1,4 +1,4 @@
-// Loads a script's definitions. The script runs in a function runner, where it cannot end or block the command.
+// Loads a TypeScript graph (a "script"). It runs in a function runner, where it cannot end or block the command.
 
 import type { Graph } from "../../core/graph/graph.js";
 import type { Path, TableProblem } from "../../core/graph/table.js";

@@ -1,4 +1,3 @@
-// Writes a bundle where a runner can import it, with links to its external packages.
 import { existsSync, mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -18,7 +17,7 @@ export interface InstalledBundle extends Pick<Runnable, "storedText"> {
   readonly path: string;
 }
 
-/** Installs a bundle in the private folder `within`. `dir` is the script's folder. */
+/** Writes a bundle into the private folder `within`, with links to its packages. `dir` is the graph's folder. */
 export async function installBundle(bundle: Bundle, dir: string, within: string | undefined): Promise<InstalledBundle> {
   const packages = Object.entries(bundle.externals).map(
     ([name, from]) => [name, findPackage(withoutAlias(name), resolve(dir, from))] as const,

@@ -64,7 +64,7 @@ export function thrownResult(thrown: unknown, prefix = ""): AttemptResult {
 }
 
 export class Invocation {
-  /** These three are created on first use, because most functions need none of them. */
+  // These three are created on first use, because most functions need none of them.
   private aborting?: AbortController;
   private stateLifetime?: AbortController;
   private state?: Context["state"];

@@ -1,4 +1,4 @@
-// The messages between a worker and a runner, in the launcher's frames. A frame holds the batch of one turn.
+// The messages between a worker and a runner, in the launcher's frames. Each frame is one event-loop turn's batch.
 
 import type { Pairs } from "../../core/graph/table.js";
 import type { Vars } from "../../core/graph/vars.js";
@@ -8,7 +8,7 @@ import type { Capture } from "../../definition/typescript/reach/script-hashes.js
 import type { StoreAddress } from "../../storage/location.js";
 import type { FunctionTexts } from "./draft.js";
 
-/** The runner reads commands from a socket, and writes reports with blocking calls so that a crash loses none. */
+/** The runner's socket for commands, and its pipe for reports, whose writes block so that a crash loses none. */
 export const commandsDescriptor = 3;
 export const reportsDescriptor = 4;
 
@@ -34,7 +34,7 @@ export interface FunctionCall {
 export interface LoadCommand {
   /** The installed bundle. */
   readonly path: string;
-  /** The script, which may no longer exist. */
+  /** The TypeScript graph's file (the script), which may no longer exist. */
   readonly file: string;
   readonly ownModules: readonly string[];
   readonly store: StoreAddress | undefined;
@@ -62,7 +62,7 @@ export interface LoadFailure {
   readonly message: string;
   readonly stack: string;
   readonly hint?: string;
-  /** Loading again would fail again. */
+  /** Whether loading again would fail again. */
   readonly isFinal?: boolean;
 }
 
@@ -72,13 +72,15 @@ export type RunnerReport =
   | { readonly type: "failed"; readonly failure: LoadFailure }
   /** Answers `capture` with values, or `locate` with stack traces. */
   | { readonly type: "answer"; readonly values: readonly (string | null)[] }
-  /** The script's variables hold content that was read from these files, when they had these stamps. */
+  /** The script's variables have content that was read from these files, when they had these stamps. */
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
   /** The script has set these environment variables. */
   | { readonly type: "variables"; readonly pairs: Pairs<string> }
   /** The runner has read another batch, and is about to act on it. */
   | { readonly type: "ack" }
-  /** `busyMs` is set if the task was aborted: how long the process had computed by then, for any task. */
+  /**
+   * The function has returned. If it was aborted, `busyMs` is how long the process had computed by then, for any task.
+   */
   | { readonly type: "ended"; readonly task: number; readonly result: AttemptResult; readonly busyMs?: number }
   /** The task has failed, though its function may not have returned. */
   | { readonly type: "broke"; readonly task: number; readonly result: AttemptResult }

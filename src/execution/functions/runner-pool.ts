@@ -33,12 +33,12 @@ type Installed = Omit<LoadCommand, "inspects"> & InstalledBundle;
 interface Group {
   readonly runners: Set<Runner>;
   installed: Promise<Installed> | undefined;
-  /** Runners open one at a time, so that tasks which arrive together do not each open one. */
+  /** The runner that is opening. Tasks that arrive together wait for it, instead of each opening one. */
   opening: Promise<unknown> | undefined;
 }
 
 const idleMs = 60_000;
-/** A runner that has not answered for this long is busy computing, and is avoided. */
+/** How long a runner may be silent before it counts as busy computing, and is avoided. */
 const busyMs = 200;
 const runnersMax = availableParallelism();
 /** How many tasks may be retried in runners of their own at once: half of the memory, at 128 MiB each. */
@@ -69,7 +69,7 @@ export class RunnerPool {
     return child;
   }
 
-  /** Loads a script to read its graphs. Tasks then use the same runner, so the top-level code runs only once. */
+  /** Loads a bundle to read its graphs. Tasks then use the same runner, so the top-level code runs only once. */
   async inspect(code: Code, child: RunnerProcess): Promise<{ runner: Runner } & Pick<Installed, "storedText">> {
     const { storedText } = await this.installed(code);
     return { runner: await this.open(code, { isShared: true, child }), storedText };
@@ -173,7 +173,6 @@ export class RunnerPool {
     return runner;
   }
 
-  /** Removes an installed bundle that no runner uses. */
   private uninstallIfUnused(code: Code, path: string): void {
     const { runners, opening } = this.groupOf(code);
     if (runners.size > 0 || opening) return;

@@ -22,11 +22,11 @@ export interface RunnerEvents {
   output(task: number | undefined, bytes: Buffer): void;
 }
 
-/** An input of this size is sent and parsed once, and shared between tasks. */
+/** The size from which an input is sent and parsed once, and shared between tasks. */
 const sharedCharactersMin = 1024;
 /** How much shared input a runner keeps for later tasks. */
 const sharedCharactersMax = 128 * 1024 * 1024;
-/** The time allowed for the script's own `exit` listeners. */
+/** The time allowed for the user's own `exit` listeners. */
 const exitMs = 1000;
 
 export class RunnerProcess {

@@ -29,11 +29,11 @@ type LoadResult = Omit<Extract<RunnerReport, { type: "loaded" }>, "type"> | { re
 
 export class Runner implements RunnerEvents {
   readonly loaded: Promise<LoadResult>;
-  /** A retired runner takes no more tasks. */
+  /** Whether the runner takes no more tasks. */
   isRetired = false;
   /** Called when the runner's last task has ended. */
   onIdle: (() => void) | undefined;
-  /** The environment variables that the script has set. */
+  /** The environment variables that the user's code has set. */
   variables: Pairs<string> = [];
   private readonly tasks = new ChurnMap<number, RunnerTask>();
   private readonly heldFiles = new Map<string, string>();
@@ -78,9 +78,9 @@ export class Runner implements RunnerEvents {
     return this.tasks.size;
   }
 
-  /** Retires the runner if a file that the script holds in memory has changed, since tasks would see old content. */
+  /** Retires the runner if a file that it has in memory has changed, since tasks would see old content. */
   retireIfOutdated(): void {
-    // A script whose tasks keep changing such a file must still get one task done.
+    // Every runner gets one task done, even if tasks keep changing such a file.
     if (this.isRetired || this.heldFiles.size === 0 || (this.lastTaskNumber === 0 && !this.load.inspects)) return;
     this.isRetired = [...this.heldFiles].some(([path, stamp]) => stampAt(path) !== stamp);
     if (this.isRetired && this.tasks.size === 0) this.onIdle?.();

@@ -23,7 +23,7 @@ export class InputValue {
 
   constructor(private text: string) {}
 
-  /** Returns the frozen value. @throws TaskError if it holds an integer that JavaScript would round. */
+  /** Returns the frozen value. @throws TaskError if it has an integer that JavaScript would round. */
   read(root: string, ...path: string[]): unknown {
     if (!this.parsed) {
       const value = parseValue(this.text);

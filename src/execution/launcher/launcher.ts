@@ -7,7 +7,7 @@ const perTask = ["SWALE_INPUTS", "FRESHET_INPUTS_FILE", "FRESHET_OUTPUT", "FRESH
 
 /** Keeps one launcher process running. The process starts at once, so that it is ready for the first task. */
 export class Launcher {
-  /** Awaited before a new launcher process gets a task, so that the worker's heartbeat can name the process. */
+  /** Called and awaited before a new launcher gets a task, so that the worker's heartbeat can name the process. */
   onRestart: (() => Promise<void>) | undefined;
   readonly env: Environment;
   private current: LauncherSession;

@@ -66,7 +66,7 @@ export function letChildrenInherit(file: number): void {
   fcntl(file, F_SETFD, 0);
 }
 
-/** Has the kernel kill a process group when the pipe of `reader` loses its last writer. */
+/** Tells the kernel to kill a process group when the pipe of `reader` loses its last writer. */
 export function killOnHangUp(reader: number, group: number): void {
   fcntl(reader, F_SETOWN, -group);
   fcntl(reader, F_SETSIG, constants.signals.SIGKILL);

@@ -16,7 +16,7 @@ import {
 } from "./protocol.js";
 import type { Output, Spawn, Spawner } from "./spawn.js";
 
-/** Past this much unsent output, programs wait for the worker to catch up. */
+/** The most unsent output. Beyond it, programs wait for the worker to catch up. */
 const backlogBytes = 4 * 1024 * 1024;
 
 const worker = new Socket({ fd: socketDescriptor });

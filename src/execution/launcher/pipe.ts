@@ -4,12 +4,12 @@ import { Socket, type SocketConstructorOpts } from "node:net";
 import { makePipe } from "./libc.js";
 
 const buffer = Buffer.allocUnsafe(65_536);
-/** Enough to empty a pipe of the largest size. */
+/** The number of reads that empties a pipe of the largest size. */
 const drainReads = 17;
 const idle: Pipe[] = [];
 
 export class Pipe {
-  /** Held open between programs, so that the reader never sees the end of the stream. */
+  /** The write end. It stays open between programs, so that the reader never sees the end of the stream. */
   writer: number;
   readonly socket: Socket;
   private readonly reader: number;
@@ -40,7 +40,7 @@ export class Pipe {
     }
   }
 
-  /** Reads what the pipe holds. Returns true at the end of the stream. */
+  /** Reads what is in the pipe. Returns true at the end of the stream. */
   private drain(): boolean {
     try {
       for (let reads = 0; reads < drainReads; reads++) {

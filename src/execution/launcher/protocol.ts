@@ -13,9 +13,9 @@ export interface Launch {
   readonly program: string;
   readonly argv: readonly string[];
   readonly cwd: string;
-  /** Added to the environment that `configure` set. */
+  /** Variables to add to the environment that `configure` set. */
   readonly env: Readonly<Record<string, string>>;
-  /** Without this, stdin is the null device. */
+  /** The program's input. The default is the null device. */
   readonly stdin?: string;
   /** The input that follows `stdin`. It is read only as far as the program reads. */
   readonly stdinRest?: StdinRest;
@@ -40,7 +40,7 @@ export type LauncherMessage =
   | { readonly type: "guard"; readonly sessions: readonly number[] }
   /** Makes the launcher kill everything and exit, unless another deadline comes within `ms`. No `ms` cancels it. */
   | { readonly type: "deadline"; readonly ms: number | undefined }
-  /** `folder` is private, and is removed when the launcher exits. */
+  /** The launcher has started. `folder` is private, and is removed when the launcher exits. */
   | { readonly type: "ready"; readonly folder: string | undefined }
   | { readonly type: "started"; readonly pid: number }
   /** The program has ended, and all of its output has been sent. */

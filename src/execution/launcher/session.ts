@@ -25,10 +25,10 @@ interface Task {
   pid: number | undefined;
 }
 
-/** Node's settings are meant for the user's programs, and some slow the launcher. The rest may hold a password. */
+/** Variables that the launcher does not get. Some of Node's would slow it, and the rest may contain a password. */
 const unneeded = /^(NODE|FRESHET|NATS)_(?!TEST_TIMINGS$)/;
 
-/** A launcher that owes an answer is woken each second, and killed after this many seconds of silence. */
+/** How long a launcher may owe an answer before it is killed. It gets SIGCONT each second meanwhile. */
 const silentSeconds = { toStop: 5, toStart: 60, toExit: 30 };
 
 export class LauncherSession {
@@ -142,7 +142,7 @@ export class LauncherSession {
     };
   }
 
-  /** Has the launcher kill a child's session when this process dies. Returns a function that cancels this. */
+  /** Tells the launcher to kill a child's session when this process dies. Returns a function that cancels this. */
   guard(pid: number): () => void {
     const sendGuarded = (): void => this.send(0, { type: "guard", sessions: [...this.guarded] });
     this.guarded.add(pid);

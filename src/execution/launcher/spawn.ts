@@ -22,7 +22,7 @@ export interface Output {
 }
 
 export interface Spawned {
-  /** Also the id of the program's session and process group. */
+  /** The id of the program, and of its session and process group. */
   readonly pid: number | undefined;
   /** Returns the outputs that are still open. */
   outputs(): readonly Output[];
@@ -34,7 +34,7 @@ export type Spawn = (launch: Launch, events: SpawnEvents) => Spawned;
 /** Returns a `Spawn` whose programs inherit `env`. */
 export type Spawner = (env: Environment) => Spawn;
 
-/** Streams a program's stdin, so that a program which does not read it costs no more than its pipe holds. */
+/** Streams a program's stdin, so that input which it never reads costs at most one pipeful. */
 export function feedStdin(stdin: Writable, start: string, { file, end }: StdinRest): void {
   async function* parts(): AsyncGenerator<string | Buffer> {
     yield start;

@@ -1,4 +1,3 @@
-// Decodes a response's bytes to text.
 import { isUtf8 } from "node:buffer";
 import { MIMEType } from "node:util";
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";

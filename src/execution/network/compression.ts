@@ -7,7 +7,7 @@ import { limits } from "../../core/limits.js";
 /** The body cannot be read as its headers describe it. */
 export class UndecodableError extends Error {}
 
-/** The interceptor does not know this name, so it passes such a body on unchanged. */
+/** An encoding that the interceptor does not know, so that it passes the body on unchanged. */
 const rawDeflate = "deflate-raw";
 
 /** Returns the real encoding. Like `fetch`, accepts an empty body, `identity` in a list, and headerless `deflate`. */

@@ -70,7 +70,7 @@ function redirected(from: HttpRequest, status: number, location: string, { isSec
   return { url, method: "GET", headers: without(headers, /^content-/i), body: undefined };
 }
 
-/** @throws MalformedError, TaskError for an unusable proxy variable, or the connection's error. */
+/** Sends a request. @throws MalformedError, TaskError for an unusable proxy variable, or the connection's error. */
 export async function send(first: HttpRequest, options: SendOptions): Promise<SendResult> {
   const { dispatchers, signal, redirectStatuses: follows } = options;
   for (let next = first, redirects = 0; ; redirects++) {

@@ -1,4 +1,3 @@
-// Decides which responses are worth a retry, and when.
 import type { IncomingHttpHeaders } from "node:http";
 
 export const isTransientStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;

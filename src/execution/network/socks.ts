@@ -28,7 +28,7 @@ async function tunnel(proxy: ProxyServer, host: string, port: number, signal: Ab
     return socket;
   } catch (error) {
     socket.destroy();
-    // The library's error holds the password, so it must not become the cause.
+    // The library's error contains the password, so it must not become the cause.
     const code = errorCode(error) ?? (/auth/i.test(messageOf(error)) ? "EACCES" : "ECONNREFUSED");
     throw Object.assign(new Error(`the proxy ${url.href}: ${messageOf(error) || code}`), { code });
   } finally {

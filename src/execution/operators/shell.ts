@@ -15,6 +15,7 @@ export function findShell(path = ""): string {
 /** Runs a command whose text must stay out of the process list. */
 const privateCommand = 'eval "unset FRESHET_COMMAND; $FRESHET_COMMAND"';
 
+/** A prefix for a command that uses only `$SWALE_INPUTS`, when the inputs are too large for the environment. */
 const readInputs = 'SWALE_INPUTS=$(command -p cat "$FRESHET_INPUTS_FILE"); ';
 
 export function runShell(
@@ -27,7 +28,6 @@ export function runShell(
   // Test the length first, because counting the bytes of large inputs for each member would add up.
   const fitsVariable =
     inputs.length <= limits.inputsVariableBytes && Buffer.byteLength(inputs) <= limits.inputsVariableBytes;
-  // Such a command would see empty inputs when they are too large for the environment.
   const knowsOnlyVariable =
     /\$\{?SWALE_INPUTS\b/.test(params.command) && !params.command.includes("FRESHET_INPUTS_FILE");
   const command = (!fitsVariable && knowsOnlyVariable ? readInputs : "") + params.command;

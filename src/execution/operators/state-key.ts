@@ -17,7 +17,7 @@ export async function checkStateKey(attempt: Attempt<ParamsOf<"state_key">>, clo
     if (output === undefined)
       throw new TaskError(`the value of ${key} in ${state} is not JSON; write it as JSON, and rerun`);
     const seen = { [nameOfStateKey(state, key)]: hashMetadata(metadataOfValue(text)) };
-    // A State key whose name holds a secret is not stored.
+    // A State key whose name contains a secret is not stored.
     return {
       kind: "succeeded",
       output,

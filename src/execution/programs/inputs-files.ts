@@ -6,7 +6,7 @@ import type { Attempt, TaskInputs } from "../../core/runs/task.js";
 import { isOutOfDescriptors, messageOf, outOfDescriptors, UserError } from "../../util/errors.js";
 
 const idleMs = 5000;
-/** Files are backdated, so that even an immediate write changes their time. */
+/** How far files are backdated, so that even an immediate write changes their time. */
 const datedBackS = 60;
 
 interface Spare {

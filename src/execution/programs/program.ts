@@ -29,22 +29,22 @@ export interface ProgramServices {
 }
 
 export interface Program extends Pick<Launch, "program" | "argv"> {
-  /** The text before and after the inputs. */
+  /** The text on stdin before and after the inputs. */
   readonly stdin?: readonly [start: string, end: string];
-  /** Added to the `FRESHET_` variables. */
+  /** Variables to add to the `FRESHET_` ones. */
   readonly env: Launch["env"];
-  /** The program gets its inputs in the file that `FRESHET_INPUTS_FILE` names. */
+  /** Whether the inputs go in the file that `FRESHET_INPUTS_FILE` names. */
   readonly takesInputsFile?: boolean;
   /** The real command, for tracing, where `argv` hides it. */
   readonly plainArgv?: Launch["argv"];
-  /** The program is freshet's own command. */
+  /** Whether the program is freshet's own command. */
   readonly isOwn?: boolean;
 }
 
 /** `EX_TEMPFAIL` of sysexits.h. */
 const temporaryFailure = 75;
 const shellCannotStart = [126, 127];
-/** The capacity of a pipe. */
+/** The size from which a member's inputs are streamed: the capacity of a pipe. */
 const fedFromCharacters = 64 * 1024;
 let filesNamed = 0;
 let tracingModule: Promise<typeof import("./tracing.js")> | undefined;

@@ -1,4 +1,3 @@
-// Explains why an existing script does not start when an editor has spoiled its #! line.
 import { closeSync, constants, openSync, readSync } from "node:fs";
 import { delimiter, resolve } from "node:path";
 import { decodeText } from "../../util/encoding.js";
@@ -16,7 +15,7 @@ function headOf(path: string): Buffer | undefined {
   }
 }
 
-/** Returns the problem with a script's #! line, if any. `program` is a path from `cwd`, or a name on `path`. */
+/** Returns how an editor has spoiled a script's #! line, if it has. `program` is relative to `cwd`, or on `path`. */
 export function shebangProblem(program: string, cwd: string, path = ""): string | undefined {
   const folders = program.includes("/") ? [""] : path.split(delimiter);
   const head = folders.map((folder) => headOf(resolve(cwd, folder, program))).find(Boolean);

@@ -5,7 +5,7 @@ import { logTail } from "../../util/text.js";
 import type { OutputBuffer } from "../output.js";
 
 const keptBytes = 64 * 1024;
-/** More is masked than is kept, because the cut may fall within a secret. */
+/** How much is masked: more than is kept, because the cut may fall within a secret. */
 const readBytes = 4 * keptBytes;
 
 /** Returns the end of stdout for `logStdout`. Call it before parsing the output, which empties the buffer. */

@@ -36,7 +36,7 @@ function removeEmptyFolders(folder: string): void {
     }
     rmdirSync(folder);
   } catch {
-    // The folder holds other files, or is already gone.
+    // The folder has other files, or is already gone.
   }
 }
 

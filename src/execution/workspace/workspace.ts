@@ -58,6 +58,7 @@ export class Workspace {
     this.copies = new ShippedCopies(join(root, "files"), readFiles);
   }
 
+  /** Maps the directories where a graph was published to this machine's, and creates them if needed. */
   readonly localize = async (graph: Graph, node: Node, published: Directories): Promise<Directories> => {
     const dir = graph.shipped ? await this.copies.unpack(graph.shipped.hash) : published.dir;
     const lacksDir = !graph.shipped && !canEnter(dir);

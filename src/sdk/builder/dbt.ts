@@ -10,7 +10,7 @@ import { checkOptions } from "../../state/validate.js";
 import { UserError } from "../../util/errors.js";
 import type { Graph, GraphOptions } from "./types.js";
 
-/** The options are checked at run time, since freshet does not type-check scripts. */
+/** The type of each option, checked at run time since freshet does not type-check a graph's file. */
 const optionKinds = {
   project: "string",
   oneNode: "boolean",

@@ -1,4 +1,4 @@
-// The built-in operators, for use as node bodies. Their strings may hold templates, such as `{{ partition.date }}`.
+// The built-in operators, for use as node bodies. Their strings may contain templates, such as `{{ partition.date }}`.
 
 /** A built-in body for a node, used in place of a function. Its output is `unknown` unless the node has a `schema`. */
 export interface Operator {

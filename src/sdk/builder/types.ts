@@ -19,7 +19,7 @@ export interface GraphOptions<
 > extends Labels {
   /** The variables that a run accepts, with their default values. Each default also sets the variable's type. */
   readonly vars?: Vars | undefined;
-  /** Partition keys, such as customers or regions. The graph has one run for each key in each time partition. */
+  /** Partition keys, such as customers or regions. The graph has one run for each key in each period. */
   readonly keys?: Keys & (readonly string[] | undefined);
   /** An asset of another graph whose newest output lists the partition keys. Use it in place of `keys`. */
   readonly keysFrom?: Keys & (string | undefined);
@@ -34,10 +34,10 @@ export interface GraphOptions<
         readonly env?: Readonly<Record<string, string>> | undefined;
       })
     | undefined;
-  /** The graph's name. Like node names, it may hold only `a-z`, `0-9` and `_`. */
+  /** The graph's name. Like node names, it may contain only `a-z`, `0-9` and `_`. */
   readonly name: string;
   readonly description?: string | undefined;
-  /** The span of time that one run processes. The default is `none`. */
+  /** The period that one run processes. The default is `none`. */
   readonly partition?: Kind | undefined;
   /** The IANA time zone of the schedule and of partition boundaries. The default is UTC. */
   readonly timezone?: string | undefined;
@@ -96,7 +96,7 @@ export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
 export interface NodeSettings extends Labels {
   /** Keeps the node from becoming stale after it succeeds. It then reruns only when a command names it. */
   readonly once?: boolean | undefined;
-  /** Set this to `false` to make backfills skip the node. */
+  /** Whether backfills run the node. With `false`, they skip it. */
   readonly inBackfills?: boolean | undefined;
   /** The exit status that marks the task as skipped. It applies to `shell` and `subprocess` only. */
   readonly skipOn?: number | undefined;

@@ -46,7 +46,7 @@ export interface RunOptions {
  * error: check its status.
  */
 export interface Client {
-  /** Runs or resumes the graph in a TOML file or a script. Returns the run's status when it has finished. */
+  /** Runs or resumes the graph in a TOML, TypeScript or JavaScript file. Returns the run's final status. */
   run(file: string, options?: RunOptions): Promise<RunStatus>;
   /** Starts runs of a published graph, for a daemon to execute. Returns the partitions that had no run yet. */
   start(

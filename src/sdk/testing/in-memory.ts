@@ -95,7 +95,7 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, store: Store, runtime: R
       {
         inputOf: (text) => (text === attempt.item ? parse(text) : parseInput(String(text))),
         log: (text) => console.log(text.trimEnd()),
-        // Tests often expect failures, and the result holds the error anyway.
+        // Tests often expect failures, and the result has the error anyway.
         logThrown: () => {},
         stateBucket: async () => bucket,
       },

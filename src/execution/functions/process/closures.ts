@@ -9,7 +9,7 @@ const slot = "freshet.captured";
 const shared = `globalThis[Symbol.for("${slot}")]`;
 const charactersMax = 65_536;
 
-/** Returns true if a value is the same in every process and JSON can hold all of it. */
+/** Checks whether a value is the same in every process, and JSON can represent all of it. */
 function isPlain(value: unknown, depth = 0): boolean {
   if (typeof value !== "object" || value === null)
     return value === null || ["string", "boolean"].includes(typeof value) || Number.isFinite(value);

@@ -1,4 +1,4 @@
-// Traces the files that each task in a runner uses, whether it reads them or a variable holds their content.
+// Traces the files that each task in a runner uses, whether it reads them or their content is in a variable.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
@@ -25,15 +25,15 @@ interface HeldFile {
   readonly stack: Stack;
 }
 
-/** After this many reads a task is reading data, not settings, and taking more stack traces would slow it. */
+/** The most reads of a task that get a stack trace. Beyond that it is reading data, and traces would slow it. */
 const stacksMax = 64;
 const ownFolder = dirname(fileURLToPath(import.meta.resolve("#runner")));
 
 export class FileTracer {
-  /** The uses of each task. Task 0 is the script's top level. */
+  /** The uses of each task. Task 0 is the top level of the TypeScript graph. */
   private readonly uses = new Map<number, Map<string, Use>>([[0, new Map()]]);
   private readonly loaded: HeldFile[] = [];
-  /** The files that earlier tasks read and a variable may still hold, by path. */
+  /** The files that earlier tasks read and that may still be in a variable, by path. */
   private readonly kept = new Map<string, HeldFile>();
   private readonly folder: string;
   private readonly url: string;
@@ -114,6 +114,7 @@ export class FileTracer {
     });
   }
 
+  /** Returns a task's own trace, plus the files that were read earlier into variables that its function can reach. */
   private async traceOfTask(task: number, call: FunctionCall, uses: readonly Use[]): Promise<Trace> {
     const own = await this.traceOfUses(uses, this.reportOf(task));
     this.reaches ??= import("./reaches.js").then(({ analyseBundle }) => analyseBundle(this.bundle, this.drafts));

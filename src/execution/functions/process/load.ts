@@ -9,7 +9,7 @@ import { draftOf, type GraphDraft, sites } from "../draft.js";
 import { framesOf, headline } from "../errors.js";
 import type { LoadCommand, LoadFailure } from "../protocol.js";
 
-/** How many builder calls keep their position. Diagnostics for later nodes point at their graph. */
+/** How many builder calls record their position. Diagnostics for later nodes point at their graph. */
 const sitesMax = 2000;
 
 class NoGraphError extends Error {}

@@ -12,7 +12,7 @@ export const currentTask = (): number => taskContext.getStore() ?? 0;
 /** Bounds the size of one frame's JSON. */
 const batchCharacters = 1_000_000;
 
-/** Saved before a script can replace it. */
+/** The real `process.kill`, saved before the user's code can replace it. */
 const kill = process.kill.bind(process);
 
 function write(frame: Buffer): void {
@@ -24,12 +24,12 @@ function write(frame: Buffer): void {
   }
 }
 
-/** A check costs as much as a small task, so a flood of lines or tasks gets one only every few milliseconds. */
+/** Rate limits for scanning the environment, since a scan costs as much as a small task. */
 const [checksMax, refillMs] = [200, 5];
 const knownVariables = new Map(Object.entries(process.env));
 let [checksLeft, checkedAtMs] = [checksMax, 0];
 
-/** Reports the environment variables that the script has set, as dotenv does, so that the worker can mask them. */
+/** Reports the variables that the user's code has set, as dotenv does, so that the worker can mask them. */
 function reportVariables(isNeeded: boolean): void {
   const nowMs = performance.now();
   checksLeft = Math.min(checksMax, checksLeft + (nowMs - checkedAtMs) / refillMs);

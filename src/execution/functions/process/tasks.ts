@@ -15,7 +15,7 @@ import { InputValue } from "../values.js";
 import type { FileTracer } from "./file-tracer.js";
 import { report, taskContext, writeLog } from "./reports.js";
 
-/** A runner that gets this many tasks has small ones, so most of its garbage is freshet's. */
+/** How many tasks pass between tightenings of the heap. So many must be small, so most garbage is freshet's. */
 const manyTasks = 5000;
 
 interface Running {
@@ -28,7 +28,7 @@ export class RunnerTasks {
   readonly values = new Map<number, InputValue>();
   private readonly graphs: ReadonlyMap<unknown, ReadonlyMap<unknown, NodeCode>>;
   private readonly running = new ChurnMap<number, Running>();
-  /** Results wait here until the end of the turn, by when a function's unhandled rejections have surfaced. */
+  /** Results that wait for the end of the turn, by when a function's unhandled rejections have surfaced. */
   private ended = new Map<number, EndedReport>();
   /** The event loop's busy time when the latest batch arrived. */
   private busyMs = 0;

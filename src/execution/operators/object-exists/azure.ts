@@ -11,10 +11,10 @@ import { shorten } from "../../../util/text.js";
 import type { ProxyingAgent } from "../../network/node-agent.js";
 import { CheckError, type CheckObject, CredentialsError, isFolderMarker, splitBucketUrl } from "./client.js";
 
-/** A check holds a slot, so the client's own retries are few and quick. */
+/** The client's own retries: few and quick, since a check occupies a slot. */
 const retryOptions = { maxTries: 3, retryDelayInMs: 200 };
 
-/** Stops the client from parsing the proxy variables, some of which it refuses. The agent overrides this. */
+/** A dummy that the agent overrides. It stops the client from parsing proxy variables, some of which it refuses. */
 const unusedProxy = { host: "http://127.0.0.1", port: 0 };
 
 function fromConnectionString(text: string, options: StoragePipelineOptions): BlobServiceClient {

@@ -45,7 +45,7 @@ function* causesOf(error: unknown): Generator<Error> {
 export const taskErrorIn = (error: unknown): Error | undefined =>
   [...causesOf(error)].find((each) => each instanceof TaskError);
 
-/** Returns true if an error may be temporary. If the cloud `hasAnswered` before, failed credentials are too. */
+/** Checks whether an error may be temporary. Failed credentials count if the cloud has answered before. */
 export function isTemporary(error: unknown, hasAnswered: boolean): boolean {
   if (error instanceof CheckError && error.status !== undefined) return isTransientStatus(error.status);
   if (error instanceof CredentialsError && hasAnswered) return true;

@@ -21,7 +21,7 @@ const [recheckLimitMs, unreachableMs] = [10_000, 30_000];
 /** Keeps an interval of `0s` from spinning. */
 const shortestIntervalMs = 50;
 
-/** Each cloud's client is loaded by the first check that needs it. */
+/** Loads each cloud's client, when a check first needs it. */
 const clouds: Readonly<Record<string, () => Promise<(env: Environment, agent: ProxyingAgent) => CheckObject>>> = {
   "s3:": async () => (await import("./s3.js")).s3Client,
   "gs:": async () => (await import("./gcs.js")).gcsClient,
@@ -41,7 +41,7 @@ const checkFile: CheckObject = async (url) => {
 };
 
 export class ObjectSensor {
-  /** Each cloud's client keeps its tokens, and its agent the connections, between checks. */
+  /** Each cloud's client, kept between checks for its tokens and connections. */
   private readonly clients = new Map<string, CheckObject>();
   private readonly agents: ProxyingAgent[] = [];
   /** When a check of each bucket last failed. */
