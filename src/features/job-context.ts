@@ -1,5 +1,3 @@
-// The context of the daemon's background jobs, and the helpers that the jobs share.
-
 import type { Cancel } from "../core/platform.js";
 import type { TypedBucket, TypedChange } from "../storage/records/typed-bucket.js";
 import type { Background } from "../util/async/background.js";

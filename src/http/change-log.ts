@@ -13,7 +13,7 @@ import { LruCache } from "../util/collections/lru-cache.js";
 type ListName = "assets" | "backfills" | "pools" | "requests" | "tokens" | "workers";
 
 interface ChangedRun extends RunName {
-  /** Absent if the run was removed. */
+  /** The run's state. Absent if the run was removed. */
   readonly state: RunState | undefined;
 }
 

@@ -1,4 +1,3 @@
-// Turns errors into RFC 9457 problem responses.
 import { STATUS_CODES } from "node:http";
 import { DeniedError, LostError, StoreError } from "../storage/store.js";
 import { NotFoundError, OptionError, UsageError, UserError } from "../util/errors.js";
@@ -24,7 +23,7 @@ function statusOf(error: UserError): number {
 const detailOf = (error: UserError): string =>
   error instanceof OptionError ? error.format((field) => `"${field}"`) : error.message;
 
-/** Returns the response for an error. The details of a bug go only to the log. */
+/** Returns the RFC 9457 response for an error. The details of a bug go only to the log. */
 export function problemFor(error: unknown): Response {
   const isKnown = error instanceof UserError;
   const status = isKnown ? statusOf(error) : 500;

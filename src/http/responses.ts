@@ -200,7 +200,7 @@ interface Acceptance {
   cleared: number;
   /** How many results stay stale, because more than code has changed. */
   stale: number;
-  /** The first of these results. */
+  /** The first page of these results. */
   nodes: AcceptedNode[];
   /** After a dry run: pass it as `preview`, and the request is refused if its effect has changed. */
   preview?: string;
@@ -258,7 +258,7 @@ interface BackfillPreview extends Pick<BackfillPlan, "work" | "warning">, Pick<E
   graph: string;
   from: string;
   to: string;
-  /** How many runs the backfill covers. `work` lists only the first. */
+  /** How many runs the backfill covers. `work` lists only the first page. */
   total: number;
   /** For a graph with partition keys: how many the backfill covers. */
   key_count?: number;

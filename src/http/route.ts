@@ -29,7 +29,7 @@ interface RouteDeclaration<Path = string, Query = z.ZodRawShape, Body = z.ZodTyp
   readonly method: "get" | "post" | "put" | "delete";
   readonly path: Path;
   readonly summary: string;
-  /** By default, GET needs a viewer and every other method needs an operator. */
+  /** The role that a caller needs. The default is viewer for GET, and otherwise operator. */
   readonly role?: TokenRole | "anyone";
   readonly query?: Query;
   readonly body?: Body;
@@ -41,7 +41,7 @@ interface RouteCall<Path = string, Query = unknown, Body = unknown> {
   readonly context: Context<Env>;
   /** The context for changes, which are recorded under the caller's name. */
   readonly app: AppContext;
-  /** The context for reads, which stop once the caller has left. In a GET, both contexts are this one. */
+  /** The context for reads, which stop once the caller has left. In a GET, `app` is the same. */
   readonly reader: AppContext;
   readonly caller: Caller | undefined;
   readonly params: Readonly<Record<NamesIn<Path>, string>>;

@@ -1,5 +1,3 @@
-// Serves the web UI and the API on a socket.
-
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -19,10 +17,11 @@ export interface WebServer {
 
 export class AddressTakenError extends UserError {}
 
-/** A connection that is idle for this long is closed. */
 const idleTimeoutMs = 120_000;
 
-/** A query may contain all of a run's variables, and percent-encoding turns one character into up to nine. */
+/**
+ * The header limit. A query may contain all of a run's variables, and percent-encoding makes a character up to nine.
+ */
 const maxHeaderSize = 16_384 + 9 * limits.varsCharacters;
 
 const listenErrors: Readonly<Record<string, string>> = {
@@ -32,7 +31,7 @@ const listenErrors: Readonly<Record<string, string>> = {
   EACCES: "this user may not use that port",
 };
 
-/** Starts the server. @throws UserError if it cannot listen. */
+/** Serves the web UI and the API on a socket. @throws UserError if it cannot listen. */
 export async function serveWeb(app: AppContext, settings: AppSettings): Promise<WebServer> {
   const { address } = settings;
   const shown = formatAddress(address);

@@ -10,9 +10,7 @@ import type { Env } from "./route.js";
 
 const documentFile = (): string => createRequire(import.meta.url).resolve("#page");
 
-/**
- * Serves a file that the static folder lists. Each name includes a hash of the content, so it can be cached forever.
- */
+/** Serves a file that the static folder lists. Its name includes its hash, so it can be cached for ever. */
 export async function staticFile(context: Context<Env>): Promise<Response> {
   const folder = join(dirname(documentFile()), "static");
   const name = context.req.param("name") ?? "";

@@ -1,5 +1,3 @@
-// Makes the server's reads yield. SQLite's reads resolve at once, so a long query would otherwise stop the daemon from
-// scheduling until it had finished.
 import { setImmediate } from "node:timers/promises";
 import type { AppContext } from "../features/context.js";
 import type { Bucket } from "../storage/store.js";
@@ -39,7 +37,10 @@ function yielding(bucket: Bucket, isAbandoned: () => boolean): Bucket {
   };
 }
 
-/** Returns a context whose reads yield to the event loop every few milliseconds, and fail once the caller has left. */
+/**
+ * Returns a context whose reads yield every few milliseconds, and fail once the caller has left. SQLite's reads resolve
+ * at once, so a long query would otherwise stop the daemon from scheduling.
+ */
 export function withYieldingReads({ records, platform }: AppContext, isAbandoned: () => boolean): AppContext {
   return { platform, records: records.through((bucket) => yielding(bucket, isAbandoned)) };
 }

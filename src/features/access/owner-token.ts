@@ -15,7 +15,7 @@ import { hasExpired, isHashOf, newSecret, newTokenId, ownerTokenId, storedTokens
 /** How long to wait for another process, which has just created the token, to write the file. */
 const fileWaitMs = 2000;
 
-/** Returns the file's path. Workers and viewers can read a NATS store, so its file stays on the creating machine. */
+/** Returns the secret's file. Workers and viewers can read a NATS store, so its file stays on this machine. */
 export const ownerTokenFile = ({ records, platform }: AppContext): string =>
   records.store.queue
     ? join(stateFolder(platform.env), "tokens", sha256(records.location).slice(0, 12))

@@ -11,7 +11,7 @@ import { hasExpired, idInSecret, isHashOf, liveToken, newSecret, newTokenId, typ
 export const linkMs = 15 * 60_000;
 export const sessionMs = 30 * dayMs;
 
-/** Creates a sign-in link, and returns its secret. */
+/** Returns the new link's secret. */
 export async function createLink({ records, platform }: AppContext, token: Token): Promise<string> {
   for (;;) {
     const id = newTokenId(platform);

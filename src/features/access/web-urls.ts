@@ -6,7 +6,7 @@ import { sha256 } from "../../core/runs/ids.js";
 import { dayMs } from "../../util/time/zones.js";
 import type { AppContext } from "../context.js";
 
-/** The records expire, because nothing can detect that a server on another machine has stopped. */
+/** How long a URL is kept. Nothing can detect that a server on another machine has stopped, so it must expire. */
 const recordTtlMs = 400 * dayMs;
 
 const hasStopped = ({ platform }: AppContext, server: WebUiRecord): boolean =>

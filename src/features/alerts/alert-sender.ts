@@ -32,7 +32,7 @@ interface AlertQueue {
 }
 
 const [second, minute, hour] = [1000, 60_000, 3_600_000];
-/** The time after which an attempt without a result is repeated. */
+/** How long an attempt may go without a result before it is repeated. */
 const claimMs = 30 * second;
 /** The most messages per minute. Further alerts are combined into a digest, since Slack accepts one per second. */
 const perMinuteMax = 5;
@@ -85,6 +85,7 @@ export class AlertSender {
     }
   }
 
+  /** Sends a queue's next delivery once it is due and the rate limits allow. */
   private schedule(queue: AlertQueue): void {
     const { platform, signal, background } = this.context;
     queue.cancel?.();
@@ -101,13 +102,14 @@ export class AlertSender {
     });
   }
 
+  /** Sends the oldest due delivery, or one digest of a large backlog. */
   private async send(queue: AlertQueue): Promise<void> {
     const { clock } = this.context.platform;
     queue.isSending = true;
     const due = [...queue.pending.values()]
       .filter(({ value }) => value.at_ms <= clock.now())
       .sort((a, b) => a.value.notice.at_ms - b.value.notice.at_ms);
-    // Send a small backlog one by one, so that a retry has the same id as before and the receiver can recognize it.
+    // Sent one by one, a retry keeps its id, so the receiver can recognize it.
     const batch = due.slice(0, due.length > perMinuteMax ? digestMax : 1);
     const claims = batch.map((delivery) =>
       this.write(queue, delivery, { attempts: delivery.value.attempts + 1, at_ms: clock.now() + claimMs }),

@@ -1,5 +1,3 @@
-// Queues one alert that summarizes all the failures of a backfill.
-
 import type { BackfillRecord, Notice } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -25,9 +23,7 @@ async function firstFailure(
   return undefined;
 }
 
-/**
- * Queues the summary, unless a single failure has already been reported. Await it before storing the backfill's end.
- */
+/** Queues one alert for a backfill's failures, unless its only one was reported. Await it before storing the end. */
 export async function queueBackfillSummary(context: JobContext, id: string, ended: BackfillRecord): Promise<void> {
   const needsSummary = ended.settled.failed > 1 || ended.error !== undefined;
   const alerting = needsSummary && (await findAlertingGraph(context.records, ended.graph));

@@ -19,9 +19,7 @@ const retryMs = 60_000;
 export class LatenessMonitor {
   /** The next check of each graph. */
   private readonly checks = new Map<string, { readonly atMs: number; readonly cancel: Cancel }>();
-  /**
-   * For each graph, the graphs that take their partition keys from it. Adding or removing a key changes what is late.
-   */
+  /** The graphs that take their partition keys from each graph. A change of keys changes what is late. */
   private readonly keyed = new Map<string, Set<string>>();
   private turn: Promise<void> = Promise.resolve();
 

@@ -24,7 +24,7 @@ interface AlertContent {
   readonly page: string | undefined;
 }
 
-/** These limits keep a message under the 3,000 characters that Slack accepts in a block. */
+/** How many log lines an alert shows. With the next two limits, it fits Slack's 3,000 characters for a block. */
 export const alertLogLines = 10;
 const lineLength = 250;
 const titlesMax = 10;

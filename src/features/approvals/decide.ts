@@ -150,7 +150,7 @@ async function decide(
   return (await previewRefusal(asked, runLabel(name), () => effectOn(app, gate, decision))) ?? gate;
 }
 
-/** Returns false if a cancel or a rejection beat the approval. Its write makes a concurrent rejection start over. */
+/** Rewrites the task state, so that a racing rejection starts over. Returns false if one, or a cancel, came first. */
 async function confirmApproval({ records }: AppContext, { view, node }: Gate): Promise<boolean> {
   const key = storeKeys.taskState(view.run.id, { node: node.name });
   for (;;) {

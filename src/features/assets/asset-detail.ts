@@ -1,5 +1,3 @@
-// The details of one asset: its health, its lineage across all graphs, and its latest results.
-
 import type { Graph } from "../../core/graph/graph.js";
 import { afterAllTimes } from "../../core/partitions/partition-keys.js";
 import type { Status } from "../../core/records/records.js";
@@ -92,7 +90,7 @@ async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, a
     });
 }
 
-/** Returns an asset's details, with its last `limit` partitions. @throws NotFoundError */
+/** Returns an asset's health, lineage and last `limit` partitions. @throws NotFoundError */
 export async function assetDetail(app: AppContext, asset: string, limit: number): Promise<AssetDetail> {
   const health = await HealthReport.of(app);
   const { producers: makers } = health.catalogue;

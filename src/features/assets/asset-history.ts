@@ -1,4 +1,4 @@
-// An asset's durations and output numbers over a range of times, for one partition key or summed over all.
+// An asset's durations and output numbers over a range of periods, for one partition key or summed over all.
 
 import type { Graph } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
@@ -25,11 +25,11 @@ const pointStates = ["failed", "cancelled", "missing", "skipped", "succeeded"] a
 type PointState = (typeof pointStates)[number];
 
 export interface HistoryPoint {
-  /** The partition, or only its time if partition keys are summed. */
+  /** The partition, or only its period if partition keys are summed. */
   readonly partition: string;
   /** For a sum, the worst state of any partition key. */
   readonly state: PointState;
-  /** For a sum: how many partition keys the time has. */
+  /** For a sum: how many partition keys the period has. */
   readonly keys: number | undefined;
   /** For a sum: how many of the keys have data. */
   readonly keys_made: number | undefined;
@@ -39,9 +39,9 @@ export interface HistoryPoint {
 }
 
 export interface AssetHistory {
-  /** One point for each time, oldest first. */
+  /** One point for each period, oldest first. */
   readonly points: readonly HistoryPoint[];
-  /** If there are earlier times: the value of `to` that returns them. */
+  /** If there are earlier periods: the value of `to` that returns them. */
   readonly earlier: string | undefined;
   /** The paths of the numbers. */
   readonly fields: readonly string[];
@@ -49,7 +49,7 @@ export interface AssetHistory {
   readonly more_fields: number;
   /** Some numbers were left out because they are in lists, nested too deeply or too large. */
   readonly has_other_numbers: boolean;
-  /** How many outputs were lost, or too large to read along with the rest. */
+  /** How many outputs were missing from the store, or too large to read along with the rest. */
   readonly unread_outputs: number;
   /** Partitions with custom names, which cannot be plotted by time. */
   readonly named: readonly string[];
@@ -77,7 +77,7 @@ const maximums = {
 const stateOf = (record: NodeRecord | undefined): PointState =>
   record === undefined ? "missing" : record.skipped ? "skipped" : record.status;
 
-/** Sums the numbers of each time, latest time first, and counts what the limits leave out. */
+/** Sums the numbers of each period, latest period first, and counts what the limits leave out. */
 class PointBuilder {
   readonly fields = new Set<string>();
   readonly leftOut = new Set<string>();
@@ -137,7 +137,7 @@ class PointBuilder {
   }
 }
 
-/** Returns the earliest time that has a result, or the latest if `reverse` is set. */
+/** Returns the earliest period that has a result, or the latest if `reverse` is set. */
 async function firstTimeWithResult({ records }: AppContext, graph: Graph, asset: string, reverse: boolean) {
   const from = reverse ? storeKeys.asset(asset, afterAllTimes) : undefined;
   for (let start = from, before = ""; ; ) {
@@ -155,7 +155,7 @@ async function firstTimeWithResult({ records }: AppContext, graph: Graph, asset:
   }
 }
 
-/** Lists the partitions of a graph without times: `none` first, then those with custom names. */
+/** Lists the partitions of a graph without periods: `none` first, then those with custom names. */
 async function untimedPartitions({ records }: AppContext, asset: string): Promise<string[]> {
   const names = new Set<string>();
   let read = 0;
@@ -166,7 +166,7 @@ async function untimedPartitions({ records }: AppContext, asset: string): Promis
   return [...new Set([...(usual && timeOf(lastKeyPart(usual.key)) === "none" ? ["none"] : []), ...names])];
 }
 
-/** Lists the times to plot, latest first. `beyond` is the next earlier time, if the list was cut short. */
+/** Lists the periods to plot, latest first. `beyond` is the next earlier period, if the list was cut short. */
 async function timesToPlot(app: AppContext, graph: Graph, asset: string, typed: HistoryQuery) {
   const { partitioning } = graph;
   if (partitioning.kind === "none") {
@@ -193,7 +193,7 @@ async function timesToPlot(app: AppContext, graph: Graph, asset: string, typed: 
   return { times, beyond: undefined };
 }
 
-/** Returns a result, or undefined, for each partition key that has a run or a result at this time. */
+/** Returns a result, or undefined, for each partition key that has a run or a result in this period. */
 async function recordsOfKeys({ records }: AppContext, graph: Graph, asset: string, time: string) {
   const byKey = new Map<string | undefined, NodeRecord | undefined>();
   for (const key of (await keysAt(records, graph.name, time))?.keys ?? []) byKey.set(key, undefined);

@@ -20,7 +20,7 @@ import type { NewestData } from "./newest-data.js";
 
 type CheckResult = Pick<CheckStatus, "state" | "error" | "partition">;
 
-/** Tests that a check's result is no older than the asset's. Marks compare by epoch, as they end in any order. */
+/** Checks that a check's result is no older than the asset's. Marks compare by epoch, as they end in any order. */
 const isAbout = (check: NodeRecord, assetResult: NodeRecord): boolean =>
   check.run === assetResult.run &&
   (check.marked ? check.epoch >= assetResult.epoch : check.terminated_at_ms >= assetResult.terminated_at_ms);
@@ -47,7 +47,7 @@ async function checkResultIn(
   return { state: isCancelled ? "cancelled" : "pending", partition };
 }
 
-/** Returns the partitions of one time that must all pass, each with the asset's result. */
+/** Returns the partitions of one period that must all pass, each with the asset's result. */
 async function partitionsAt(
   records: Records,
   graph: Graph,

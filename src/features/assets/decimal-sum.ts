@@ -1,4 +1,4 @@
-/** Beyond this exponent, an exact sum would have too many digits to be useful. */
+/** The largest exponent that is summed exactly. Beyond it, a sum has too many digits to be useful. */
 const exponentMax = 400;
 
 function partsOf(text: string): { digits: bigint; exponent: number } {

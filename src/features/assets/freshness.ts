@@ -9,7 +9,7 @@ import type { KeyData, NewestData } from "./newest-data.js";
 export interface Freshness {
   /** The time after which the asset is late. */
   readonly untilMs: number;
-  /** Undefined while some data has never been materialized and is not late yet. */
+  /** The asset's state, or undefined while some data has never been materialized and is not late yet. */
   readonly state: "fresh" | "late" | undefined;
   /** The partition key that is, or will be, late first. */
   readonly worstKey: string | undefined;

@@ -1,4 +1,4 @@
-// Finds an asset's newest data: the latest time that has any, and the latest partition of each partition key.
+// Finds an asset's newest data: the latest period that has any, and the latest partition of each partition key.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
@@ -27,23 +27,23 @@ export interface KeyData {
   readonly data?: PartitionData;
   /** The earliest partition that was requested, if there is no data. */
   readonly firstTried?: string;
-  /** The time at which the search gave up, if it found no data. There may be older data. */
+  /** The period at which the search gave up, if it found no data. There may be older data. */
   readonly noneSince?: string;
-  /** True if the key appeared after the keys of the latest time were stored, so it has had no chance to run. */
+  /** True if the key appeared after the keys of the latest period were stored, so it has had no chance to run. */
   readonly isNew?: boolean;
 }
 
 export interface NewestData {
-  /** The data of the latest time that has any. */
+  /** The data of the latest period that has any. */
   readonly newest: readonly PartitionData[];
-  /** The latest partition that has a result, if it failed or was skipped. With keys, any such partition of its time. */
+  /** A failed partition in the latest period that has a result. `skipped` is the same for a skip. */
   readonly failed: string | undefined;
   readonly skipped: string | undefined;
   readonly perKey: readonly KeyData[];
   readonly listed: KeyList["origin"];
 }
 
-/** How many times a key's data is searched for, beyond the times that could make it fresh. */
+/** How many periods are searched for a key's data, beyond those that could make it fresh. */
 const timesBeyond = 30;
 
 const lastTimeOf = ({ partitioning }: Graph): string => (partitioning.kind === "none" ? "~" : afterAllTimes);
@@ -69,7 +69,7 @@ async function newestTime(records: Records, graph: Graph, asset: string) {
   return { newest, earliest, failed, skipped };
 }
 
-/** Searches earlier times for the keys that the newest time lacks. It reads the results of those keys only. */
+/** Searches earlier periods for the keys that the newest period lacks. It reads the results of those keys only. */
 async function searchEarlier(
   { records, platform }: AppContext,
   graph: Graph,

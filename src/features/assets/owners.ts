@@ -30,7 +30,7 @@ interface Ownership {
   readonly owner: Versioned<OwnerRecord> | undefined;
 }
 
-/** Reads the owners of assets. Many are read in one listing, unless the store has far more assets than were asked. */
+/** Reads the owners of assets, in one listing if there are many and the store does not have far more. */
 async function ownersOf({ records: { owners } }: AppContext, assets: readonly string[]): Promise<Ownership[]> {
   const limit = assets.length * 2;
   const listed = assets.length < manyAssets ? undefined : await owners.list({ pattern: keyPatterns.owners, limit });

@@ -31,7 +31,7 @@ import { cancelRunsOf } from "./cancel.js";
 const partitionsInStep = 256;
 /** How often all open runs are read again. A watch may miss the end of a run that was forgotten at once. */
 const rereadMs = 60_000;
-/** Bounds a backfill's record, which lists its open runs and could grow too large with long partition keys. */
+/** The size limit of a backfill's record, whose list of open runs could grow too large with long partition keys. */
 const recordBytes = limits.keysBytes;
 
 interface Picked {
@@ -49,13 +49,13 @@ interface BackfillState {
   /** The partitions whose runs were active when last read, and have not been reported as finished since. */
   readonly active: Set<string>;
   readAtMs: number;
-  /** The graph's partition keys, read once for each definition, and the times for which they have been stored. */
+  /** The graph's partition keys, read once for each definition, and the periods for which they have been stored. */
   keys?: { readonly definition: string; readonly all: readonly string[]; readonly storedTimes: Set<string> };
-  /** The time that the backfill has reached, with the current keys and all the keys to run for that time. */
+  /** The period that the backfill has reached, with the current keys and all the keys to run for that period. */
   covered?: { readonly time: string; readonly current: readonly string[]; readonly keys: readonly string[] };
 }
 
-/** Yields the partitions that a backfill has not reached yet. Within a time, partition keys come in sorted order. */
+/** Yields the partitions that a backfill has not reached yet. Within a period, partition keys come in sorted order. */
 async function* partitionsLeft(
   graph: Graph,
   { from, to, next = from, newest_first }: BackfillRecord,
@@ -163,7 +163,7 @@ export class Backfiller {
     const counts = { ...settled };
     const ended = new Set<string>();
     const read = async (partition: string): Promise<void> => {
-      // Added before the read, so that a notification during the read is not lost.
+      // Added before the read, so that a notification during the read is not missed.
       job.active.add(partition);
       const run = await records.getRun({ graph, partition });
       const state = run?.ended_as ?? run?.state ?? "cancelled";
@@ -196,6 +196,7 @@ export class Backfiller {
     return definition;
   }
 
+  /** Starts as many of the next runs as there is room for. Returns the new position and the open runs. */
   private async advance(id: string, job: BackfillState, record: BackfillRecord) {
     const { context } = this;
     const definition = await this.definitionFor(record);

@@ -153,7 +153,7 @@ async function backfillsLike(app: AppContext, request: BackfillRequest): Promise
   return new Map((await allBackfills(app)).filter(([, record]) => identityOf(record) === identity));
 }
 
-/** Checks whether a request may join a backfill. One that has begun rerunning has already passed some runs by. */
+/** Checks whether a request may join a backfill. It may not once reruns have begun, as it would miss those runs. */
 function mayJoin(record: BackfillRecord): boolean {
   const hasPassedRuns = runsBegun(record) > 0 && movesRun(backfillSelection(record));
   return record.state === "active" && record.error === undefined && !hasPassedRuns;

@@ -5,7 +5,6 @@ import type { BackfillStatus } from "../../core/statuses.js";
 import { formatOptionalTime, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 
-/** Returns every backfill with its id. */
 export async function allBackfills({ records }: AppContext): Promise<[id: string, record: BackfillRecord][]> {
   return (await records.backfills.list({ pattern: keyPatterns.backfills })).map(({ key, value }) => [
     lastKeyPart(key),

@@ -47,7 +47,7 @@ interface BackupResult {
   readonly earlier?: string;
 }
 
-/** Writes `batches` as a backup of the store at `store`, and calls `onPiece` for each piece. */
+/** Writes `batches` as a backup of the store at `store`. */
 export async function streamPieces(
   to: Writable,
   store: string,
@@ -144,7 +144,7 @@ async function isUnpacked(file: string): Promise<boolean> {
   );
 }
 
-/** Yields a backup's lines, a few at a time. The longest line is that of the store's largest blob. */
+/** Yields a backup's lines, a few at a time. The longest line holds the store's largest blob. */
 async function* linesOf(file: string): AsyncGenerator<string[]> {
   let [rest, isFirst] = ["", true];
   try {

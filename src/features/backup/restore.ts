@@ -69,7 +69,7 @@ async function checkMayRestore(
 }
 
 /**
- * Returns the new key for an entry in the index of open runs, whose old key holds a revision of the old store. With
+ * Returns the new key for an entry in the index of open runs, whose old key names a revision of the old store. With
  * revision 0, the entry is removed as soon as its run finishes.
  */
 function indexKeyOf({ bucket, key }: EntryPiece): string | undefined {

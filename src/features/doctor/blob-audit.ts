@@ -20,7 +20,6 @@ type BlobReferences = Partial<RunRecord & NodeRecord & Pick<TaskState, "inputs">
 
 const definitionPrefix = blobNames.definition("");
 
-/** Returns the names of the blobs that a record needs. */
 function blobsNamedBy(key: string, text: string): string[] {
   const { kind } = parseStoreKey(key);
   const isOfGraph = kind === "graph" || kind === "run";

@@ -1,5 +1,3 @@
-// Detects from the heartbeats whether another machine's clock differs from this one's.
-
 import { sleep } from "../../core/platform.js";
 import type { HeartbeatRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -40,6 +38,7 @@ async function confirmLag(
   return undefined;
 }
 
+/** Returns a machine whose heartbeats show that its clock differs from this one's. */
 export async function findClockSkew(app: AppContext): Promise<Skew | undefined> {
   const heartbeats = await liveHeartbeats(app);
   const nowMs = app.platform.clock.now();

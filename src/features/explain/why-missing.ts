@@ -1,5 +1,3 @@
-// Explains why a partition has no run.
-
 import { type Graph, nodeNamed } from "../../core/graph/graph.js";
 import { partitionKeyOf, shownPartitionKey, timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord, RunName } from "../../core/records/records.js";
@@ -74,7 +72,7 @@ async function bySchedule(app: AppContext, graph: Graph, record: GraphRecord, as
   return { why: "no tick of its schedule covers this partition", fix };
 }
 
-/** @throws NotFoundError unless the graph is published and the partition has never had a run. */
+/** Explains why a partition has no run. @throws NotFoundError if it has had one, or the graph is not published. */
 export async function whyNoRun(
   app: AppContext,
   name: RunName,

@@ -14,7 +14,7 @@ import { Planner } from "../staleness/planner.js";
 import { partitionsRead } from "../triggers/source-status.js";
 import { type Explanation, type Finding, type RootCause, withRemark } from "./explanation.js";
 
-/** Bounds the search, since a running total depends on every partition before it. */
+/** How many upstream runs are searched. A running total depends on every partition before it. */
 const runsMax = 500;
 
 /** A node on the path from the node that was asked about. */

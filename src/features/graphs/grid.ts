@@ -19,9 +19,9 @@ type CellState = NodeState | "running" | "warning" | "stale" | "missing" | "expi
 
 export interface PartitionStatus {
   readonly partition: string;
-  /** A time is `keyed` once any partition key has a run for it. */
+  /** A period is `keyed` once any partition key has a run for it. */
   readonly state: RunState | "missing" | "keyed";
-  /** The partition is a time of the graph's kind, so a backfill can run it. */
+  /** The partition is a period of the graph's kind, so a backfill can run it. */
   readonly dated: boolean;
 }
 
@@ -31,7 +31,7 @@ export interface GridColumn {
   readonly cells: readonly CellState[];
 }
 
-/** Lists the graph's times, from `upTo` backwards. */
+/** Lists the graph's periods, from `upTo` backwards. */
 function timesOf(graph: Graph, nowMs: number, limit: number, upTo: string | undefined): string[] {
   const { partitioning, start } = graph;
   if (partitioning.kind === "none") return [];
@@ -45,7 +45,7 @@ function timesOf(graph: Graph, nowMs: number, limit: number, upTo: string | unde
 
 /**
  * Lists the partitions that have a run or could have one, from `cursor` backwards. For a graph with partition keys it
- * lists the partitions of `key`, or only the times if there is no `key`.
+ * lists the partitions of `key`, or only the periods if there is no `key`.
  */
 export async function gridPartitions(
   app: AppContext,
@@ -57,7 +57,7 @@ export async function gridPartitions(
   const { records, platform } = app;
   const { name, keying, partitioning } = graph;
   const upTo = keying && cursor ? timeOf(cursor) : cursor;
-  // With partition keys, one time may have thousands of runs, so the runs are not listed.
+  // With partition keys, one period may have thousands of runs, so the runs are not listed.
   const listed = keying ? [] : await newestRuns(app, name, limit, upTo);
   const states = new Map<string, PartitionStatus["state"]>(listed.map(({ partition, run }) => [partition, run.state]));
   for (const time of keying ? (await records.keySets.keys(keyPatterns.keysOf(name))).map(lastKeyPart) : [])

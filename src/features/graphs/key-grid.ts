@@ -1,4 +1,4 @@
-// The grid of a graph with partition keys: the state of the run of each key at each time.
+// The grid of a graph with partition keys: the state of the run of each key in each period.
 import type { Graph } from "../../core/graph/graph.js";
 import { withKey } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
@@ -24,11 +24,11 @@ export interface KeyColumn {
   readonly warned: readonly string[] | undefined;
   /** The keys whose complete run has a stale result. */
   readonly stale?: readonly string[];
-  /** Staleness was not checked for this time, because there were too many results. */
+  /** Staleness was not checked for this period, because there were too many results. */
   readonly unjudged?: true;
 }
 
-/** How many times are searched for removed keys. It is small, because each time's record may list every key. */
+/** How many periods are searched for removed keys. It is small, because each period's record may list every key. */
 const timesSearched = 30;
 const resultsCheckedMax = 30_000;
 

@@ -18,7 +18,7 @@ import { listedSummaries } from "../runs/run-lists.js";
 import { lastTickApplied, nextTick } from "../schedules/missing-runs.js";
 import { withLabels } from "./outline.js";
 
-/** Returns a time after which no tick starts a partition before `time`, or Infinity if that is not known. */
+/** Returns an instant after which no tick starts a partition before the period `time`, or Infinity if unknown. */
 function lastTickBefore(schedule: ScheduleRecord, time: string | undefined): number {
   const timeline = timelineOf(schedule);
   const startMs = time === undefined ? undefined : boundsIn(timeline, time)?.start_ms;
@@ -104,7 +104,7 @@ export async function graphOverview(app: AppContext, graph: string, recentRuns: 
   return { ...overview, status: await withWarning(app, overview.status) };
 }
 
-/** Adds a failed `warn` check of the latest time to a graph's status, since such a run still counts as complete. */
+/** Adds a failed `warn` check of the latest period to a graph's status, since such a run still counts as complete. */
 export async function withWarning(app: AppContext, status: GraphStatus): Promise<GraphStatus> {
   const { records } = app;
   const name = status.latest && { graph: status.graph, partition: status.latest.partition };

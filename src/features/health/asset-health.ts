@@ -124,7 +124,7 @@ export class HealthReport {
     const own = problems.byNode.get(node.name) ?? [];
     const failed = own.filter(({ state }) => state === "failed").map(({ listed }) => listed.partition);
     const blocked_by = blockers.byAsset.get(asset);
-    // In a graph with time partitions, a run with a custom name says nothing about the asset.
+    // In a graph with periods, a run with a custom name says nothing about the asset.
     const counts = (partition: string): boolean => graph.partitioning.kind === "none" || partition < afterAllTimes;
     const newest = own.filter(({ isNewest, listed }) => isNewest && counts(listed.partition));
     const newestIn = (...states: RecentProblem["state"][]): string | undefined =>

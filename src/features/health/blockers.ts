@@ -12,7 +12,7 @@ import type { AppContext } from "../context.js";
 import type { RecentProblem, RecentProblems } from "./recent-runs.js";
 
 export interface Blockers {
-  /** For each blocked asset, one failure that blocks it, preferably of the latest time. */
+  /** For each blocked asset, one failure that blocks it, preferably of the latest period. */
   readonly byAsset: ReadonlyMap<string, Blocker>;
   /** Returns the sorted assets that a node's failures block. */
   blockedBy(graph: string, node: string): string[];
@@ -25,7 +25,7 @@ interface SourceUse {
   readonly producer: Graph;
 }
 
-/** If more of a reader's times than this read a failed partition, one of them is assumed to be blocked. */
+/** How many of a reader's periods are examined. If more read a failed partition, one is assumed to be blocked. */
 const timesExamined = 64;
 
 /** Returns the nodes that read each asset. A `latest` source uses an earlier success, so it is never blocked. */
@@ -40,7 +40,7 @@ function readersIn(graphs: readonly Graph[]): Map<string, SourceUse[]> {
   return readers;
 }
 
-/** Checks whether a failure blocks a reader. An old one does only if a run reads its time, or a trigger would. */
+/** Checks whether a failure blocks a reader. An old one does only if a run reads its period, or a trigger would. */
 async function blocksReader(
   { records }: AppContext,
   { graph, source, producer }: SourceUse,

@@ -1,4 +1,4 @@
-// Reads the recent runs by which a graph's health is judged. Their number is bounded, so reports say where it ends.
+// Reads the bounded number of recent runs by which a graph's health is judged.
 
 import type { Graph } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
@@ -13,13 +13,13 @@ export const runsExamined = 400;
 const recordsExamined = 20_000;
 
 export interface RecentRuns {
-  /** The runs, latest time first. Partitions with custom names come last. */
+  /** The runs, latest period first. Partitions with custom names come last. */
   readonly runs: readonly ListedRun[];
   /** True if the graph has more runs than these. */
   readonly isCut: boolean;
 }
 
-/** Returns a graph's recent runs. With partition keys it reads two whole times more, to miss no key's failure. */
+/** Returns a graph's recent runs. With partition keys it reads two more periods, to miss no key's failure. */
 export async function recentRuns(app: AppContext, graph: string): Promise<RecentRuns> {
   const [timed] = await newestRuns(app, graph, 1, afterAllTimes);
   const [newest] = timed ? [timed] : await newestRuns(app, graph, 1);
@@ -28,7 +28,7 @@ export async function recentRuns(app: AppContext, graph: string): Promise<Recent
   const limit = runsExamined + (set ? 2 * set.keys.length : 0);
   const listed = await newestRuns(app, graph, limit + 1);
   const named = listed.filter(({ partition }) => partition > afterAllTimes);
-  // Custom names sort after every time, and must not crowd the times out.
+  // Custom names sort after every period, and must not crowd the periods out.
   const dated =
     timed && named.length > 0 ? await newestRuns(app, graph, limit + 1, afterAllTimes) : listed.slice(named.length);
   const isUsual = ({ partition }: ListedRun): boolean => timeOf(partition) === "none";
@@ -51,7 +51,7 @@ export const countIfCut = ({ runs, isCut }: RecentRuns): number | undefined => (
 
 export interface RecentProblem extends NodeProblem {
   readonly listed: ListedRun;
-  /** True if the run is of the latest time that has one. */
+  /** True if the run is of the latest period that has one. */
   readonly isNewest: boolean;
 }
 

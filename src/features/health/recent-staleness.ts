@@ -30,7 +30,7 @@ export interface RecentStaleness extends RecentRuns {
   readonly byPartition: ReadonlyMap<string, RunStaleness>;
 }
 
-/** Lower bounds than for failures, since a plan is expensive. Runs of the latest time do not count towards `runs`. */
+/** How much is examined: less than for failures, as a plan is expensive. `runs` excludes the latest period's. */
 const bounds = { runs: 120, results: 10_000 };
 
 /** Judges partitions as the grid does: by the published definition, or else by that of the first partition's run. */

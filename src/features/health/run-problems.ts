@@ -72,7 +72,7 @@ async function readWarnings(records: Records, listed: ListedRun, graph: Graph): 
   return problems;
 }
 
-/** Returns a node's failure, which counts until another outcome replaces it. A requested rerun or a cancel does not. */
+/** Returns a node's failure, which counts until an outcome other than a cancel replaces it. */
 async function unresolvedFailure(records: Records, view: RunView, node: Node): Promise<NodeProblem | undefined> {
   const [record, state] = [view.recordOf(node), view.stateOf(node)];
   if (!record || state === "skipped" || state === "omitted") return undefined;

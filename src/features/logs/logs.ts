@@ -1,5 +1,3 @@
-// Streams and follows the logs of a node's attempts.
-
 import type { Node } from "../../core/graph/graph.js";
 import { sleep } from "../../core/platform.js";
 import { blobNames, type LogName } from "../../core/records/store-keys.js";

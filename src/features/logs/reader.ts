@@ -37,7 +37,7 @@ const searchBytes = 16 * 1024 * 1024;
 const searchParts = 4096;
 const matchesMax = 1000;
 const excerptCharacters = 200;
-/** In a line longer than this, a search may miss a match that spans two parts. */
+/** The longest line that is searched whole. In a longer one, a match that spans two parts may be missed. */
 const lineCharactersMax = 65_536;
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: colour codes begin with a control character.
@@ -131,7 +131,7 @@ export async function searchLog(
   return { items, next: undefined, resume };
 }
 
-/** Returns a log's last lines. Of a line that a progress bar redrew after a carriage return, it keeps the last drawing. */
+/** Returns a log's last lines. Of a line that a progress bar redrew, only the last drawing is kept. */
 export async function tailOf({ records }: AppContext, name: string, count: number): Promise<string[]> {
   const text = textOf(await records.blobs.tail(name, count + 1)).trimEnd();
   const lines = text === "" ? [] : text.split(/\r?\n/);

@@ -99,8 +99,8 @@ async function memberOfEarlierRerun(app: AppContext, view: RunView, node: Node, 
 }
 
 /**
- * Picks the member whose log to show: the selected one, or else the first that failed in the selected rerun, or else
- * the first that ran in it. @throws NotFoundError
+ * Picks the member whose log to show: the selected one, else the first that failed in the selected rerun, else the
+ * first that ran in it. @throws NotFoundError
  */
 export async function selectMember(
   app: AppContext,

@@ -1,4 +1,4 @@
-// Expands the requested times into one partition for each of a graph's partition keys.
+// Expands the requested periods into one partition for each of a graph's partition keys.
 
 import type { Graph } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
@@ -20,7 +20,7 @@ import type { AppContext } from "../context.js";
 export interface KeyedPartitions {
   readonly partitions: string[];
   readonly warning: string | undefined;
-  /** Stores the keys of each time. Await it before starting the runs. */
+  /** Stores the keys of each period. Await it before starting the runs. */
   storeKeys(): Promise<void>;
 }
 
@@ -44,7 +44,7 @@ export function findTypedKey(typed: string, known: ReadonlySet<string>): string 
 export const currentKeysIfAny = ({ records }: AppContext, graph: Graph): Promise<readonly string[] | undefined> =>
   currentKeys(records, graph).catch(ignoring(NoKeysError));
 
-/** Returns the current keys. If one of `wanted` is not among them, adds all the keys that any time has had. */
+/** Returns the current keys. If one of `wanted` is not among them, adds all the keys that any period has had. */
 async function keysKnownFor(
   app: AppContext,
   graph: Graph,
@@ -94,7 +94,9 @@ export async function pickedKeys(app: AppContext, graph: Graph, picked: readonly
   return [...new Set([...(await checkedKeys(app, graph, picked)).values()].flat())].sort();
 }
 
-/** Maps each time to the `picked` keys, or else to the current keys and its own. @throws UserError past `most` runs. */
+/**
+ * Maps each period to the `picked` keys, or else to the current keys and its own. @throws UserError past `most` runs.
+ */
 export async function keysByTime(
   { records }: AppContext,
   graph: Graph,

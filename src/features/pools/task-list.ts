@@ -10,7 +10,7 @@ import { poolLimits, queuedTasks, servingSlots, type TaskInRun } from "./pools.j
 /** A task as `queues POOL` prints it in JSON. */
 export interface ListedTask extends QueuedTask {
   readonly waits_for?: string;
-  /** If the task's run waits for a run slot: up to five of the runs that hold one. */
+  /** If the task's run waits for its turn: up to five of the runs ahead of it. */
   readonly behind?: readonly RunName[];
 }
 

@@ -30,7 +30,7 @@ export interface Downstream {
 }
 
 const runsListed = 100;
-/** How many runs are examined. A correction may reach years of history, and a dialog cannot wait for all of that. */
+/** How many runs are examined. A correction may reach years of history, for which a dialog cannot wait. */
 const examinedMax = 2000;
 
 interface RunReaction {
@@ -145,7 +145,7 @@ export async function downstreamOf(app: AppContext, changed: readonly AssetPredi
       // A daemon skips a run that cannot be read or planned, and such a run must not block a change upstream.
       const reaction = await search.reactionOf(name).catch(unlessInvalid);
       if (!reaction) continue;
-      // A run is examined again for each source that changes, and passes on only the assets that it has not yet.
+      // A run is examined again for each source that changes, and passes on each asset only once.
       const passedOn = new Set(found.get(key)?.prediction.changedAssets);
       const { prediction } = reaction;
       found.set(key, reaction);

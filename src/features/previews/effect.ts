@@ -93,6 +93,7 @@ function stillWaiting(predicted: RunPrediction, notReady: NotReady, from: readon
 
 const namesOf = (nodes: readonly Pick<Node, "name">[]): string[] => nodes.map(({ name }) => name);
 
+/** Returns what a changed run would do, less what it would have done anyway. */
 async function effectBetween(
   app: AppContext,
   view: RunView | undefined,
@@ -153,7 +154,6 @@ export async function effectOf(app: AppContext, view: RunView, change: RunChange
   return effectBetween(app, view, await viewAfter(app, view, change), change);
 }
 
-/** Returns the effect of starting a new run. */
 export function effectOfNew(
   app: AppContext,
   name: RunName,

@@ -1,4 +1,4 @@
-// Predicts which tasks a run will go on to, if each succeeds. It must keep to the rules of `engine/scheduler/steps.ts`.
+// Predicts which tasks a run will start, if each succeeds. It must keep to the rules of `engine/scheduler/steps.ts`.
 import type { Node } from "../../core/graph/graph.js";
 import { outcomeWithoutRunning } from "../../core/runs/kept-outcomes.js";
 import { type NodeFact, Readiness } from "../../core/runs/readiness.js";
@@ -21,8 +21,8 @@ export class RunPrediction {
   private readonly readiness: Readiness;
 
   /**
-   * The tasks of `held` nodes begin and do not end, since they wait for a person. The nodes in `notReady` lack a
-   * source. `given` holds outcomes that need no task.
+   * Computes the prediction. The tasks of `held` nodes wait for a person, and so never end. The nodes in `notReady`
+   * lack a source. `given` has outcomes that need no task.
    */
   constructor(
     private readonly view: RunView,

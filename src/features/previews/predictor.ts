@@ -1,4 +1,4 @@
-// Predicts a run after a change, and the state of sources once active runs and assumed changes have run their course.
+// Predicts a run after a change, and the state of sources once active runs and assumed changes have finished.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";

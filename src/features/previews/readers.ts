@@ -18,7 +18,7 @@ import { isFollowed, triggeringSources } from "../triggers/refresh.js";
 interface Consumer {
   readonly reader: SourceReader;
   isFollowed: boolean;
-  /** The partitions of the definition's active runs, by time. */
+  /** The partitions of the definition's active runs, by period. */
   readonly active: Map<string, string[]>;
 }
 
@@ -61,7 +61,7 @@ export class AssetReaders {
     }
   }
 
-  /** Returns a graph's current partition keys, and those stored for the time. */
+  /** Returns a graph's current partition keys, and those stored for the period. */
   keysOf(graph: Graph, time: string): Promise<ReadonlySet<string>> {
     return getOrCreate(this.keys, `${graph.name} ${time}`, async () => {
       const current = (await currentKeysIfAny(this.app, graph)) ?? [];
@@ -76,7 +76,7 @@ export class AssetReaders {
     return this.consumers.get(hash);
   }
 
-  /** Returns the consumer's times that read a partition, or undefined if all of them do. */
+  /** Returns the consumer's periods that read a partition, or undefined if all of them do. */
   private async timesUsing(reader: SourceReader, source: AssetSource, produced: string): Promise<string[] | undefined> {
     const producer = await reader.producerOf(source).catch(ignoreUnreadable);
     if (!producer) return [];
@@ -85,7 +85,7 @@ export class AssetReaders {
       : reader.timesUsing(source, producer, produced);
   }
 
-  /** Returns the times that have runs, and those that a trigger's sources have reached. */
+  /** Returns the periods that have runs, and those that a trigger's sources have reached. */
   private async allTimes(reader: SourceReader): Promise<Set<string>> {
     const graph = reader.consumer;
     const timesOf = async ({ name }: Graph): Promise<Set<string>> =>

@@ -14,7 +14,7 @@ interface Position {
 const labelOf = ({ graph, node }: Position): string => `${node.assets.join(", ") || node.name} (${graph.name})`;
 const idOf = ({ graph, node, shift }: Position): string => `${graph.name} ${node.name} ${shift}`;
 
-/** @throws UserError if this definition would make an asset wait for itself, or its future, through other graphs. */
+/** Refuses a graph that would make an asset wait for itself, or its future, through other graphs. @throws UserError */
 export async function checkAcyclic({ records }: AppContext, graph: Graph): Promise<void> {
   async function reached(from: Position, source: AssetSource): Promise<Position | undefined> {
     const { asset, offset } = source;

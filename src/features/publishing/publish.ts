@@ -31,7 +31,7 @@ export interface PublishOptions {
 const describePartitioning = ({ partitioning, keying }: Graph): string =>
   `${partitioning.kind} partitions in ${partitioning.timezone}${keying ? ", with keys" : ""}`;
 
-/** Refuses a change of partitioning, after which the existing partitions would stand for other spans of time. */
+/** Refuses a change of partitioning, after which the existing partitions would stand for other periods. */
 async function checkPartitioning(app: AppContext, graph: Graph, published: Graph | undefined): Promise<void> {
   const last = await lastDefinition(app.records, graph.name);
   if (last === undefined) return;
@@ -63,7 +63,7 @@ function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): 
   );
 }
 
-/** Keeps the record small. Any further node learns of its missing file only after its task has failed. */
+/** How many needed files are recorded. Any further node learns of its missing file only when its task fails. */
 const needsMax = 1000;
 
 /** Lists the files that nodes need in `graph.work`. A fleet has none, since its workers do not rely on that folder. */
@@ -110,7 +110,7 @@ export async function publish(
   const needs = await needsOf(app, graph, dirs);
   for (;;) {
     const current = await records.graphs.get(key);
-    // An unreadable definition is no error here, since publishing is how a lost or too new one gets replaced.
+    // An unreadable definition is no error here, since publishing is how a missing or too new one gets replaced.
     const published = current && (await records.definitions.tryGet(current.value.definition));
     await checkPublishable(app, graph, options);
     await checkAcyclic(app, graph);
@@ -122,7 +122,7 @@ export async function publish(
     await records.published.put(storeKeys.published(graph.name, hash), { ...dirs, needs }, noSync);
     const isSame = current?.value.definition === hash;
     const { by = "publish" } = options;
-    // One forced `dev` must not let the next replace a production graph unforced.
+    // A forced `dev` is recorded as such, so that the next `dev` needs --force too.
     const isForcedDev = by === "dev" && (current?.value.published_by ?? "dev") !== "dev";
     const record = {
       definition: hash,

@@ -9,7 +9,6 @@ import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote } from "../../util/text.js";
 import type { AppContext, HashedGraph } from "../context.js";
 
-/** Returns the message for a graph that is not published. */
 export async function notPublishedMessage({ records }: AppContext, graph: string): Promise<string> {
   const names = (await records.listGraphs()).map(({ key }) => lastKeyPart(key));
   const hint = isGraphFile(graph) ? "give the graph's name, not its file" : didYouMean(graph, names);

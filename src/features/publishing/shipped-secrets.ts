@@ -23,7 +23,7 @@ function secretIn(path: string, bytes: Uint8Array, listed: readonly string[]): s
   return name && `the secret ${name}`;
 }
 
-/** @throws UserError if a shipped file holds a secret, unless `files` names that file exactly. */
+/** @throws UserError if a shipped file contains a secret, unless `files` names that file exactly. */
 export function checkShipsNoSecrets({ graph, files }: Definition): void {
   for (const { path, bytes } of files ? unpackFiles(files) : []) {
     const secret =

@@ -1,4 +1,4 @@
-// Removes old runs. A run is first marked expired, so that no operation changes it, and only then loses its records.
+// Removes old runs. A run is marked expired before its records are deleted, so that no operation changes it.
 
 import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
@@ -30,7 +30,7 @@ const recordPatterns = (run: RunName): string[] => [
   storeKeys.asset("*", run.partition),
 ];
 
-/** Returns the store keys that may hold the run's results. If a definition is lost, returns all of its partition's. */
+/** Returns the store keys of the run's possible results, or all of its partition's if a definition is unreadable. */
 export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord): Promise<Set<string>> {
   const found = new Set<string>();
   for (const hash of run.definitions) {
@@ -45,7 +45,7 @@ export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord)
   return found;
 }
 
-/** Bounds memory, since each record may hold an output. */
+/** How many records are read at once. Each may contain an output. */
 const recordsAtOnce = 64;
 
 async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord): Promise<void> {

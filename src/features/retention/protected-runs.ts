@@ -1,5 +1,3 @@
-// Finds the runs that retention must keep, because an active run or a graph's next run reads them as a source.
-
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
@@ -16,10 +14,7 @@ import type { JobContext } from "../job-context.js";
 import { activeRuns, newestRuns } from "../runs/find.js";
 import { nextTick } from "../schedules/missing-runs.js";
 
-/**
- * Returns the partitions that may run next: the next tick's, the latest ended, the open, and the one after the last
- * run.
- */
+/** Returns the likely next partitions: the next tick's, the latest ended, the open, and the one after the last run. */
 async function nextPartitions(context: JobContext, graph: Graph, record: GraphRecord): Promise<string[]> {
   const { kind, timezone } = graph.partitioning;
   if (kind === "none") return ["none"];
@@ -48,7 +43,7 @@ async function ownPastOf(
   return needed;
 }
 
-/** Returns the store keys of the protected runs. */
+/** Returns the store keys of the runs to keep because an active run, or a graph's next run, reads them. */
 export async function protectedRuns(context: JobContext): Promise<Set<string>> {
   const { records } = context;
   const protectedKeys = new Set<string>();
@@ -59,7 +54,7 @@ export async function protectedRuns(context: JobContext): Promise<Set<string>> {
       for (const partition of partitions) {
         try {
           const run = { partition, bounds: boundsIn(graph, partition) };
-          // For a time without a partition key, the window covers every key.
+          // For a period without a partition key, the window covers every key.
           const window =
             producer && (await (source.isLatest ? reader.status(source, run) : reader.windowOf(source, producer, run)));
           const needed = window && "partitions" in window ? window.partitions : [];

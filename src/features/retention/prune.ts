@@ -1,5 +1,5 @@
-// Removes old replaced results from runs that are rerun so often that they never expire. The run may be active
-// meanwhile. Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
+// Removes old replaced results from runs that are rerun so often that they never expire. A run may be active meanwhile.
+// Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
 
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import type { EpochRecord } from "../../core/records/runs.js";
@@ -215,7 +215,7 @@ class RunPruner {
   }
 }
 
-/** Prunes runs, and returns how many results were removed. */
+/** Returns how many results were removed. */
 export async function pruneRuns(context: JobContext, names: readonly RunName[], beforeMs: number): Promise<number> {
   if (names.length === 0) return 0;
   const { records, signal } = context;

@@ -28,10 +28,10 @@ export interface RetentionOptions {
 
 const longestGapMs = 3_600_000;
 const shortestGapMs = 1000;
-/** Delays the first pass, so that reading history does not slow the daemon's start. */
+/** The delay before the first pass, so that reading history does not slow the daemon's start. */
 const firstGapMs = 10_000;
 
-/** The longest time since the last pass that is believed. A clock that is ahead by less does little harm. */
+/** The longest gap since the last pass that is trusted. A clock that is ahead by less does little harm. */
 const trustedGapMs = 3 * dayMs;
 
 export class Retention {
@@ -81,7 +81,7 @@ export class Retention {
     return this.pass().catch(logFailure(this.context, "retention_failed", "retention will try again, after"));
   }
 
-  /** Holds passes for a day after a long gap. A wrong clock makes all history look old, and may be fixed by then. */
+  /** Checks whether to skip a pass, as for a day after a long gap. A wrong clock makes all history look old. */
   private async isHeld(
     gapMs: number,
     heldUntilMs: number | undefined,

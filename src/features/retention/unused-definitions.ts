@@ -6,7 +6,7 @@ import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { dayMs } from "../../util/time/zones.js";
 import type { JobContext } from "../job-context.js";
 
-/** Bounds the record of unused definitions. The rest are handled in later passes. */
+/** How many unused definitions are recorded. The rest are handled in later passes. */
 const candidatesMax = 2000;
 
 /** Returns the hashes of the stored blobs of one kind. */

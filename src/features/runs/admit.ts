@@ -1,4 +1,4 @@
-// The checks and writes that come before running a graph from a file, shared by `freshet run` and the library.
+// Prepares to run a graph from a file, for `freshet run` and the library.
 
 import type { Directories } from "../../core/records/records.js";
 import type { Definition } from "../../definition/definition.js";

@@ -18,7 +18,7 @@ export interface CancelEffect extends CancelPreviews {
   readonly waiting: readonly string[];
 }
 
-/** Returns an active run's record, or a refusal. It reads no blob, so a run whose blobs are lost can be cancelled. */
+/** Returns an active run's record, or a refusal. It reads no blob, so a run with missing blobs can be cancelled. */
 async function activeRun(app: AppContext, name: RunName): Promise<Versioned<RunRecord> | string> {
   const stored = await app.records.runs.get(storeKeys.run(name));
   if (!stored || stored.value.state === "expired") return noSuchRunMessage(app, name);

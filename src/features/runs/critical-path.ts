@@ -1,6 +1,6 @@
 import type { Node } from "../../core/graph/graph.js";
 
-/** Returns the chain of nodes that set a run's end time, in order. Each is the last upstream of the next to end. */
+/** Returns the chain of nodes that set a run's end time. Each is the next one's upstream that ended last. */
 export function criticalPath(nodes: readonly Node[], endOf: (node: Node) => number | undefined): Node[] {
   const lastOf = (among: readonly Node[]): Node | undefined => {
     let [last, lastMs]: [Node | undefined, number] = [undefined, -Infinity];

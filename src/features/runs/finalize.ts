@@ -1,4 +1,4 @@
-// Finalizing: after a cancel, a rejection or a mark, a scheduler must still write the results and finish the run.
+// Finalizes a run after a cancel, a rejection or a mark: writes the nodes' results and finishes the run.
 
 import type { RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";

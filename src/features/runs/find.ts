@@ -74,7 +74,6 @@ export async function noRunsMessage(app: AppContext, graph: string): Promise<str
   return clauses(`the store at ${app.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 
-/** Returns the message for a run that does not exist. */
 export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<string> {
   if (namePattern.test(name.graph) && (await app.records.getRun(name))?.state === "expired") {
     return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" creates it again`;
@@ -131,7 +130,7 @@ export async function findRun(app: AppContext, graph: string, typed: string): Pr
   return view;
 }
 
-/** Returns the runs of a graph with partition keys: those of one time, or those of some keys, latest first. */
+/** Returns the runs of a graph with partition keys: those of one period, or those of some keys, latest first. */
 export async function keyedRuns(
   app: AppContext,
   graph: string,
@@ -153,7 +152,7 @@ export async function keyedRuns(
 }
 
 /**
- * Refuses a name that looks like a time but is not one of the graph's. A name that has runs passes, since an earlier
+ * Refuses a name that looks like a period but is not one of the graph's. A name that has runs passes, since an earlier
  * release created runs under names such as `yesterday`.
  * @throws UsageError
  */

@@ -12,7 +12,7 @@ import { noSuchRunMessage, readRun } from "./find.js";
 import { type Receipt, recordRequest, refuse } from "./operation.js";
 import { liveWorkers } from "./status.js";
 
-/** Returns a run's partition key, if it is among the keys stored for its time. */
+/** Returns a run's partition key, if it is among the keys stored for its period. */
 export async function storedPartitionKey(
   { records }: AppContext,
   { graph, partition }: RunName,

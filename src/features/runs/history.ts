@@ -1,4 +1,4 @@
-// Reads every outcome of a run, including those that reruns replaced.
+// Reads a run's outcomes and outputs, including those that reruns replaced.
 
 import { type Node, unknownNode } from "../../core/graph/graph.js";
 import type { EpochRecord, NodeRecord } from "../../core/records/records.js";
@@ -70,7 +70,7 @@ async function requestFinder(
   return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
 }
 
-/** Returns the last outcomes of nodes that left the run's definition. Only their task states still hold these. */
+/** Returns the last outcomes of nodes that left the run's definition, which only their task states still record. */
 async function outcomesOfDropped({ records }: AppContext, view: RunView): Promise<NodeRecord[]> {
   // Dropping a node raises its rerun count, so the counts name every dropped node.
   const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
@@ -81,6 +81,7 @@ async function outcomesOfDropped({ records }: AppContext, view: RunView): Promis
   return (await Promise.all(outcomes)).flat();
 }
 
+/** Returns the outcomes of a run or of one node, in the order in which they ended, earliest first. */
 export async function historyOf(app: AppContext, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
   // A map removes duplicates, since a crash while replacing a result leaves it both current and in the history.
   const outcomes = new Map<string, NodeRecord>();
@@ -102,7 +103,7 @@ export async function historyOf(app: AppContext, view: RunView, nodeName?: strin
     .map((record) => entryOf(record, requestOf(record)));
 }
 
-/** Returns the output of a node's latest result or of a rerun. It `isSuperseded` while a requested rerun is pending. */
+/** Returns a node's latest output, or that of one rerun. `isSuperseded` means that a rerun will replace the latest. */
 export async function outputOf(
   { records }: AppContext,
   view: RunView,

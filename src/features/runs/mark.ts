@@ -155,7 +155,7 @@ async function markEffect(
   return typeof change === "string" ? change : effectOf(app, from, change);
 }
 
-/** Returns how many nodes it marked, a refusal, or undefined on a conflict. So does `markNew`. */
+/** Marks nodes of a run. Like `markNew`, it returns how many, a refusal, or undefined on a conflict. */
 async function markExisting(app: AppContext, view: RunView, options: RunMarkOptions, requester: Requester) {
   const { blobs } = app.records;
   const change = await decide(app, view, options.node);
@@ -230,12 +230,12 @@ export interface MarkRequest extends Previewed {
   readonly keys?: readonly string[];
 }
 
-/** Runs that are marked concurrently, so that their writes share commits. */
+/** How many runs are marked concurrently, so that their writes share commits. */
 const runsAtOnce = 64;
 
 interface Target extends KeyedPartitions {
   readonly timeline: Graph;
-  /** Absent if the graph is not published. */
+  /** The published definition's hash, if there is one. */
   readonly hash: string | undefined;
   readonly range: PartitionRange;
 }

@@ -113,7 +113,7 @@ function leadingPartitions(partitions: readonly string[]): string[] {
 const trimmed = <T extends OperationRequest | RequestOutcome>(each: T): T =>
   "partitions" in each ? { ...each, partitions: leadingPartitions(each.partitions) } : each;
 
-/** Stores a request record, which says who asked for what. Nothing depends on it, so a crash may safely lose it. */
+/** Stores a request record, which says who asked for what. Nothing depends on it, so a crash may skip it. */
 export async function putRequestRecord(
   { records, platform }: AppContext,
   id: string,

@@ -1,5 +1,3 @@
-// Lists the request records, which say who asked for each operation.
-
 import type { RequestRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { formatTime } from "../../util/time/duration.js";
@@ -10,7 +8,7 @@ export interface RequestStatus extends Omit<RequestRecord, "handled_at_ms"> {
   readonly handled_at: string;
 }
 
-/** Lists requests, newest first, starting at the id `upTo`. */
+/** Lists who asked for each operation, newest first, starting at the id `upTo`. */
 export async function listRequests({ records }: AppContext, limit: number, upTo = "~"): Promise<RequestStatus[]> {
   const entries = await records.requests.list({
     pattern: keyPatterns.requests,

@@ -50,7 +50,7 @@ async function decide(
   const [node, own] = [graph.byName.get(nodeName), view.graph.byName.get(nodeName)];
   if (!node) return unknownNode(graph, nodeName);
   const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ name }) => name)].join();
-  // A new definition starts an active node over, but does not help a node that cannot run and needs the same upstreams.
+  // A new definition restarts an active node, but cannot unblock one whose upstreams and rule are the same.
   const isBlocked = own && needs(own) === needs(node) && ["blocked", "skipped", "omitted"].includes(view.stateOf(own));
   const refusal = own && (isOwn || isBlocked) && rerunRefusal(view, own);
   if (refusal) return refusal;
@@ -85,7 +85,6 @@ export async function rerunEffect(
   return (await ownershipRefusal(app, change.graph)) ?? wholeEffectOf(app, view, change);
 }
 
-/** Requests a rerun of one node. */
 export async function rerun(
   app: AppContext,
   name: RunName,

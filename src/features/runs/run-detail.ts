@@ -136,7 +136,7 @@ export function* memberStatuses(
   }
 }
 
-/** Adds a member's full error, which a run view keeps for only a limited number of members. */
+/** Adds a member's full error, which a run view keeps for only some members. */
 export async function withFullError(
   { records }: AppContext,
   view: RunView,

@@ -44,7 +44,7 @@ export async function partitionSummaries(
 export const summariesWithoutVars = async (app: AppContext, runs: readonly ListedRun[]): Promise<RunSummary[]> =>
   (await listedSummaries(app, runs)).map((run) => ({ ...run, vars: undefined }));
 
-/** Reads the runs of some partitions, leaving out the partitions that have none. */
+/** Reads the runs of those partitions that have one. */
 export async function runsAt(
   { records }: AppContext,
   graph: string,

@@ -121,7 +121,7 @@ const workersOf = (view: RunView, node: Node): string[] =>
     return taskState?.state === "running" ? taskState.worker : [];
   });
 
-/** Returns the workers that hold one of the run's tasks and still have a heartbeat. */
+/** Returns the workers that are running one of the run's tasks and still have a heartbeat. */
 export async function liveWorkers({ records, platform }: AppContext, view: RunView): Promise<Set<string>> {
   const workers = new Set([...view.running.keys()].flatMap((node) => workersOf(view, node)));
   for (const worker of [...workers]) if (!(await liveHeartbeat(records, platform, worker))) workers.delete(worker);

@@ -27,7 +27,7 @@ export interface RunRequest extends Selection {
   readonly work?: string;
   /** The time of the tick behind the request, for `current` and `lookback`. */
   readonly firedAtMs?: number;
-  /** Required for `stale`. */
+  /** The planner, which `stale` requires. */
   readonly planner?: Planner;
   readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch">;
 }

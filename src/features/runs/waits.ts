@@ -46,7 +46,7 @@ function describeSlotWait(node: Node, { served, serving, limits, queued }: WaitC
   return `a slot in the pool ${node.pool}${limit}`;
 }
 
-/** Describes what a task that no live worker holds is waiting for. A due sensor still says what it polls for. */
+/** Describes what a task waits for while no live worker runs it. A due sensor still says what it polls for. */
 export function describeWait(node: Node, taskState: TaskState | undefined, context: WaitContext): string {
   if (taskState?.state !== "waiting") {
     const isLost = taskState !== undefined && (taskState.state === "running" || taskState.losses > 0) && context.served;
@@ -103,7 +103,7 @@ export class QueuePositions {
     return { ids, named };
   }
 
-  /** Returns a backfill's runs that have a running task. Only their scheduler knows exactly which hold run slots. */
+  /** Returns a backfill's runs that have a running task. Only their scheduler knows exactly whose turn it is. */
   private async workingOf(graph: string, backfill: string): Promise<RunName[]> {
     const working: RunName[] = [];
     for (const { partition, run } of await activeRuns(this.app, graph)) {

@@ -19,7 +19,7 @@ import { isPartial, submitRun } from "../runs/submit.js";
 import { finalizeProvisionalRun } from "./provisional.js";
 import { hasAppliedTick, type TickWork, workForTicks } from "./tick-work.js";
 
-/** The runs of a batch share their commits, and other work gets a turn between batches. */
+/** How many runs share a batch, and so their commits. Other work can run between batches. */
 const runsAtOnce = 64;
 const requester = { kind: "firing", by: "schedule" } as const;
 
@@ -58,7 +58,7 @@ export async function applyTickWork(
   return isBusy ? "busy" : "left";
 }
 
-/** Returns the partition keys to run for a time. A lookback does not add runs for keys that appeared later. */
+/** Returns the partition keys to run for a period. A lookback does not add runs for keys that appeared later. */
 async function keysFor(
   { records }: JobContext,
   graph: string,
@@ -69,7 +69,7 @@ async function keysFor(
   const had = new Set(before?.keys);
   if (before?.whole) return all.filter((key) => had.has(key));
   await recordKeys(records, graph, partition, { keys: all, whole: true });
-  // A roll-up waits for every key that its time has had. But `none` never ends, so a dropped key would run for ever.
+  // A roll-up waits for every key that its period has had. But `none` never ends, so a dropped key would run for ever.
   return partition === "none" ? all : keysCovering(records, graph, partition, all);
 }
 
@@ -134,18 +134,18 @@ export async function applyTicks(
       names.push(changed);
     }
   };
-  // These come first, or the rest of a partial run would be computed from its provisional results.
+  // Provisional runs come first, or the rest of a partial run would be computed from provisional results.
   await finalizeEnded(false);
   // A graph that reads its own past goes in order, so that no partition reads a result that is being replaced.
   if (!keying && !(readsOwnPast(definition.graph) && works.some(({ kind }) => kind !== "start")))
     names.push(...(await Promise.all(works.map(apply))));
   else for (const work of works) names.push(await apply(work));
-  // These come last, so that none runs twice. A lookback leaves some of them out, such as cancelled runs.
+  // Those in a lookback come last, so that none runs twice. A lookback skips some, such as cancelled runs.
   await finalizeEnded(true);
   return names.flat();
 }
 
-/** Returns the partitions of the provisional runs that had ended by `byMs`, grouped by time, oldest first. */
+/** Returns the partitions of the provisional runs that had ended by `byMs`, grouped by period, oldest first. */
 async function endedProvisionalRuns(
   { records }: JobContext,
   graph: string,
@@ -159,7 +159,7 @@ async function endedProvisionalRuns(
 }
 
 /**
- * Finalizes the provisional runs of one time, and returns those that changed. That covers a trial run of the open
+ * Finalizes the provisional runs of one period, and returns those that changed. That covers a trial run of the open
  * partition, the last data of a `current` schedule, and a provisional run whose own tick was missed.
  */
 async function finalizeProvisionalRuns(

@@ -12,7 +12,7 @@ import { ownAssets } from "../assets/owners.js";
 import { type JobContext, JobTimers, logFailure, watchInJob } from "../job-context.js";
 import { applyTicks, applyTickWork } from "./apply-ticks.js";
 
-/** The ticks of a batch share their commits. */
+/** How many ticks share a batch, and so their commits. */
 const ticksAtOnce = 64;
 const retryMs = 30_000;
 

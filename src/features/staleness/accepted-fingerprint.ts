@@ -45,7 +45,7 @@ export class FingerprintRewriter {
       ...code,
       earlier: earlier.length > 0 ? earlier : undefined,
       reads,
-      // In format 1, a missing list would stand for the baseline's files.
+      // In the first release's format 1, a missing list would stand for the baseline's files.
       found: (await this.found()) ?? (old.format ? undefined : {}),
       found_blob: undefined,
       vars: Object.keys(vars).length > 0 ? vars : undefined,
@@ -60,6 +60,7 @@ export class FingerprintRewriter {
     return (isTemplateFile(name) || extname(name) === "") && this.planner.dependencies.changes.isShippedOrTracked(name);
   }
 
+  /** Returns the current `reads` hashes, or the old ones if a data file has changed, which cannot be accepted. */
   private async reads(): Promise<Hashes | undefined> {
     const { planner, result, old } = this;
     const { node, run, record } = result;
@@ -82,6 +83,7 @@ export class FingerprintRewriter {
     return now;
   }
 
+  /** Returns the traced files with the current hashes for code, and the old ones for data. */
   private async found(): Promise<TracedFiles | undefined> {
     const { planner, result } = this;
     const { changes } = planner.dependencies;

@@ -1,6 +1,6 @@
-// A result in format 1 does not list the files, variables and helpers that it depends on. A graph's baseline stands in:
-// it records those that exist when this version first sees the graph. So an upgrade makes nothing stale, and every
-// later edit counts.
+// Keeps each graph's baseline: the files, variables and helpers that existed when this version first saw the graph.
+// Results in the first release's format 1 do not list their own, and are compared with these instead. So an upgrade
+// makes nothing stale, and every later edit counts.
 
 import { type Graph, inOrder, type Node } from "../../core/graph/graph.js";
 import type {

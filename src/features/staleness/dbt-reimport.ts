@@ -1,6 +1,6 @@
-// Keeps dbt results fresh across a new import. Imports of format 1 list whole YAML files and fewer macros in `reads`,
-// so a new import names other paths although nothing was edited. While a result's old hashes still match the disk, the
-// graph's baseline stores the new hashes that correspond to them.
+// Keeps dbt results fresh across a new import. The first release's imports (format 1) list whole YAML files and fewer
+// macros in `reads`, so a new import names other paths although nothing was edited. While a result's old hashes still
+// match the disk, the graph's baseline stores the new hashes that correspond to them.
 import { splitEntryPath } from "../../core/dbt/entry-paths.js";
 import type { Graph, Node } from "../../core/graph/graph.js";
 import type { Directories, Hashes, NodeRecord } from "../../core/records/records.js";
@@ -16,7 +16,6 @@ import { baselineOf } from "./baseline.js";
 const digestOf = (hashes: Hashes): string => digest(JSON.stringify(Object.entries(hashes).sort()));
 const hasEntries = (paths: readonly string[]): boolean => paths.some((path) => splitEntryPath(path));
 
-/** A node's result, with the run that holds it. */
 export interface ImportedResult {
   readonly node: Node;
   readonly record: NodeRecord;

@@ -45,7 +45,7 @@ export class DependencyChecker {
     this.environment = new TaskEnvironment(app, graph, dirs);
   }
 
-  /** Returns false if a result has nothing that needs checking, as most have not. */
+  /** Checks whether a result has anything for `check` to examine. Most have not. */
   needsCheck(node: Node, { fingerprint }: NodeRecord): boolean {
     if (!fingerprint) return false;
     const { format, found, found_blob, env, reach, helpers } = fingerprint;
@@ -67,7 +67,7 @@ export class DependencyChecker {
     await this.changes.prefetch(urls);
   }
 
-  /** Returns the URLs in a sensor's output. In format 1, only the output says what the sensor found. */
+  /** Returns the URLs in a sensor's output, which is their only record in the first release's format 1. */
   private async urlsIn(record: NodeRecord): Promise<string[]> {
     if (record.marked || record.status !== "succeeded") return [];
     const output = JSON.parse((await fullOutput(this.app.records, record).catch(ignoreUnreadable)) ?? "[]");

@@ -1,5 +1,5 @@
 // Guesses from a node's definition and scripts which files its task would use. The guess stands in where no task was
-// traced: for a mark, for accepted code, and for a result in format 1.
+// traced: for a mark, for accepted code, and for a result in the first release's format 1.
 import { relative, resolve } from "node:path";
 import { bundleOf, functionOf, type Graph, type Node } from "../../core/graph/graph.js";
 import type { Directories, FolderListing, TracedFiles } from "../../core/records/records.js";
@@ -23,7 +23,7 @@ export interface ExpectedUse {
 }
 
 const noRun = { graph: "", partition: "", id: "" };
-/** Checks for a script's module, which counts as part of its bundle instead. */
+/** Checks for a module of a TypeScript graph, which counts as part of its bundle instead. */
 const isBundled = (path: string): boolean => /\.[cm]?[jt]sx?$/.test(path);
 
 export class ExpectedFiles {

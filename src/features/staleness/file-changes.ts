@@ -46,7 +46,7 @@ export class FileChanges {
   private readonly blobs = new Map<string, Promise<TracedFiles | undefined>>();
   private readonly matches = new Map<string, Promise<string[]>>();
   private readonly isTracked = memoize((name: string) => this.app.platform.disk.isTracked(pathOfName(name, this.dirs)));
-  /** The latest time among the partitions that are being run together with the judged ones. */
+  /** The latest period among the partitions that are being run together with the judged ones. */
   latestRequested = "";
 
   constructor(
@@ -62,13 +62,13 @@ export class FileChanges {
   readonly tracedFilesOf = async (record: TaskWork | undefined): Promise<TracedFiles | undefined> => {
     const blob = record?.fingerprint?.found_blob;
     if (!blob) return record?.fingerprint?.found;
-    // The cache goes by the content hash that ends the blob's name, since many partitions have the same list.
+    // Many partitions have the same list, so the cache key is the content hash that ends the blob's name.
     const hash = blob.slice(blob.lastIndexOf("/"));
     const found =
       this.blobs.get(hash) ?? loadTracedFiles(this.app.records.blobs, record.fingerprint).catch(ignoreUnreadable);
     if (this.blobs.size > 1000) this.blobs.clear();
     this.blobs.set(hash, found);
-    // A lost list is not cached, since another run's copy may be intact.
+    // A missing blob is not cached, since another run's copy may be intact.
     if (!(await found)) this.blobs.delete(hash);
     return found;
   };
@@ -197,6 +197,10 @@ export class FileChanges {
     );
   }
 
+  /**
+   * Checks whether a changed file makes a result stale. A file that the graph writes does not, and data at a path that
+   * partitions share counts only for the latest period.
+   */
   private async makesStale(
     result: ResultInRun,
     name: string,

@@ -1,6 +1,5 @@
 // Finds out whether the graph itself writes a file that a result used. Such a file never makes the result stale: an
-// upstream's version already stands for it, and a file that the node or its dependents write would keep it stale for
-// ever.
+// upstream's version stands for it, and one that the node or its dependents write would keep it stale for ever.
 
 import { resolve } from "node:path";
 import { type AssetSource, type Graph, type Node, withUpstreams } from "../../core/graph/graph.js";
@@ -80,7 +79,7 @@ export class FileWriters {
     return Boolean((await this.tracedFilesOf(record))?.wrote?.some((name) => pathOfName(name, this.dirs) === path));
   }
 
-  /** Matches by the end of the path, since another graph's file names are relative to an unknown folder. */
+  /** Checks whether another graph's task wrote a path. It matches by the end, since that graph's folder is unknown. */
   private async wroteElsewhere(record: TaskWork, path: string): Promise<boolean> {
     const names = [
       ...((await this.tracedFilesOf(record))?.wrote ?? []),

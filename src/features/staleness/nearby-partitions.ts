@@ -9,7 +9,7 @@ import { keyedTimes } from "../../engine/sources/newest-success.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
 
-/** How many times are read on each side. This is enough to see a file that a daily graph reads once a month. */
+/** How many periods are read on each side. This is enough to see a file that a daily graph reads once a month. */
 const timesEachSide = 32;
 
 export class NearbyPartitions {
@@ -23,7 +23,7 @@ export class NearbyPartitions {
     private readonly tracedFilesOf: (record: NodeRecord | undefined) => Promise<TracedFiles | undefined>,
   ) {}
 
-  /** Returns the latest time that has a run, or "". */
+  /** Returns the latest period that has a run, or "". */
   newestTime(): Promise<string> {
     this.newest ??= this.timesFrom(afterAllTimes, true).then(([time = ""]) => time);
     return this.newest;
@@ -54,7 +54,7 @@ export class NearbyPartitions {
     return getOrCreate(this.found, `${node.name} ${partition}`, read);
   }
 
-  /** Returns the times that have a run, from `time` on, nearest first. */
+  /** Returns the periods that have a run, from `time` on, nearest first. */
   private async timesFrom(time: string, reverse: boolean): Promise<string[]> {
     const { records } = this.app;
     const { name: graph, keying, partitioning } = this.graph;

@@ -48,11 +48,11 @@ export type Plan = ReadonlyMap<Node, StaleCause>;
 
 export type ResultLookup = (node: Node) => NodeRecord | undefined;
 
-/** A range is read in batches of about this many results, so that they are freed while garbage collection is cheap. */
+/** About how many results of a range are read in a batch, so that they are freed while garbage collection is cheap. */
 const recordsAtOnce = 2000;
-/** From this many partitions on, one listing for each asset is quicker than one read for each result. */
+/** The number of partitions from which one listing for each asset is quicker than one read for each result. */
 const listedFrom = 8;
-/** Bounds memory, since each read holds a whole output until its result is trimmed. */
+/** How many nodes are read at once. Each read keeps a whole output in memory until it is trimmed. */
 const nodesAtOnce = 64;
 const noDependencies: NodeDependencies = { reads: undefined, changedWrite: undefined, sources: [] };
 
@@ -64,7 +64,7 @@ export class Planner {
   private readonly hashed = new Map<string, Promise<Hashes | undefined>>();
   /** The `reads` hashes of the nodes that read the same files in every partition. */
   private readonly fixed = new Map<Node, Hashes | undefined>();
-  /** The times that are planned to run, in order, by own asset and partition key. Later partitions read these. */
+  /** The periods that are planned to run, in order, by own asset and partition key. Later partitions read these. */
   private readonly planned = new Map<string, string[]>();
   private readonly nodesWithDependencies: readonly Node[];
   private readonly disk: Disk;
@@ -251,6 +251,7 @@ export class Planner {
     return all;
   }
 
+  /** Gathers one partition's facts, and returns its stale nodes. */
   private async planOne(partition: string, selection: Selection, stored: ResultLookup): Promise<Plan> {
     const { only, rerun = [], all } = selection;
     const { graph } = this;

@@ -65,7 +65,7 @@ export class TaskEnvironment {
     return undefined;
   }
 
-  /** Returns the heartbeats that hash these variables. It may wait, as a process learns new names once a heartbeat. */
+  /** Returns the heartbeats that hash these variables. It may wait, as a process learns new names when it renews. */
   private async heartbeatsWith(names: readonly string[]): Promise<HeartbeatRecord[]> {
     const { records, platform } = this.app;
     const deadlineMs = platform.clock.now() + 2 * platform.timings.heartbeatPeriodMs;

@@ -33,7 +33,7 @@ export class ProvisionalRuns {
     this.timers = new JobTimers(context);
   }
 
-  /** Indexes a run that is provisional. Call it before starting the run, so that a crash in between loses nothing. */
+  /** Indexes a run that is provisional. Call it before starting the run, so that a crash cannot leave it unindexed. */
   async starting(name: RunName, ready: ReadonlyMap<string, ReadySource>): Promise<void> {
     const end_ms = boundsIn(this.definition.graph, name.partition)?.end_ms;
     if (end_ms === undefined) return;

@@ -1,4 +1,3 @@
-// Reads the status of a graph's sources for one partition.
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { followsLatest } from "../../core/partitions/windows.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
@@ -6,7 +5,7 @@ import { type BlockedSource, type ReadySource, SourceReader } from "../../engine
 import { TaskError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 
-/** Returns a source's status. An error, as when a custom name matches no partition of the source, is a blocker. */
+/** Returns a source's status for a partition. An error, as when a custom name matches nothing, is a blocker. */
 export function sourceStatus(
   reader: SourceReader,
   source: AssetSource,

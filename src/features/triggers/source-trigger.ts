@@ -44,7 +44,7 @@ export class SourceTrigger {
   private readonly throttle: Throttle;
   /** Throttles the handling of notifications, which reads the list of partition keys. That list may be long. */
   private readonly changeThrottle: Throttle;
-  /** The partition keys that are stored for each time, cached until the next notification. */
+  /** The partition keys that are stored for each period, cached until the next notification. */
   private readonly storedKeys = new Map<string, Set<string>>();
   private needsSweep = true;
   private isWorking = false;
@@ -72,7 +72,7 @@ export class SourceTrigger {
     this.wake();
   }
 
-  /** Sweeps again, since a producer's new `start` or partitioning changes what its consumers' windows hold. */
+  /** Sweeps again, since a producer's new `start` or partitioning changes its consumers' windows. */
   producerChanged(): void {
     this.needsSweep = true;
     this.wake();
@@ -166,7 +166,7 @@ export class SourceTrigger {
     for (const source of graph.sources) {
       const producer = changed.has(source.asset) && (await reader.producerOf(source));
       for (const partition of (producer && changed.get(source.asset)) || []) {
-        // For a `latest` source of a graph with time partitions, only the first success matters.
+        // For a `latest` source of a graph with periods, only the first success matters.
         const isPlaced = producer && (!source.isLatest || followsLatest(graph));
         const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
         if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
@@ -184,7 +184,7 @@ export class SourceTrigger {
     return this.keys;
   }
 
-  /** Returns the graph's partitions of one time: that of a source's partition key, or else those of all keys. */
+  /** Returns the graph's partitions of one period: that of a source's partition key, or else those of all keys. */
   private async keyed(time: string, key?: string): Promise<string[]> {
     const { name, keying } = this.definition.graph;
     if (!keying) return [time];
@@ -220,7 +220,7 @@ export class SourceTrigger {
       const [from, to] = [first?.[0] ?? graph.start, last?.at(-1)];
       if (from === undefined || to === undefined) continue;
       for (const time of to === "none" ? [to] : partitionsIn(graph, { from, to })) {
-        // A key that appeared later gets no runs for earlier times.
+        // A key that appeared later gets no runs for earlier periods.
         const known = graph.keying && (await keysAt(this.context.records, graph.name, time));
         for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
           if (!started.has(partition) && this.isWithinCatchup(partition)) this.backlog.add(partition);
@@ -234,6 +234,7 @@ export class SourceTrigger {
     return isWithinCatchup(this.definition.graph, partition, this.context.platform.clock.now());
   }
 
+  /** Starts a partition's run if its sources are ready, or refreshes it if one has changed. */
   private async examine(partition: string, reader: SourceReader, isBacklog: boolean): Promise<void> {
     const { context, definition } = this;
     const { graph } = definition;
@@ -270,7 +271,7 @@ export class SourceTrigger {
     return true;
   }
 
-  /** Checks whether a partition's key is current or stored for its time. A roll-up waits for both kinds. */
+  /** Checks whether a partition's key is current or stored for its period. A roll-up waits for both kinds. */
   private async hasKey(partition: string): Promise<boolean> {
     const key = partitionKeyOf(partition) ?? "";
     return (await this.currentKeys()).has(key) || (await this.storedKeysAt(timeOf(partition))).has(key);
@@ -283,7 +284,7 @@ export class SourceTrigger {
     return known;
   }
 
-  /** Stores the partition keys of a time: all current keys for its first run, and a later run's own key. */
+  /** Stores the partition keys of a period: all current keys for its first run, and a later run's own key. */
   private async storeKeys(partition: string): Promise<void> {
     const [{ records }, { name }, time] = [this.context, this.definition.graph, timeOf(partition)];
     const known = await this.storedKeysAt(time);

@@ -17,7 +17,7 @@ export class SourceTriggers {
   private readonly byAsset = new Map<string, Set<SourceTrigger>>();
   /** The hash of the definition to follow for each graph, which may still be loading. */
   private readonly wanted = new Map<string, string>();
-  /** How many partition keys of each time had been forgotten when its record was last seen, by store key. */
+  /** How many partition keys of each period had been forgotten when its record was last seen, by store key. */
   private readonly dropped = new Map<string, number | undefined>();
 
   constructor(

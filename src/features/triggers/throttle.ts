@@ -1,5 +1,5 @@
-// Throttles checks of sources. Checking a window of thousands of partitions is expensive, and each of them may ask for
-// a check. So a partition pauses in proportion to its last check, and all requests during the pause cause one more.
+// Throttles checks of sources, since each of a window's thousands of partitions may ask for an expensive one. A
+// partition pauses in proportion to its last check, and all requests during the pause cause one more.
 import { type JobContext, JobTimers } from "../job-context.js";
 
 const pausePerReadMs = 1;

@@ -1,4 +1,3 @@
-// The routes that list and describe assets.
 import * as z from "zod";
 import { type Graph, hasLabels, type Node } from "../../core/graph/graph.js";
 import { assetDetail, graphProducing } from "../../features/assets/asset-detail.js";

@@ -1,4 +1,3 @@
-// The routes that read, search and download logs.
 import * as z from "zod";
 import { safePartition } from "../../core/runs/ids.js";
 import { pageAfter, pageUpTo, partsFrom, searchLog } from "../../features/logs/reader.js";

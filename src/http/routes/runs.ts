@@ -1,5 +1,3 @@
-// The routes that list, describe, start and cancel runs.
-
 import * as z from "zod";
 import { limits } from "../../core/limits.js";
 import { findGraph } from "../../features/graphs/outline.js";
