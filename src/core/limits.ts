@@ -1,4 +1,4 @@
-// The limits that users can meet. A test checks the table in docs/limits.md against them.
+// The limits that users can meet. A test checks the table in docs/reference/limits.md against them.
 import { nestingMax } from "../util/json/text.js";
 import { durationYears } from "../util/time/duration.js";
 
@@ -6,7 +6,7 @@ const KiB = 1024;
 const MiB = 1024 * KiB;
 
 export const limits = {
-  /** The time for a script's top-level code. */
+  /** The time for a TypeScript graph's top-level code. */
   loadMs: 60_000,
   definitionBytes: 64 * MiB,
   tomlNesting: 100,
@@ -14,13 +14,13 @@ export const limits = {
   faults: 10_000,
   nodes: 200_000,
   alerts: 16,
-  /** Includes the edges from checks to the nodes that wait for them. */
+  /** The edges of one graph, including those from checks to the nodes that wait for them. */
   edges: 2_000_000,
   /** A graph's name and one node's name together, as in swale. */
   nameBytes: 98,
   assetNameBytes: 256,
   retries: 4_294_967_295,
-  /** Applies on both sides of 0. */
+  /** The largest priority, on either side of 0. */
   priority: 1_000_000,
   durationYears,
   items: 1_000_000,
@@ -28,24 +28,24 @@ export const limits = {
   outputBytes: 64 * MiB,
   /** All the upstream outputs that one task receives. */
   inputsBytes: 256 * MiB,
-  /** A larger output goes to a blob, so that a record stays under 256 KiB. */
+  /** The largest output inside a record, which must stay under 256 KiB. A larger one goes to a blob. */
   inlineOutputBytes: 250 * KiB,
-  /** Larger inputs go to a file: Linux refuses a variable of 128 KiB. */
+  /** The largest inputs in a variable, since Linux refuses one of 128 KiB. Larger ones go to a file. */
   inputsVariableBytes: 100 * KiB,
-  /** A larger map of rerun counts goes to a blob. */
+  /** The largest map of rerun counts inside a record. */
   inlineCountsBytes: 32 * KiB,
   errorCharacters: 4000,
   /** One attempt's log. The rest is dropped. */
   logBytes: 256 * MiB,
-  /** A program is paused while this much of its log is not yet stored. */
+  /** The unstored log at which a program is paused. */
   logWaitBytes: 8 * MiB,
-  /** A function cannot be paused without the others in its runner, so past this its lines are dropped. */
+  /** The unstored log at which a function's lines are dropped, since pausing it would pause its whole runner. */
   logBacklogBytes: 64 * MiB,
   /** The same as in `fetch`. */
   redirects: 20,
-  /** A longer `Retry-After` is cut to this, so that one wrong header cannot hold a run for years. */
+  /** The longest `Retry-After`, so that one wrong header cannot delay a run for years. */
   retryAfterHours: 24,
-  /** If this many workers in a row die while running a task, the task is taken to be the cause. */
+  /** How many workers in a row may die while running a task before the task is taken to be the cause. */
   losses: 3,
   partitionsInRange: 100_000,
   partitionsInBackfill: 1_000_000,
@@ -73,11 +73,11 @@ export const limits = {
   stateKeyCharacters: 1024,
   /** JetStream's largest message by default, less room for headers. */
   stateValueBytes: MiB - 4 * KiB,
-  /** Go's decoder goes far deeper, but a recursive walk would overflow our stack. */
+  /** The depth of a State value. Go's decoder goes far deeper, but a recursive walk would overflow our stack. */
   stateNesting: 1000,
   bucketNameCharacters: 252,
   ttlLeastMs: 1000,
-  /** A NATS server counts in nanoseconds, of which it can hold 292 years. */
+  /** The longest time to live. NATS counts in nanoseconds, which overflow at 292 years. */
   ttlYears: 100,
   /** How long a call or a request waits for a store that does not answer. */
   storeWaitMs: 30_000,

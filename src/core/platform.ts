@@ -7,9 +7,9 @@ import type { Timings } from "./timings.js";
 export type Cancel = () => void;
 
 export interface Clock {
-  /** Unix milliseconds. */
+  /** Returns Unix milliseconds. */
   now(): number;
-  /** Calls `action` once, after any length of time. */
+  /** Calls `action` once after `ms`, however long that is. */
   after(ms: number, action: () => void): Cancel;
 }
 
@@ -32,7 +32,7 @@ export interface ProcessLocation {
   readonly launcher?: ProcessId;
 }
 
-/** `dying`: the process is gone, but its launcher may still be stopping its tasks. */
+/** Whether a process lives. `dying` means that it is gone, but its launcher may still be stopping its tasks. */
 export type ProcessStatus = "alive" | "dying" | "gone" | "unknown";
 
 export interface FileStats {
@@ -45,7 +45,7 @@ export interface FileStats {
   readonly stamp: string;
 }
 
-/** The metadata of an object, as `object_exists` sees it. */
+/** What `object_exists` sees of an object. */
 export interface ObjectMetadata {
   readonly modifiedMs: number;
   readonly size: number;
@@ -68,9 +68,9 @@ export interface Disk {
   realPath(path: string): string;
   /** Returns the hash of a traced file, or undefined unless it is a readable file. */
   hash(path: string): Promise<string | undefined>;
-  /** Returns the same as `hash`, if that takes no reading. */
+  /** Returns the same as `hash`, but only if the file need not be read. */
   knownHash(path: string): string | undefined;
-  /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all that it holds. */
+  /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all files in it. */
   match(dir: string, globs: readonly string[], expands?: boolean): Promise<string[]>;
   matcher(glob: string): (path: string) => boolean;
   isTracked(path: string): Promise<boolean>;
@@ -98,7 +98,6 @@ export function sleep(clock: Clock, ms: number): Promise<void> {
   return new Promise((resolve) => clock.after(ms, resolve));
 }
 
-/** Calls `action` repeatedly, `ms` apart. */
 export function every(clock: Clock, ms: number, action: () => void): Cancel {
   const tick = (): void => {
     cancel = clock.after(ms, tick);

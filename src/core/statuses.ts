@@ -10,7 +10,7 @@ export interface GraphStatus extends Record<RunState, number> {
   /** The published definition. */
   readonly definition: string | undefined;
   latest: { readonly partition: string; readonly state: RunState } | undefined;
-  /** A partition of the latest time in which a `warn` check failed. */
+  /** A partition of the latest period in which a `warn` check failed. */
   readonly warned_partition?: string | undefined;
   /** How many scheduled partitions have no run, and will not get one automatically. */
   missed?: number | undefined;
@@ -174,7 +174,7 @@ export interface AssetStatus {
   readonly description: string | undefined;
   readonly owner?: string | undefined;
   readonly tags?: readonly string[] | undefined;
-  /** The latest partition with data. Among the keys of one time, it is the one that was materialized last. */
+  /** The latest partition with data. Among the keys of one period, it is the one that was materialized last. */
   readonly partition: string | undefined;
   readonly made_at: string | undefined;
   /** The latest partition with a result, if it failed. */
@@ -187,7 +187,7 @@ export interface AssetStatus {
   readonly fresh_until?: string | undefined;
   /** The partition key that is, or will be, late first. */
   readonly worst_key?: string | undefined;
-  /** The checks for the time of `partition`. */
+  /** The checks for the period of `partition`. */
   readonly checks: readonly CheckStatus[];
   /** The assets directly upstream, in any graph. */
   readonly upstream: readonly string[];
@@ -219,7 +219,7 @@ export interface Blocker {
 export interface CheckHealth extends CheckStatus {
   /** `failed` or `cancelled` if the check is so in any run that was examined, or else `newest_state`. */
   readonly state: CheckStatus["state"];
-  /** The state for the newest time that has data. */
+  /** The state for the newest period that has data. */
   readonly newest_state: CheckStatus["state"];
   readonly failed_partitions?: number | undefined;
   /** The assets, in any graph, that are blocked because this check failed or was cancelled. */
@@ -233,7 +233,7 @@ export interface AssetHealth extends AssetStatus {
   /** The latest partition that failed, if `failed_partition` is absent. */
   readonly earlier_failed_partition: string | undefined;
   readonly failed_partitions: number | undefined;
-  /** A cancelled partition of the latest time. */
+  /** A cancelled partition of the latest period. */
   readonly cancelled_partition: string | undefined;
   /** A failed node or a cancelled check that blocks the asset. */
   readonly blocked_by: Blocker | undefined;

@@ -1,7 +1,7 @@
 /** The waits that decide how soon freshet reacts to a process that does not end or answer. */
 export const defaultTimings = {
   heartbeatPeriodMs: 3000,
-  /** This outlasts the loss of a NATS server, yet a dead worker's tasks start elsewhere within twenty seconds. */
+  /** A heartbeat's life. It outlasts a NATS failover, yet a dead worker's tasks restart within twenty seconds. */
   heartbeatTtlMs: 17_000,
   /** The time between a program's SIGTERM and its SIGKILL. */
   killGraceMs: 5000,

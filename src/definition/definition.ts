@@ -8,11 +8,11 @@ import type { Diagnostic } from "./diagnostics.js";
 export interface Definition {
   readonly graph: Graph;
   readonly hash: string;
-  /** The stored form, which `hash` covers: a TOML file, or a script's manifest. */
+  /** The stored form, which `hash` covers: a TOML file, or the manifest of a TypeScript graph (a script). */
   readonly bytes: Uint8Array;
-  /** A script's code, to be stored under the hash `graph.bundle`. It is absent if already stored. */
+  /** A script's code, to store under `graph.bundle`. It is absent if already stored. */
   readonly bundle?: Uint8Array;
-  /** The packed shipped files, to be stored under the hash in `graph.shipped`. They are absent if already stored. */
+  /** The packed shipped files, to store under `graph.shipped.hash`. They are absent if already stored. */
   readonly files?: Uint8Array;
   warnings(): Promise<readonly Diagnostic[]>;
 }

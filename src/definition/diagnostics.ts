@@ -1,4 +1,3 @@
-// Errors and warnings about a definition, as users see them.
 import type { TableProblem } from "../core/graph/table.js";
 import { limits } from "../core/limits.js";
 import { UserError } from "../util/errors.js";

@@ -1,4 +1,3 @@
-// Finds and reads the files that a graph ships.
 import { readFileSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { splitEntryPath } from "../core/dbt/entry-paths.js";
@@ -48,7 +47,7 @@ export async function attachShippedFiles(file: string, definition: Definition): 
   for (const pattern of fixedReads(definition.graph, dir).keys()) {
     const entriesPath = splitEntryPath(pattern)?.path;
     if (entriesPath !== undefined) {
-      // An entry that the shipped files lack is a fixed fact of the copy too.
+      // If all the YAML is shipped, even an entry's absence from it is fixed.
       if (!isShipped.has(entriesPath)) {
         const yaml = await yamlFilesAt(systemDisk, dir, entriesPath);
         const holdsSome = paths.some((path) => path === entriesPath || path.startsWith(`${entriesPath}/`));

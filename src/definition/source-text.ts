@@ -1,4 +1,3 @@
-// The text of a source file, and positions in it.
 import { countBelow } from "../util/collections/sorted.js";
 import { decodeText, utf16Refusal } from "../util/encoding.js";
 import { DefinitionError, type Diagnostic } from "./diagnostics.js";
@@ -60,10 +59,7 @@ export class SourceText {
   }
 }
 
-/**
- * Decodes a source file. Line ends become LF, so that a command in a multi-line string is the same however the file was
- * saved.
- */
+/** Decodes a source file. Line ends become LF, so that a multi-line command is the same however it was saved. */
 export function decodeSource(file: string, bytes: Uint8Array): SourceText {
   const refusal = utf16Refusal("the file", bytes);
   if (refusal) throw new SourceText(file, "").errorAt(0, refusal);

@@ -1,6 +1,6 @@
 import type { Clock } from "../core/platform.js";
 
-/** Node fires a longer timer at once. */
+/** The longest delay of `setTimeout`, which fires a longer one at once. */
 const longestTimerMs = 2 ** 31 - 1;
 
 export const systemClock: Clock = {

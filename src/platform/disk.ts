@@ -14,13 +14,13 @@ import { realPathOf, statOf } from "./folders.js";
 import { cachedHash, cacheHash } from "./hash-cache.js";
 import { preciseStat, stampAt, traceStamp } from "./tracing/stamps.js";
 
-/** A smaller file is read as quickly as its hash is looked up. */
+/** The size from which hashes are cached on disk. A smaller file is as quick to read. */
 const cachedBytesLeast = 32 * 1024;
-/** Past these sizes a traced file counts by its size and time. It is low for databases, which other tasks change. */
+/** The sizes past which a traced file counts by its size and time. Other tasks change databases, so theirs is low. */
 const hashedBytesMax = { database: 8 * 2 ** 20, other: 4 * 2 ** 30 };
 const hashesInMemory = new LruCache<string, { readonly stamp: string; readonly hash: Promise<string> }>(50_000);
 
-/** Rounds as Node's `mtimeMs` does, since results store these times. */
+/** Converts to milliseconds exactly as Node's `mtimeMs` does, since results store these times. */
 const msOf = (ns: bigint): number => Number(ns / 1_000_000_000n) * 1000 + Number(ns % 1_000_000_000n) / 1e6;
 
 const stampOf = ({ ino, size, mtimeMs, ctimeMs }: Stats): string => `${ino} ${size} ${mtimeMs} ${ctimeMs}`;
@@ -54,7 +54,7 @@ function hashOf(path: string, stats: Stats): Promise<string> {
   return hash;
 }
 
-/** Returns a traced file's hash, or the stamp that replaces it, if that takes no reading. */
+/** Returns a traced file's hash, or the stamp that replaces it, if the file need not be read. */
 function hashWithoutReading(path: string, stats: Stats): string | undefined {
   if (stats.size < cachedBytesLeast) return undefined;
   const isUnhashed =

@@ -13,7 +13,7 @@ const foldersMax = 1000;
 const none: Pairs<string> = [];
 const seen = new Map<string, { readonly atMs: number; readonly text: string; readonly pairs: Pairs<string> }>();
 
-/** A virtual environment or a password manager's pipe may have a `.env` file's name. */
+/** Reads a path only if it is a file, since a virtual environment or a password manager's pipe may be `.env`. */
 const readIfFile = (path: string): string => (statOf(path)?.isFile() ? textForTask(path) : "");
 
 /** Reads the files in a folder and in those above it, as Python's dotenv does. */

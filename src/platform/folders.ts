@@ -1,4 +1,3 @@
-// Helpers for examining paths and creating folders.
 import { chmodSync, mkdirSync, readFileSync, realpathSync, type Stats, statSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { decodeText, utf16Refusal } from "../util/encoding.js";
@@ -13,10 +12,9 @@ export function pathKind(path: string): "folder" | "file" | undefined {
   return stats && (stats.isDirectory() ? "folder" : "file");
 }
 
-/** Returns a file's text, or "" if it cannot be read. */
 export const textOrEmpty = (path: string): string => tryOr(() => decodeText(readFileSync(path)), "");
 
-/** Like `textOrEmpty`, for a file that a task cannot go without. @throws TaskError for UTF-16 without a mark. */
+/** Reads a file that a task needs, or returns "". @throws TaskError for UTF-16 without a byte order mark. */
 export function textForTask(path: string, name = path): string {
   const bytes = tryOr(() => readFileSync(path), Buffer.alloc(0));
   const refusal = utf16Refusal(name, bytes);

@@ -6,7 +6,7 @@ import { promisify } from "node:util";
 import { stampAt } from "./tracing/stamps.js";
 
 const listings = new Map<string, { readonly stamp: string; readonly paths: Promise<ReadonlySet<string>> }>();
-/** A linked work tree has its index elsewhere, so its listing is kept for a time only. */
+/** How long to cache the listing of a linked work tree, whose index lies elsewhere and cannot be stamped. */
 const keptMs = 2000;
 
 function repositoryOf(path: string): string | undefined {

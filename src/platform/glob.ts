@@ -1,5 +1,3 @@
-// Matches globs against the disk.
-
 import { createRequire } from "node:module";
 import type { GlobOptions } from "tinyglobby";
 import { tryOr } from "../util/try-or.js";
@@ -12,7 +10,7 @@ export const escapePattern = (path: string): string => library().escapePath(path
 /** The files that a run leaves behind, which must not count as edits. */
 const byproducts = ["**/__pycache__/**", "**/freshet.db*"];
 
-/** Returns the matching files, sorted. A folder's name matches all that it holds. A leading dot must be written out. */
+/** Returns the matching files, sorted. A folder's name matches all files in it. A leading dot must be written out. */
 export function matchFiles(dir: string, patterns: readonly string[], options?: GlobOptions): string[] {
   const ignore = [...byproducts, ...[options?.ignore ?? []].flat()];
   return library()
@@ -27,7 +25,7 @@ export function matchExactly(dir: string, patterns: readonly string[]): string[]
   return tryOr(() => matchFiles(dir, patterns, { expandDirectories: false, deep, ignore: "**/node_modules/**" }), []);
 }
 
-/** Tools' private files, and secrets, whose rotation must not count as an edit. */
+/** The files that `filesIn` skips: tools' private files, and secrets, whose rotation must not count as an edit. */
 const unread = ["**/{.git,.freshet,.venv,.*_cache,.ipynb_checkpoints}/**", "**/{.DS_Store,.env,.env.*,.*.sw?,.#*}"];
 
 /** Returns all files in a folder, including those whose names start with a dot. */

@@ -1,5 +1,5 @@
-// Caches file hashes on disk, so that each command does not read the same large inputs again. The cache has a file for
-// each folder, with a line for each hash. Losing it costs only time.
+// Caches file hashes on disk, so that commands do not read the same large inputs again. The cache has a file for each
+// folder, with a line for each hash. It is safe to delete.
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { basename, dirname, join } from "node:path";

@@ -91,7 +91,7 @@ export const launcherVariable = ({ pid, started }: ProcessId, folder: string): E
   FRESHET_LAUNCHER: `${pid}-${started}:${folder}`,
 });
 
-/** Returns "" for a process that has ended, or is another user's. */
+/** Returns a process's environment, or "" if the process has ended or is another user's. */
 const environmentOf = (pid: string): string => tryOr(() => `\0${readFileSync(`/proc/${pid}/environ`, "utf8")}`, "");
 
 /** Returns the sessions of the processes that a launcher's tasks started, filtered by `wants`. */

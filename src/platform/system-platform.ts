@@ -9,7 +9,7 @@ import { dotenvIn } from "./dotenv.js";
 import { probe } from "./processes.js";
 import { timings } from "./timings.js";
 
-/** A container's user often has no entry in /etc/passwd. */
+/** Returns the user's name, or the uid, since a container's user often has no entry in /etc/passwd. */
 const userName = (): string => tryOr(() => userInfo().username, `uid ${process.getuid?.()}`);
 
 export function systemPlatform(): Platform {

@@ -1,4 +1,3 @@
-// Turns a file's bytes into text.
 import { getBOMEncoding } from "@exodus/bytes/encoding-lite.js";
 
 /** Decodes by the byte order mark, or else as UTF-8. @throws TypeError for invalid bytes, if `fatal`. */

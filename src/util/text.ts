@@ -1,4 +1,3 @@
-// Helpers for wording messages.
 import { distance } from "fastest-levenshtein";
 
 export function quote(text: string): string {

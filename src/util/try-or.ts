@@ -1,4 +1,3 @@
-/** Returns what `action` returns, or `fallback` if it throws. */
 export function tryOr<T, Fallback = T>(action: () => T, fallback: Fallback): T | Fallback {
   try {
     return action();

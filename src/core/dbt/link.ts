@@ -3,9 +3,8 @@
 /** The environment variable with the socket's path. Each line is a request, `[method, ...arguments]`, or a reply. */
 export const linkVariable = "FRESHET_DBT_LINK";
 
-/** The partition and vars that a model's table was last built for. */
+/** Records the partition and vars that a model's table was last built for. */
 export interface TableRecord {
-  /** A unique id of the build. */
   readonly build: string;
   readonly partition: string;
   /** A hash of each var that affected the rows. It is absent from the start of a build until the build succeeds. */
@@ -22,7 +21,7 @@ export interface DbtTaskContext {
   readonly copy?: string;
 }
 
-/** The requests. `warehouse` is a hash that identifies the warehouse. */
+/** The worker's side of the link. `warehouse` is a hash that identifies the warehouse. */
 export interface DbtLink {
   situation(): Promise<DbtTaskContext>;
   read(warehouse: string): Promise<Tables>;

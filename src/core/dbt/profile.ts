@@ -1,5 +1,5 @@
-// Extracts the part of dbt's profiles.yml that identifies the warehouse. It has no credentials, so its hash can be
-// stored.
+// Extracts a target's destination, the part of profiles.yml that identifies the warehouse. It has no credentials, so
+// its hash can be stored.
 import { withoutPasswords } from "../secrets/passwords.js";
 
 type Table = Readonly<Record<string, unknown>>;

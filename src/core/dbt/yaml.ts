@@ -10,6 +10,7 @@ export type YamlTable = Readonly<Record<string, unknown>>;
 
 export const projectFile = "dbt_project.yml";
 
+/** The prefix of a number or boolean that was written without quotes. */
 const unquoted = "\0";
 const typedShape = /^([-+]?(0x[\da-f_]+|\.?\d[\d_:.-]*(e[-+]?\d+)?)|true|false|yes|no|on|off)$/i;
 
@@ -138,7 +139,7 @@ export function subjectsOf(entry: string): string[] {
   return [`${section} ${name}`, `${section} `];
 }
 
-/** Returns everything that a file holds for an entry. */
+/** Returns all of a file's YAML that belongs to an entry. */
 export function entryIn(file: string, document: YamlTable, entry: string): unknown[] {
   if (entry === "all") return [document];
   if (entry.startsWith("profiles")) return destinationsIn(document, partsOfEntry(entry).slice(1));

@@ -1,4 +1,3 @@
-// A graph's alert settings.
 import { UserError } from "../../util/errors.js";
 import type { Environment } from "../platform.js";
 import type { Template } from "../templates/parse.js";

@@ -47,9 +47,8 @@ export interface Node extends NodeOptions {
   readonly index: number;
   readonly name: string;
   readonly description: string | undefined;
-  /** The asset that is the node's whole output. A task node has none, and nor does a node that `hasParts`. */
+  /** The asset that is the node's whole output. A task node has none, and nor has a node with a list of assets. */
   readonly asset: string | undefined;
-  /** All the assets that the node materializes. */
   readonly assets: readonly string[];
   /** The assets that the node consumes from upstreams with several assets, each with that upstream's name. */
   readonly parts: readonly (readonly [asset: string, node: string])[];
@@ -70,7 +69,7 @@ export interface Node extends NodeOptions {
   readonly dependents: readonly Node[];
   readonly params: Params<Template>;
   readonly each: Template | undefined;
-  /** True if the script gives a schema for the node's output. */
+  /** True if a TypeScript graph (a script) gives a schema for the node's output. */
   readonly hasSchema: boolean;
   readonly cwd: Template | undefined;
 }
@@ -91,7 +90,7 @@ export interface ScriptCode {
   /** The hash of all shared code, and each node's own hash. Results without `reach` are compared by these. */
   readonly helpers: string;
   readonly bodies: readonly string[];
-  /** For each node, the index of its code in `functions`, or -1. The name is stored. Format 1 has neither field. */
+  /** For each node, its index in `functions`, or -1. The first release stored neither field. */
   readonly places?: readonly number[];
   readonly functions?: readonly FunctionCode[];
   /** By node index: a hash of the values that the function captured from its scope, and of the rest of its reach. */
@@ -112,7 +111,7 @@ export interface Graph extends Timeline, GraphSettings {
   readonly name: string;
   readonly description: string | undefined;
   readonly labels: Labels;
-  /** The default values of the variables. */
+  /** The vars' defaults. */
   readonly vars: Vars | undefined;
   readonly keying: Keying | undefined;
   /** The number of earlier partitions that each tick reruns. */
@@ -199,7 +198,6 @@ export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string
 export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
   script?.functions?.[script.places?.[index] ?? -1];
 
-/** Returns these nodes and everything upstream of them. */
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);
 }
@@ -216,19 +214,16 @@ export function mentionedVars(node: Node): string[] {
   return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
 }
 
-/** Returns the names of the environment variables that a node's templates use. */
 export function mentionedEnv(node: Node): string[] {
   return [...new Set([...renderedBy(node), node.each ?? []].flatMap(envNamedIn))];
 }
 
-/** Checks whether a node's templates use the graph file's folder. */
 export function usesGraphDir(node: Node): boolean {
   return renderedBy(node)
     .flatMap(referencesOf)
     .some(({ text }) => text === "graph.dir");
 }
 
-/** Returns the names of the upstreams whose outputs a node's templates use. */
 export function mentionedUpstreams(node: Node): Set<string> {
   return upstreamsNamedIn(renderedBy(node));
 }

@@ -21,7 +21,7 @@ interface ParamsByOperator<Text> {
   shell: ProgramParams & {
     command: Text;
     env: Pairs<Text>;
-    /** Rendering adds the variables that carry the command's values, and whether to hide it from the process list. */
+    /** Set by rendering: the variables that carry the command's values, and whether to hide it from `ps`. */
     values?: Pairs<string>;
     isPrivate?: boolean;
   };
@@ -29,7 +29,7 @@ interface ParamsByOperator<Text> {
   http: { url: Text; method: string; headers: Pairs<Text>; body?: Text; timeout: Duration };
   object_exists: { url: Text; interval: Duration; timeout: Duration };
   state_key: { state: string; key: Text; timeout: Duration };
-  /** A script's function, which is found in the bundle by the node's name. */
+  /** A TypeScript graph's function, which is found in the bundle by the node's name. */
   function: { timeout: Duration | undefined; isolate: boolean };
 }
 
@@ -222,6 +222,6 @@ const isDbtCommand = (argv: readonly Template[]): boolean => argv[0]?.[0] === "f
 export const isDbtCall = (params: Params<Template>): boolean =>
   params.operator === "subprocess" && isDbtCommand(params.argv);
 
-/** Checks for the flags of `freshet dbt` that only guard a node's work, and do not define it. */
+/** Checks whether a word is a flag of `freshet dbt` that only guards a node's work, and so is not fingerprinted. */
 const isDbtGuard = ([text]: Template): boolean =>
   typeof text === "string" && /^--(parents|absent|optional|within)=/.test(text);

@@ -1,5 +1,5 @@
-// The options of nodes and graphs that can be read by themselves. Each is declared here once, with its TOML name, type,
-// default and description. `Node`, `Graph`, the JSON Schema and the camelCase name in scripts all follow from that.
+// Declares each self-contained option of nodes and graphs once, with its TOML name, type, default and description.
+// `Node`, `Graph`, the JSON Schema and the camelCase names in TypeScript graphs all follow from that.
 import { quote } from "../../util/text.js";
 import { limits } from "../limits.js";
 import type { Table } from "./table.js";
@@ -39,7 +39,6 @@ export const readGraphOptions = (table: Table) => ({
 export type NodeOptions = Readonly<ReturnType<typeof readRunOptions> & ReturnType<typeof readTaskOptions>>;
 export type GraphSettings = Readonly<ReturnType<typeof readGraphOptions>>;
 
-/** Returns the name that a TOML field or an operator has in scripts. */
 export const camelCase = (name: string): string => name.replace(/_([a-z])/g, (_, letter) => letter.toUpperCase());
 
 // `[defaults]` accepts the next three too.

@@ -75,7 +75,6 @@ export class Table {
     this.report(at, message, hint, undefined, true);
   }
 
-  /** Returns a field's name as messages show it. */
   label(key: string): string {
     return quote(this.prefix + key);
   }

@@ -22,7 +22,7 @@ const examples: Readonly<Record<string, string>> = {
   object: 'a JSON object, such as {"a": 1}',
 };
 
-/** Checks that JSON can hold a value without rounding or dropping anything. */
+/** Checks that JSON can represent a value without rounding or dropping anything. */
 export function isPlainJson(value: unknown, depth = 0): boolean {
   if (typeof value === "number") return Number.isFinite(value) && Math.abs(value) <= Number.MAX_SAFE_INTEGER;
   if (typeof value !== "object" || value === null)
@@ -46,7 +46,7 @@ function defaultOf({ name: graph, vars = {} }: GraphWithVars, name: string): unk
   throw new UsageError(clauses(`${graph} has no variable ${quote(name)}`, hint));
 }
 
-/** @throws UsageError for a name that is not declared, or a value that is not of its default's type. */
+/** Returns the given vars, if any. @throws UsageError for an undeclared name, a wrong type or too much data. */
 export function checkVars(graph: GraphWithVars, given: Vars | undefined): Vars | undefined {
   for (const [name, value] of Object.entries(given ?? {})) {
     const kind = jsonTypeOf(defaultOf(graph, name));

@@ -1,4 +1,4 @@
-// Splits and joins the partitions of a graph with partition keys, which are `TIME=KEY`. `storedPartition` gives their
+// Splits and joins the partitions of a graph with partition keys, which are `PERIOD=KEY`. `storedPartition` gives their
 // form in store keys, and `safePartition` their form in file names.
 
 import { unprintable } from "../../util/text.js";
@@ -8,7 +8,7 @@ import { limits } from "../limits.js";
 export const partitionKeyPattern = new RegExp(`^[^\\0\\p{Cs}]{1,${limits.keyCharacters}}$`, "u");
 export const partitionKeyHint = `a key is text of 1 to ${limits.keyCharacters} characters, without NUL`;
 
-/** Returns the partition without its key. */
+/** Returns the partition's period, without its key. */
 export function timeOf(partition: string): string {
   const equals = partition.indexOf("=");
   return equals === -1 ? partition : partition.slice(0, equals);
@@ -36,8 +36,8 @@ export function shownPartition(partition: string): string {
   return key === undefined ? partition : withKey(timeOf(partition), shownPartitionKey(key));
 }
 
-/** Returns a bound that sorts after every partition of that time and before the next time, since `>` follows `=`. */
+/** Returns a bound that sorts between a period's partitions and the next period, since `>` follows `=`. */
 export const afterTime = (time: string): string => `${time}>`;
 
-/** A bound that sorts after every time, since times start with a digit, and before `none` and other names. */
+/** A bound that sorts after every period, since those start with a digit, and before `none` and other names. */
 export const afterAllTimes = "9~";

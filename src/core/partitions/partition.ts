@@ -24,7 +24,7 @@ export interface Bounds {
 interface Calendar {
   readonly example: string;
   readonly shape: RegExp;
-  /** Minutes and hours ignore the graph's zone, so that none is missing or repeated. */
+  /** True for minutes and hours, which ignore the graph's zone so that none is missing or repeated. */
   readonly alwaysUtc: boolean;
   floor(wall: number): number;
   next(start: number): number;
@@ -100,7 +100,7 @@ export function examplePartition(kind: TimeKind): string {
   return calendars[kind].example;
 }
 
-/** Returns a partition's bounds, or undefined if it is not a time of the graph's kind. */
+/** Returns a partition's bounds, or undefined if it is not a period of the graph's kind. */
 export function boundsOf(partition: string, { kind, timezone }: Partitioning): Bounds | undefined {
   if (kind === "none") return undefined;
   const calendar = calendars[kind];
@@ -153,7 +153,7 @@ export function normalizePartition(typed: string): string {
   return partition;
 }
 
-/** Normalizes a typed partition for a graph. @throws UsageError for a time of another kind. */
+/** Normalizes a typed partition for a graph. @throws UsageError for a period of another kind. */
 export function resolvePartition(typed: string, partitioning: Partitioning): string {
   const partition = normalizePartition(typed);
   if (partition.includes("=")) return withKey(resolvePartition(timeOf(typed), partitioning), partitionKeyOf(partition));
@@ -173,7 +173,7 @@ export function resolvePartition(typed: string, partitioning: Partitioning): str
   return partition;
 }
 
-/** Returns the graph's first or last partition within a time, which may be of a coarser or finer kind. */
+/** Returns the graph's first or last partition within a period, which may be of a coarser or finer kind. */
 export function edgePartition(partition: string, partitioning: Partitioning, side: "first" | "last"): string {
   const { kind, timezone } = partitioning;
   if (kind === "none")

@@ -36,7 +36,7 @@ function liesWithin(inner: Timed, outer: Timed): boolean {
 export const readsEarlierOnly = ({ offset }: AssetSource, consumer: Timeline, producer: Timeline): boolean =>
   offset < 0 && isTimed(consumer) && isTimed(producer) && liesWithin(consumer, producer);
 
-/** Yields the partition that holds an instant, and then each one before or after it. */
+/** Yields the partition that contains an instant, and then each one before or after it. */
 function* walk(timeline: Timed, ms: number, step: 1 | -1): Generator<string> {
   const here = timeAt(timeline, ms);
   const back = partitionsIn(timeline, { from: timeAt(timeline, earliestMs), to: here }, true);
@@ -51,10 +51,10 @@ export function* partitionsAfter(timeline: Timeline, time: string): Generator<st
   if (ms !== undefined && isTimed(timeline)) for (const later of walk(timeline, ms, 1)) if (later > time) yield later;
 }
 
-/** Checks whether a newer `latest` makes a graph stale. It does if the graph has no times, and so means the present. */
+/** Checks whether a newer `latest` makes a graph stale. It does if the graph has no periods, and so means now. */
 export const followsLatest = (consumer: Timeline): boolean => !isTimed(consumer);
 
-/** Returns the partition `by` steps after the one that holds an instant. */
+/** Returns the partition `by` steps after the one that contains an instant. */
 function shifted(timeline: Timed, ms: number, by: number): string {
   let [time, left] = [timeAt(timeline, ms), Math.abs(by)];
   for (time of walk(timeline, ms, by > 0 ? 1 : -1)) if (left-- === 0) break;
@@ -100,7 +100,7 @@ export function windowOf(
   return { partitions, isList: last === undefined ? !liesWithin(consumer, producer) || from !== to : last > 1 };
 }
 
-/** Returns the consumer's partitions whose window may hold `produced`, oldest first. Undefined means all of them. */
+/** Returns the consumer's partitions whose window may include `produced`, oldest first, or undefined for all. */
 export function partitionsUsing(
   source: AssetSource,
   consumer: Timeline,

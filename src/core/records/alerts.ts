@@ -1,4 +1,3 @@
-// The stored shapes of alerts.
 import type { Alert } from "../graph/alerts.js";
 
 /** An event to alert about. Each delivery stores a copy, and webhooks get every field that `publicNotice` keeps. */

@@ -69,7 +69,7 @@ export interface ProcessInfo extends ProcessLocation {
   /** Set if it uses the fleet's shared queue. */
   readonly fleet?: true;
   readonly slots?: Slots;
-  /** True for a daemon that runs schedules. */
+  /** True for a daemon that applies the ticks of schedules. */
   readonly fires?: boolean;
   readonly draining?: true;
   /** Hashes of its values for the environment variables that published graphs depend on. */
@@ -78,7 +78,7 @@ export interface ProcessInfo extends ProcessLocation {
 
 export interface HeartbeatRecord extends ProcessInfo {
   readonly started_at_ms: number;
-  /** The time by the process's own clock. */
+  /** The last renewal, by the process's own clock. */
   readonly renewed_at_ms: number;
 }
 
@@ -87,7 +87,7 @@ export interface LeaseRecord {
   readonly holder: string;
 }
 
-/** The run permits of one graph. */
+/** The run permits of one graph. Each is a run's turn under `max_active_runs`. */
 export interface PermitsRecord {
   /** Run ids, by the heartbeat id of their process. */
   readonly held: Readonly<Record<string, readonly string[]>>;

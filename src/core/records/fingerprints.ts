@@ -46,14 +46,14 @@ export interface StoredTracedFiles {
 export interface CodeHashes {
   /** The operator and its unrendered parameters, or the function's own text. */
   readonly code: string;
-  /** The rest of a function's script. */
+  /** The rest of a function's TypeScript graph. */
   readonly helpers?: string;
   /** A function's own text, the helpers that it can reach, and those with its captured values, joined by dots. */
   readonly reach?: string;
 }
 
 export interface Fingerprint extends CodeHashes, StoredTracedFiles {
-  /** Absent from fingerprints of the first release. */
+  /** Absent in the first release's format 1. */
   readonly format?: 2;
   /** The node's code before each accepted edit, which gives the same result. */
   readonly earlier?: readonly (CodeHashes & Pick<Fingerprint, "reads">)[];
@@ -79,7 +79,7 @@ export interface NodeBaseline extends CodeHashes {
 /** The code and files that a graph's results of format 1 are assumed to come from. */
 export interface Baseline {
   readonly at_ms: number;
-  /** Set if it replaces a baseline whose blob was lost, so that it cannot say what those results came from. */
+  /** Set if it replaces a baseline whose blob is missing, so that it cannot say what those results came from. */
   readonly is_lost?: true;
   readonly nodes: readonly (readonly [name: string, baseline: NodeBaseline])[];
   /** The files that were shipped with the published definition. */

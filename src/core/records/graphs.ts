@@ -15,14 +15,14 @@ export interface ScheduleRecord {
   readonly current?: true;
   /** When this schedule was published or resumed. Only `catchup` reaches further back. */
   readonly since_ms: number;
-  /** A tick from this time on that left no run counts as missed. */
+  /** The time from which a tick that left no run counts as missed. */
   readonly expected_from_ms: number;
 }
 
 export interface GraphRecord extends Directories {
   readonly definition: string;
   readonly adopted_at_ms: number;
-  /** `forced_dev` means that `dev` replaced what `publish` published. Older records lack this field. */
+  /** The command that published it. `forced_dev` means that `dev` replaced `publish`. Older records lack it. */
   readonly published_by?: "publish" | "dev" | "forced_dev";
   readonly schedule?: ScheduleRecord;
   readonly max_active_runs?: number;
@@ -33,6 +33,7 @@ export interface GraphRecord extends Directories {
   readonly paused?: { readonly at_ms: number; readonly by: string };
 }
 
+/** The last tick that a daemon applied for a graph. */
 export interface CursorRecord {
   readonly fired_at_ms: number;
 }
@@ -69,12 +70,12 @@ export interface BackfillRecord {
   readonly settled: Readonly<Record<"complete" | "failed" | "cancelled", number>>;
 }
 
-/** The partition keys that have, or are about to get, a run for one time. */
+/** The partition keys that have, or are about to get, a run for one period. */
 export interface KeysRecord {
   readonly keys: readonly string[];
   /** True if all of the graph's keys were requested, so that a key added later is not awaited. */
   readonly whole: boolean;
-  /** How often a key was forgotten. When this rises, a daemon checks the readers of this time again. */
+  /** How often a key was forgotten. When this rises, a daemon checks the period's readers again. */
   readonly dropped?: number;
 }
 

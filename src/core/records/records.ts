@@ -22,7 +22,7 @@ export interface RunName {
 export interface Directories {
   readonly dir: string;
   readonly work: string;
-  /** The original folder, if `dir` is a copy of shipped files. A script's packages are there. */
+  /** The original folder, if `dir` is a copy of shipped files. A TypeScript graph's packages are there. */
   readonly origin?: string;
   /** Set if `work` is a worker's own folder, and not the one where the graph was published. */
   readonly isRelocated?: true;

@@ -23,12 +23,12 @@ export interface RunRecord extends StoredCounts, RunVars {
   /** How many operations have changed the run. Task states and records carry it, so a reader can tell it is behind. */
   readonly epoch: number;
   readonly cancels: number;
-  /** Absent from a run that began in format 1. */
+  /** Absent from a run that began in the first release's format 1. */
   readonly format?: 2;
   readonly bounds?: Bounds;
   /** The targets of a partial run, which runs these nodes and their upstreams. */
   readonly only?: readonly string[];
-  /** Members' results from before this epoch are not kept. */
+  /** The epoch before which members' results are not kept. */
   readonly remade_at_epoch?: number;
   /** The file that `run` was last given, for use in suggested commands. */
   readonly file?: string;

@@ -54,12 +54,12 @@ export const storeKeys = {
   signIn: (id: string) => `sign_ins.${id}`,
   webUi: (id: string) => `pages.${id}`,
   queue: (pool: string) => `queues.${poolPart(pool)}`,
-  /** Is written to test whether the store accepts writes. */
+  /** The key that is written to test whether the store accepts writes. */
   probe: "probe",
   /** A pool's lease, by number, or a position in the queue for one, by the waiting worker's id. */
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
-  /** The dbt keys lie below `slots`, which every worker may write, and deeper than any pool's lease. */
+  /** A dbt table's record. It lies below `slots`, which every worker may write, and deeper than any pool's lease. */
   dbtTable: (warehouse: string, id: string) => `slots.dbt.${warehouse}.tables.${sha256(id).slice(0, 16)}`,
   dbtLock: (warehouse: string) => `slots.dbt.${warehouse}.lock`,
   permits: (graph: string) => `permits.${graph}`,
@@ -107,7 +107,7 @@ export const blobNames = {
   files: (hash: string) => `files/${hash}`,
   baseline: (hash: string) => `baselines/${hash}`,
   ofRun: (runId: string) => `runs/${runId}/`,
-  /** Values are named by content, so writing one twice is harmless. */
+  /** A value's blob. It is named by its content, so writing it twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,
   logsOf: (runId: string, node: string) => `runs/${runId}/logs/${node}/`,
   logsOfTask: (runId: string, { node, member }: TaskName): string =>

@@ -41,7 +41,7 @@ export interface Outcome extends StoredOutput {
   /** Set if this repeats the outcome of an earlier task with the same fingerprint. */
   readonly reused?: true;
   readonly fingerprint?: Fingerprint;
-  /** A task state has this only if it differs from `plainVersion`. */
+  /** The version that dependents fingerprint. A task state has it only if it differs from `plainVersion`. */
   readonly version?: string;
 }
 
@@ -70,7 +70,7 @@ export interface NodeRecord extends Outcome {
 
 export interface Mapping {
   readonly members: number;
-  /** Members that succeeded with the same inputs, at this count or a later one, are kept. */
+  /** The rerun count from which members that succeeded with the same inputs are kept. */
   readonly keep_from: number;
 }
 

@@ -5,7 +5,7 @@ import type { Selection } from "./selection.js";
 
 export type BackfillOptions = Pick<BackfillRecord, "stale" | "failed" | "all" | "rerun" | "only" | "vars">;
 
-/** Start a run, complete a partial one, retry failed or cancelled nodes, rerun stale nodes, or rerun regardless. */
+/** What to do: start a run, complete a partial one, retry failures and cancels, rerun stale nodes, or rerun anyway. */
 export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
 
 export const wasCancelled = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "cancelled";
@@ -33,12 +33,12 @@ export const backfillSelection = ({ stale, failed, all, rerun, only, vars }: Bac
   only,
 });
 
-/** Returns the backfill that owns the run. After a later operation the run no longer yields to other runs. */
+/** Returns the backfill that owns the run, which it does until a later operation changes the run. */
 export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"] {
   return backfill?.epoch === epoch ? backfill : undefined;
 }
 
-/** Keeps backfill lists and request records small. */
+/** How many partition keys a backfill's status and request record list. */
 const keysShown = 20;
 
 export function backfillTerms(backfill: BackfillOptions & Pick<BackfillRecord, "keys">): RequestedOptions {

@@ -3,7 +3,7 @@ import { shorten } from "../../util/text.js";
 
 const lineCharacters = 1000;
 const causeCharacters = 400;
-/** An error followed by more lines than this, not counting stack frames, is one that the program recovered from. */
+/** How near the end an error line must be, not counting stack frames. The program recovered from an earlier one. */
 const errorWithin = 20;
 const wordsWithin = 5;
 
@@ -50,7 +50,7 @@ function linesOf(log: string): string[] {
   });
 }
 
-/** Returns the indexes of the lines that hold a message, last first. */
+/** Returns the indexes of the lines that are messages, last first. */
 function messagesIn(lines: readonly string[]): number[] {
   // Quoted source has a marker under it, and a Go stack frame has its file under it.
   const isQuoted = (at: number): boolean => /^\s*[\^~]+$|^\t.*\.(?:go|s):\d+/.test(lines[at + 1] ?? "");

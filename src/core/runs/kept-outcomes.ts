@@ -1,4 +1,3 @@
-// Decides when `once` and `in_backfills = false` protect a node from running again.
 import type { Node } from "../graph/graph.js";
 import type { Outcome } from "../records/records.js";
 import type { RunView } from "./run-view.js";

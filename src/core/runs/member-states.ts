@@ -19,9 +19,9 @@ const column = { revision: 0, prototype: 1, firstStarted: 2, started: 3, ended: 
 const width = Object.keys(column).length;
 
 const keptOutputCharacters = 64;
-/** The total size of the prototypes. Past it, a new prototype keeps none of its texts. */
+/** The most text in all prototypes. Past it, a new prototype keeps none of its texts. */
 const prototypeCharactersMax = 256 * 1024;
-/** With more open members than this, the reasons of waiting members are shortened. */
+/** How many members may be open before the reasons of waiting ones are shortened. */
 const wholeReasons = 64;
 const keptReasonCharacters = 100;
 

@@ -16,7 +16,7 @@ export interface ProvisionalRecord {
 export const isProvisionalRun = ({ requested_at_ms, bounds }: RunRecord): boolean =>
   bounds !== undefined && requested_at_ms < bounds.end_ms;
 
-/** Checks for a provisional result. A queued or waiting task is not one, since it takes a new fingerprint later. */
+/** Checks whether a node's result is, or will be, provisional. A queued or waiting task is fingerprinted later. */
 function isProvisional(view: RunView, node: Node): boolean {
   const isEarly = (ms = Infinity): boolean => ms < (view.run.bounds?.end_ms ?? -Infinity);
   const record = view.currentRecordOf(node);

@@ -7,7 +7,6 @@ import type { NodeState } from "../statuses.js";
 /** What is known of a node without looking at its upstreams, if anything is. */
 export type NodeFact = Status | "warned" | "ready" | "skipped" | "omitted" | undefined;
 
-/** How many of a node's upstreams are in each state. */
 export type StateCounts = Record<NodeState, number>;
 
 const noCounts = (): StateCounts => ({
@@ -40,7 +39,7 @@ function applyRule(node: Node, upstreams: StateCounts): NodeState {
   }
 }
 
-/** Checks that a node only waits for an upstream and takes no input from it. It then runs after a skip or a warning. */
+/** Checks that a node takes no input from an upstream that it waits for, and so runs after its skip or warning. */
 export const onlyAwaits = (node: Node, upstream: Node): boolean =>
   (upstream.check !== undefined || upstream.blocks.length > 0) && !node.inputs.includes(upstream);
 
@@ -76,7 +75,7 @@ export class Readiness {
     return applyRule(node, this.countsOf(node));
   }
 
-  /** Reads the facts about these nodes again, and returns the nodes whose state changed. */
+  /** Recomputes the states of `work`, to which it appends affected dependents. Returns the nodes that changed. */
   update(work: Node[]): Node[] {
     const changed: Node[] = [];
     for (const node of work) {

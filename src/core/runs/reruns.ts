@@ -7,14 +7,16 @@ import type { NodeRecord, RerunCounts, RunRecord } from "../records/records.js";
 import { keepsOutcome } from "./kept-outcomes.js";
 import type { RunView } from "./run-view.js";
 
-/** Returns the nodes that rerun with `node`: if it succeeded, its dependents up to the first that `stays`. */
+/**
+ * Returns `node` and, if it succeeded, its consumers downstream. The walk stops at handlers and where `stays` is true.
+ */
 export function rerunScope(node: Node, succeeded: boolean, stays: (node: Node) => boolean): Iterable<Node> {
   return succeeded
     ? reachable([node], (from) => consumersOfNode(from).filter((to) => !isHandler(to) && !stays(to)))
     : [node];
 }
 
-/** Returns a test of whether a node, from any definition, keeps the outcome that it has in the run. */
+/** Returns a test of whether `once` or `in_backfills` protects a node's result. The node may be of any definition. */
 export const keepsOutcomeIn =
   (view: RunView, isBackfill = false) =>
   (node: Node): boolean => {
@@ -23,13 +25,14 @@ export const keepsOutcomeIn =
     return own ? keepsOutcome(node, view.currentRecordOf(own), isBackfill || view.run.backfilled) : false;
   };
 
-/** Returns the run's `named` field after a request that names these nodes. */
+/** Returns the run's `named` field after a request for these nodes, which overrides `once` and `in_backfills`. */
 export function namedAfterRerun(view: RunView, nodes: readonly Node[]): RunRecord["named"] {
   const guarded = nodes.filter(({ once, inBackfills }) => once || !inBackfills);
   if (guarded.length === 0) return view.run.named;
   return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.name, view.rerunCountOf(node) + 1])) };
 }
 
+/** Returns why the node cannot be rerun now, or undefined if it can. */
 export function rerunRefusal(view: RunView, node: Node): string | undefined {
   const state = view.stateOf(node);
   if (state === "omitted") return `${node.name} is not part of this partial run`;
@@ -43,6 +46,7 @@ export function rerunRefusal(view: RunView, node: Node): string | undefined {
   return `the rule ${node.rule} of ${node.name} does not hold now: ${reason}`;
 }
 
+/** Returns the upstreams that keep a node from running. Of a blocked node's, it prefers those that have finished. */
 export function blockingUpstreams(view: RunView, node: Node): Node[] {
   if (view.stateOf(node) === "waiting") return node.upstreams.filter((upstream) => view.isUnfinished(upstream));
   const harmless = node.rule === "all_done" ? ["succeeded", "skipped", "failed", "cancelled"] : ["succeeded"];

@@ -32,7 +32,7 @@ export function factIn(node: Node, record: Pick<NodeRecord, "status" | "skipped"
  */
 export class RunView {
   readonly ref: RunRef;
-  /** True once the view has seen work from a later epoch. Nothing may be decided from it then. */
+  /** True once the view has seen a later epoch, after which nothing may be decided from it. */
   isBehind = false;
   private readonly records: (Versioned<NodeRecord> | undefined)[];
   private readonly taskStates: (Versioned<TaskState> | undefined)[];
@@ -126,7 +126,7 @@ export class RunView {
     return this.readiness.stateOf(node);
   }
 
-  /** Checks whether the node is under way, or may yet be. */
+  /** Checks whether the node is under way, or may still start. */
   isUnfinished(node: Node): boolean {
     const state = this.stateOf(node);
     return state === "ready" || state === "waiting";
@@ -145,6 +145,7 @@ export class RunView {
     return this.records[node.index];
   }
 
+  /** Returns the node's record, unless a rerun has superseded it. */
   currentRecordOf(node: Node): NodeRecord | undefined {
     const record = this.recordOf(node);
     return record && record.rerun >= this.rerunCountOf(node) ? record : undefined;
@@ -185,7 +186,7 @@ export class RunView {
     return this.readinessAtCancel.stateOf(node) === "ready";
   }
 
-  /** Stores the record of the finished run, which must be of the same epoch. */
+  /** Replaces the run's record with its finished form, of the same epoch. */
   setFinished(run: Versioned<RunRecord>): void {
     this.stored = run;
   }

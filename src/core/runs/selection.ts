@@ -22,7 +22,7 @@ export interface Selection {
   readonly all?: boolean;
 }
 
-/** @throws UsageError for a node that the graph lacks, or that is both asked for and left out. */
+/** Checks the selection's node names. @throws UsageError for one that is unknown, or both asked for and left out. */
 export function checkSelection(graph: Graph, { only = [], rerun = [] }: Selection): void {
   const unknown = [...only, ...rerun].find((name) => !graph.byName.has(name));
   if (unknown !== undefined) throw new UsageError(unknownNode(graph, unknown));
@@ -50,7 +50,7 @@ export function widensRun(view: RunView, { only }: Selection): boolean {
   return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
 }
 
-/** Returns the names of the nodes to rerun as the run moves to `graph` or other vars. `stale` nodes have records. */
+/** Returns the nodes whose rerun counts rise as the run moves to `graph` or other vars. `stale` nodes have records. */
 export function nodesToRerun(
   view: RunView,
   graph: Graph,
@@ -88,7 +88,7 @@ export function nodesToRerun(
     // A node that was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
     const own = view.graph.byName.get(node.name);
     if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
-    // Its members may get outcomes from the old definition before the run's record changes.
+    // A mapped node's members may get outcomes from the old definition before the run's record changes.
     if (progress === "none" && changesDefinitionOrVars && own?.each) return true;
     // Outside `--only`, an ended node stays as it is, and any other must wait for its new inputs.
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");

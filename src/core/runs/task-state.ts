@@ -26,7 +26,7 @@ export function isOpen(task: TaskState): boolean {
   return task.state !== "ended" && task.state !== "idle";
 }
 
-/** Checks that a member's state holds an outcome that counts for `parent`, the state of its node. */
+/** Checks that a member has an outcome that counts for `parent`, its node's state: of this rerun, or a kept success. */
 export function isMemberDone(task: TaskState | undefined, parent: TaskProgress): task is EndedTaskState {
   if (task?.state !== "ended" || task.inputs !== parent.inputs) return false;
   if (task.rerun === parent.rerun) return true;
@@ -70,7 +70,7 @@ export function progressOf(task: TaskProgress, epoch: number): TaskProgress {
   };
 }
 
-/** Returns the state of a task that a worker has claimed. A sensor's next poll `resumes` the earlier attempt. */
+/** Returns the state of a task that a worker has claimed. `resumes` is true for a sensor's next poll. */
 export function runningState(progress: TaskProgress, worker: string, nowMs: number, resumes: boolean): TaskState {
   const { rerun, definition, epoch, cancels, attempt, failures, losses, retried, inputs, mapping } = progress;
   const first_started_at_ms = progress.first_started_at_ms ?? nowMs;

@@ -52,8 +52,8 @@ export interface TaskLog {
   recent(): string;
 }
 
+/** The code of a TypeScript graph. */
 export interface Script {
-  /** The hash of its bundle. */
   readonly bundle: string;
   readonly dirs: Directories;
 
@@ -80,7 +80,7 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly bounds: Bounds | undefined;
   readonly vars: Vars | undefined;
   readonly parts: Node["parts"];
-  /** The script, if the node has a function or a schema. */
+  /** Set if the node has a function or a schema. */
   readonly script: Script | undefined;
   /** True if no retry is left. */
   readonly isLast: boolean;
@@ -106,7 +106,7 @@ export type AttemptResult =
       readonly usedVars?: readonly string[];
       readonly trace?: Trace;
     }
-  /** `retry_on = "any"` also retries a permanent failure. Nothing retries a final one. */
+  /** A failure. `retry_on = "any"` also retries a permanent one, and nothing retries a final one. */
   | {
       readonly kind: "failed";
       readonly error: string;

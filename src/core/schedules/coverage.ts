@@ -19,14 +19,14 @@ function tickDaysPerPartition(cron: Cron, kind: TimeKind): number[] {
   return [...new Set(counts.values())];
 }
 
-/** Returns the most ticks that one partition could hold. */
+/** Returns the most ticks that can fall in one partition. */
 export function mostTicks(cron: Cron, kind: Kind): number {
   if (kind === "hourly") return cron.minutes.length;
   const days = kind === "daily" ? 1 : Math.max(1, ...tickDaysPerPartition(cron, kind));
   return cron.minutes.length * cron.hours.length * days;
 }
 
-/** Returns which partitions hold a tick. */
+/** Returns which partitions have a tick. */
 export function coverageOf(cron: Cron, kind: Kind): "all" | "some" | "none" {
   const days = tickDaysPerPartition(cron, kind);
   if (Math.max(...days) === 0) return "none";

@@ -4,7 +4,7 @@ import { plural, quote } from "../../util/text.js";
 
 export class CronError extends UserError {}
 
-/** A day of the calendar. Weekdays count from 0, Sunday. */
+/** A day. `weekday` is 0 for Sunday. */
 interface Day {
   readonly day: number;
   readonly weekday: number;

@@ -9,7 +9,7 @@ export interface Occurrence {
   readonly wall: number;
 }
 
-/** Any day that cron can name recurs within this time. A leap day that is a Monday may take 40 years. */
+/** How many days without a match end a search. A leap day that is a Monday may take 40 years to recur. */
 const searchedDays = 41 * 366;
 
 /** Returns the occurrences within one UTC day, in order. */

@@ -9,7 +9,7 @@ import { coverageOf } from "./coverage.js";
 import { parseCron } from "./cron.js";
 import { boundsIn, firstOf, type Tick, type Timeline, ticksUpTo } from "./timeline.js";
 
-/** Even without `catchup`, a tick may start this late. */
+/** How late a tick may start without `catchup`. */
 export const lateMs = 600_000;
 
 export function timelineOf({ cron, partition, timezone, start, current }: ScheduleRecord): Timeline {

@@ -105,6 +105,7 @@ export function isScheduled(timeline: Timeline, name: string): boolean {
 const minutelySchedule = ({ partitioning, schedule }: Timeline): Cron | undefined =>
   partitioning.kind === "minutely" ? schedule : undefined;
 
+/** Returns a partition's bounds. On a minutely graph with a schedule, a partition lasts until the next tick. */
 export function boundsIn(timeline: Timeline, name: string): Bounds | undefined {
   const bounds = boundsOf(name, timeline.partitioning);
   const schedule = minutelySchedule(timeline);
@@ -133,7 +134,7 @@ export function partitionIn(timeline: Timeline, typed: string, nowMs: number): s
   throw new UsageError(`the partition ${name} is before the graph's first, ${start}; set an earlier "start" to run it`);
 }
 
-/** Resolves a typed range, from the graph's start on. A coarser time stands for all it holds. @throws UsageError */
+/** Resolves a typed range, from the graph's start on. A coarser period stands for all within it. @throws UsageError */
 export function rangeIn(timeline: Timeline, typed: PartitionRange, nowMs: number): PartitionRange {
   const { partitioning, start = "" } = timeline;
   const edge = (text: string, side: "first" | "last"): string =>

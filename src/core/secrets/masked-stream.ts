@@ -4,7 +4,7 @@ import { contextLength, maskSpans, type Needle, safeLength, secretSpans } from "
 /** How much released text is kept, since a label or a URL's start may be released before its password is complete. */
 const contextMax = contextLength + 256;
 
-/** Bounds the held text, because a secret that overlaps itself, such as a row of x, may go on for ever. */
+/** The most text to hold back, because a secret that overlaps itself, such as a row of x, may go on for ever. */
 const heldMax = 262_144;
 
 export class MaskedStream {
@@ -32,7 +32,7 @@ export class MaskedStream {
     return text;
   }
 
-  /** Returns the held text, masked as if nothing followed. */
+  /** Returns the undecided text, masked as if nothing followed. */
   rest(): string {
     const text = this.context + this.undecided;
     return maskSpans(text, secretSpans(text, this.needles), this.context.length);

@@ -29,7 +29,7 @@ function wordsOf(name: string): string[] {
     .split(/[^A-Z\d]+/);
 }
 
-/** `likely` is a name like STRIPE_KEY, and `possible` one like TOKEN_GITHUB. Their values decide. */
+/** How much a name suggests a secret. The value decides for `likely` (STRIPE_KEY) and `possible` (TOKEN_GITHUB). */
 type Likelihood = "sure" | "likely" | "possible" | "no";
 
 function likelihoodOf(name: string): Likelihood {
@@ -47,7 +47,7 @@ function likelihoodOf(name: string): Likelihood {
   return before === "PRIMARY" ? "possible" : "likely";
 }
 
-/** Decides from the name alone, for when the value is not at hand. */
+/** Checks whether a name alone indicates a secret, for when the value is not at hand. */
 export const isSecretName = (name: string): boolean =>
   ["sure", "likely"].includes(likelihoodOf(name)) || isConnectionString(name);
 
@@ -65,7 +65,7 @@ const isPath = (value: string): boolean =>
   /^[\w.@~ /=-]+\.(?:json|pem|key|creds|p8|p12|csv|parquet|gz|txt)$/.test(value) ||
   /^(?:[~.]{1,2}|\/[a-z]{3,7}|\/Users)\/[\w.@ /-]+$/.test(value);
 
-/** Decides from the name and the value. With `mayBeData`, a name like `key` proves little. */
+/** Checks whether a variable is a secret. With `mayBeData`, a name like `key` proves little. */
 export function isSecretVariable(name: string, value: string, mayBeData = false): boolean {
   const likelihood = likelihoodOf(name);
   if (likelihood === "no" || /^(?:true|false|yes|no|on|off|none|null|\d{1,3})$/i.test(value)) return false;

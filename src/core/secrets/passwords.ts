@@ -3,7 +3,7 @@ import { isSecretVariable, isWords, looksRandom } from "./names.js";
 
 interface Password {
   readonly text: string;
-  /** The name of the field that holds it. */
+  /** The name of its field. */
   readonly key?: string;
   /** The password with the text that leads to it, which cannot be mistaken for anything else. */
   readonly inContext: string;
@@ -66,7 +66,7 @@ function passwordsInFields(value: string): Password[] {
     const name = /(?:^sig|signature|^pwd)$/i.test(key) ? "PASSWORD" : key;
     const after = value.slice(index + lead.length);
     const opening = quoted.test(after) ? after.charAt(0) : "";
-    // An example is `password = other_column` in a query.
+    // Prose, such as `password = other_column` in a query, assigns no password.
     const isProse = opening === "" && lead.endsWith(" = ") && !value.includes("\n");
     return readingsOf(after)
       .filter((text) => text !== "" && isSecretVariable(name, text, true) && !(isProse && isWords(text)))

@@ -31,7 +31,7 @@ function isWholeWord(text: string, [start, end]: TextSpan): boolean {
   return !/^\d+$/.test(text.slice(start, end)) || !(/\d\.$/.test(before) || /^\.\d/.test(after));
 }
 
-/** Returns the shortest start and end that other text would not hold by chance. V8's errors quote ten characters. */
+/** Returns the shortest start and end that would not occur by chance. V8's errors quote ten characters. */
 export function endsOf(text: string): Needle["ends"] {
   // Python's pprint wraps a long phrase.
   if (/^[\w -]{48,}$/.test(text) && text.includes(" ")) return [text.slice(0, 20), text.slice(-20)];
@@ -77,7 +77,7 @@ const unfinishedUrl = /:(?:\/(?:\/[^\s/"']*)?)?$/;
 
 const starts = new WeakMap<readonly Needle[], RegExp>();
 
-/** Rules out most text in one pass, which is faster than a pass for each needle. */
+/** Checks whether any needle may be in the text, in one pass, which is faster than a pass for each. */
 function mayHold(text: string, needles: readonly Needle[]): boolean {
   if (needles.length < 8) return needles.length > 0;
   const parts = (): string[] => needles.flatMap(({ text, ends }) => [text.slice(0, 10), ends?.[1] ?? []].flat());

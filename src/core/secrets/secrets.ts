@@ -17,7 +17,7 @@ import { accountsIn, passwordsIn, splitUrl } from "./passwords.js";
 import { endsOf, maskSpans, maskText, type Needle, secretSpans, wholeMatches } from "./search.js";
 import { encodingsOf, escapesOf, secretLines } from "./spellings.js";
 
-/** From this length on, an output does not hold a value by chance. */
+/** The length from which a value does not occur in an output by chance. */
 const distinctiveLength = 16;
 
 interface Variable {
@@ -25,7 +25,7 @@ interface Variable {
   readonly value: string;
   /** The spellings that are masked. */
   readonly needles: readonly Needle[];
-  /** The spellings that no output may hold. */
+  /** The spellings that no output may contain. */
   readonly refused: readonly Needle[];
   /** The value, if it is a URL with more than a host. */
   readonly url?: string;
@@ -116,7 +116,7 @@ const known = new WeakMap<Environment, Map<string, Secrets>>();
 /** The secret values that a task can see. */
 export class Secrets {
   readonly needles: readonly Needle[];
-  /** A cache, since many tasks add the same variables, such as those of one file. */
+  /** The cached results of `with`, since many tasks add the same variables. */
   private readonly added = new WeakMap<object, Secrets>();
   private shortened: Pairs<string> | undefined;
 
@@ -201,6 +201,7 @@ export class Secrets {
     return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
   }
 
+  /** Returns only the secrets that do not occur in `text`. */
   absentFrom(text: string): Secrets {
     const absent = this.variables.filter(({ needles }) => !holds(text, needles));
     return new Secrets(this.listed, absent, this.accounts);

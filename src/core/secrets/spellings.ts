@@ -64,7 +64,7 @@ function inBase64(value: string): string[] {
   return [bytes.toString("base64"), ...parts];
 }
 
-/** Node shows the first 50 bytes of a Buffer. */
+/** Formats the value as Node prints a Buffer: the first 50 bytes in hex. */
 const inBuffer = (value: string): string =>
   Buffer.from(value)
     .toString("hex", 0, 50)

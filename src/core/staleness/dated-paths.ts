@@ -30,7 +30,7 @@ function spanOf(year: number, month: number, day?: number, hour?: number): WallS
   return { start, end: day === undefined ? Date.UTC(year, month) : start + (hour === undefined ? dayMs : hourMs) };
 }
 
-/** A cache, because a plan checks every file in a folder for every partition. */
+/** The cached dates of each path, because a plan checks every file in a folder for every partition. */
 const spansByPath = new Map<string, WallSpan[]>();
 const cachedPathsMax = 100_000;
 
@@ -72,11 +72,11 @@ function wallSpanOf({ start_ms, end_ms, date }: Bounds): WallSpan {
   return { start, end: start + Math.round((end_ms - start_ms) / dayMs) * dayMs };
 }
 
-/** `recent` is shortly before the partition, or the day after it, which is how an export of its data may be dated. */
+/** A path's date, relative to a partition. `recent` is shortly before it, or the day after, as exports are dated. */
 type PathDate = "own" | "recent" | "earlier" | "later";
 
 /**
- * Compares the date in a path with a partition. Returns undefined for code, or if either has no time. With a `graceMs`
+ * Compares the date in a path with a partition. Returns undefined for code, or if either has no date. With a `graceMs`
  * of 0, the day after is `later`.
  */
 export function comparePathDate(path: string, bounds: Bounds | undefined, graceMs = 1): PathDate | undefined {

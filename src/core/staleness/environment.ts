@@ -35,8 +35,7 @@ export function fingerprintedEnv(graph: Graph, node: Node, more?: readonly strin
 /** Hashes a file's content. In a file of variables, such as `prod.env`, secrets are left out. */
 export function hashOfContent(path: string, bytes: Uint8Array): string {
   if (!path.endsWith(".env")) return digest(bytes);
-  // Stored hashes cover the other lines as they are written, so this cannot use `parseEnvFile`. A NUL can be
-  // no part of a variable, and must not hide a secret's name.
+  // Stored hashes cover the other lines as written, so this cannot use `parseEnvFile`. A NUL must not hide a name.
   const lines = decodeText(bytes).replaceAll("\0", "").split("\n");
   return digest(withoutPasswords(lines.filter((line) => !isSecretName(/(\w+) *=/.exec(line)?.[1] ?? "")).join("\n")));
 }

@@ -6,7 +6,7 @@ const settingsExtensions = "ya?ml|toml|ini|cfg|conf|properties|env";
 const rowsExtensions =
   "[ctp]sv|parquet|pq|feather|arrow|avro|orc|ndjson|jsonl|xlsx?|gz|zst|bz2|zip|dat|np[yz]|pkl|pickle|h5|nc";
 const databaseExtensions = "duckdb|ddb|db|sqlite3?";
-/** Files with these extensions may hold data or settings. */
+/** The extensions of files that may be data or settings. */
 const ambiguousExtensions = "(?:geo)?json|txt|xml";
 const templateExtensions = "html|md|tmpl";
 

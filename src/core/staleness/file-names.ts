@@ -48,7 +48,7 @@ export function isIgnored(path: string, { dir, origin = dir, work }: Directories
   return isOutside || installed.test(inner) || secret.test(basename(path));
 }
 
-/** Checks whether a path contains the run's partition: its time, or else its name or partition key. */
+/** Checks whether a path contains the run's partition: its period, or else its name or partition key. */
 export function namesPartition(name: string, { partition, bounds }: Pick<RunRef, "partition" | "bounds">): boolean {
   if (bounds) return comparePathDate(name, bounds) === "own";
   return [timeOf(partition), partitionKeyOf(partition), safePartition(partition)].some(

@@ -10,7 +10,7 @@ import { sha256 } from "../runs/ids.js";
 /** Returns a 64-bit hash, which is plenty to tell one edit from another. */
 export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
 
-/** With more names than this, a fingerprint holds one hash under `allNames`, and cannot say which of them changed. */
+/** The most names in a fingerprint. More share one hash under `allNames`, which cannot say which one changed. */
 const namedMax = 64;
 export const allNames = "*";
 /** Stands for the hash of a file whose content is not known. It differs from every hash, and from itself. */
@@ -60,8 +60,8 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
 }
 
 /**
- * Compares two nodes' code. Format 1 has no `reach`, and is compared by the whole script. Helpers may differ if the
- * captured values match, as when a loop changes for its other nodes only.
+ * Checks whether two nodes have the same code. The first release's format 1 has no `reach`, and is compared by the
+ * whole TypeScript graph. Helpers may differ if the captured values match, as when a loop changes for other nodes only.
  */
 export function isSameCode(a: CodeHashes, b: CodeHashes): boolean {
   if (!a.reach || !b.reach) return a.code === b.code && a.helpers === b.helpers;

@@ -1,4 +1,4 @@
-// A finished handler enters a plan when its upstream fails or is fixed. Reports should not call such a handler stale.
+// Keeps reports from calling a finished handler stale. It enters a plan whenever its upstream fails or is fixed.
 import { isHandler, type Node } from "../graph/graph.js";
 import { causeThrough, isChange, type StaleCause } from "./staleness.js";
 

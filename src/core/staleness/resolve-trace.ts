@@ -11,9 +11,9 @@ import { unknownHash } from "./fingerprint.js";
 import type { FileAccess, Trace } from "./trace.js";
 import { absentHash, countsWhenUntraced, withoutEmptyFields } from "./traced-files.js";
 
-/** From this size on, it is worth avoiding a read of a file for its hash. */
+/** The size from which a file that an upstream wrote is not hashed. */
 const largeBytes = 8 * 2 ** 20;
-/** A folder with more files is taken for a data store, of which a program reads only a part. */
+/** The most files to take from a folder. A larger one is taken for a data store, of which a program reads a part. */
 const folderMax = 1000;
 const skewMs = 5000;
 
@@ -21,7 +21,7 @@ interface TraceContext {
   readonly disk: Disk;
   readonly dirs: Directories;
   readonly run: Pick<RunRef, "partition" | "bounds">;
-  /** A file without a stamp counts as changed during the task if its time lies between these two. */
+  /** The task's span. A file without a stamp counts as changed by the task if its time lies within. */
   readonly startedAtMs: number;
   readonly endedAtMs: number;
   shipped(): Promise<Hashes>;
@@ -30,8 +30,8 @@ interface TraceContext {
 }
 
 /**
- * Checks that a file's time falls within a task. The clock counts whole milliseconds, so a file that was written just
- * before the start may have a later fraction. An archive or another machine's clock can give a time in the future.
+ * Checks that a file's time falls within a task. It is rounded down, as the clock is. A time well after the end comes
+ * from an archive or another machine's clock.
  */
 export const isDuringTask = (task: Pick<TraceContext, "startedAtMs" | "endedAtMs">, ms = 0): boolean =>
   Math.floor(ms) > task.startedAtMs && ms < task.endedAtMs + skewMs;
@@ -205,6 +205,5 @@ class TraceResolver {
   }
 }
 
-/** Returns the files that a task used, or undefined if none counts. */
 export const resolveTrace = (trace: Trace, context: TraceContext): Promise<TracedFiles | undefined> =>
   new TraceResolver(context, trace).resolve();

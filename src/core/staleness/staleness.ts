@@ -27,7 +27,7 @@ export const notReadyVersion = "";
 
 export interface SourceFacts {
   readonly name: string;
-  /** The version is absent while the source is not ready. */
+  /** Absent while the source is not ready. */
   readonly version: string | undefined;
   /** Checks whether a result that names another version is still right. */
   readonly stillHolds?: (record: NodeRecord) => boolean;
@@ -45,7 +45,7 @@ export interface NodeDependencies {
   readonly sources: readonly SourceFacts[];
   /** A change to a traced file, object or environment variable. */
   readonly used?: StaleCause;
-  /** The node's code in its graph's baseline, for a result without `reach`. */
+  /** The node's code in its graph's baseline, for a result of the first release, which has no `reach`. */
   readonly baseline?: CodeHashes;
 }
 
@@ -171,7 +171,7 @@ interface RunFacts {
 
 export const hasEnded = (bounds: Bounds | undefined, nowMs: number): boolean => !bounds || nowMs >= bounds.end_ms;
 
-/** Checks that the node has a result, and that something that went into it has changed. */
+/** Checks whether a cause is a change to something that went into the node's result. */
 export const isChange = ({ kind }: StaleCause): boolean => !["missing", "failed", "cancelled", "asked"].includes(kind);
 
 /** Returns the cause for a dependent of `upstream`, which is in the plan. */

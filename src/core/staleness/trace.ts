@@ -7,8 +7,8 @@ export interface FileAccess {
   /** An absolute path. For `list` and `guess`, it is a folder. */
   readonly path: string;
   /**
-   * `code` was run, imported, or read while code loaded. `named` was given to a program, which may read or write it.
-   * `mentioned` appears in code, and may not be used at all. `guess` is a path that is partly computed.
+   * How the file was used. `code` was run, imported, or read while code loaded. `named` was given to a program, which
+   * may read or write it. `mentioned` appears in code, and may be unused. `guess` is a partly computed path.
    */
   readonly use: "code" | "read" | "named" | "mentioned" | "write" | "list" | "guess";
   /** A glob relative to the folder, for `list` and `guess`. */

@@ -1,5 +1,3 @@
-// Helpers for the traced files that a node's result records.
-
 import type { ObjectMetadata } from "../platform.js";
 import type { FolderListing, Hashes, StateKey, TracedData, TracedFiles } from "../records/records.js";
 import type { RunRef } from "../runs/task.js";
@@ -56,7 +54,6 @@ export function mergeTracedFiles(all: Iterable<TracedFiles>): TracedFiles | unde
   return withoutEmptyFields({ code, data, lists: [...lists.values()], wrote: [...wrote], objects, unseen });
 }
 
-/** Returns a copy in which the files in `hashes` have those hashes. */
 export function withHashes(traced: TracedFiles | undefined, hashes: Hashes | undefined): TracedFiles | undefined {
   if (!traced || !hashes) return traced;
   const hashOf = (name: string): string | undefined => (Object.hasOwn(hashes, name) ? hashes[name] : undefined);

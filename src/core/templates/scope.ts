@@ -51,7 +51,6 @@ export class Inputs {
   }
 }
 
-/** Everything that a task's templates can refer to. */
 export interface TemplateScope extends TaskName {
   readonly run: RunRef;
   readonly dirs: Directories;

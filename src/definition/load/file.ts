@@ -52,10 +52,7 @@ function whyUnreadable(file: string, error: unknown): string {
   }
 }
 
-/**
- * Reads a graph file.
- * @throws UserError with the reason why the file cannot be read.
- */
+/** Reads a graph file. @throws UserError with the reason why it cannot. */
 export function readGraphFile(file: string): Uint8Array {
   try {
     return readBounded(file);

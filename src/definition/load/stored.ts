@@ -1,6 +1,6 @@
 import { type Definition, splitStored, withShipped, withVars } from "../definition.js";
 
-/** Parses a definition from its stored bytes. It runs none of a script's code. */
+/** Parses a definition from its stored bytes. It runs none of a TypeScript graph's code. */
 export async function parseStored(label: string, bytes: Uint8Array): Promise<Definition> {
   const { vars, shipped, rest } = splitStored(bytes);
   if (vars || shipped) {

@@ -1,5 +1,3 @@
-// Parses a TOML graph file into a definition.
-
 import { parse, TomlError } from "smol-toml";
 import type { TableProblem } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";

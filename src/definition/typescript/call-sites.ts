@@ -1,4 +1,4 @@
-// Finds the position of a script's diagnostics. A stack gives the builder call, and a text search finds the option.
+// Locates a TypeScript graph's diagnostics. A stack gives the builder call, and a text search finds the option.
 
 import { readFileSync } from "node:fs";
 import { isAbsolute, relative } from "node:path";

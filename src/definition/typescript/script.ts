@@ -1,4 +1,4 @@
-// Validates a graph that a script built. It is converted to the shape of a TOML document, so one validator serves both.
+// Validates a TypeScript graph (a script). It is converted to a TOML document's shape, so one validator serves both.
 
 import { type Graph, hasParts } from "../../core/graph/graph.js";
 import { operatorNames } from "../../core/graph/operators.js";

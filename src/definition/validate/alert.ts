@@ -1,4 +1,3 @@
-// Reads an `[[alert]]` table.
 import { type Alert, alertEvents, alertFormats, isWebUrl } from "../../core/graph/alerts.js";
 import type { Table } from "../../core/graph/table.js";
 import { parseTemplate, referencesOf, type Template } from "../../core/templates/parse.js";

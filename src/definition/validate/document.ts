@@ -1,5 +1,3 @@
-// Validates a parsed document, and returns its graph along with every error found.
-
 import type { Graph } from "../../core/graph/graph.js";
 import type { TableProblem } from "../../core/graph/table.js";
 import { isTable, Table } from "../../core/graph/table.js";
@@ -20,7 +18,7 @@ export interface ValidatedGraph {
   readonly errors: readonly TableProblem[];
 }
 
-/** Returns the tables of an array such as `[[node]]`. If they are invalid or too many, it reports that and returns none. */
+/** Returns the tables of an array such as `[[node]]`, or reports that they are invalid or too many and returns none. */
 function tablesOf(top: Table, key: "node" | "source" | "alert"): Readonly<Record<string, unknown>>[] {
   const [tables, limit] = [top.raw(key) ?? [], limits[`${key}s`]];
   if (!Array.isArray(tables) || !tables.every(isTable))

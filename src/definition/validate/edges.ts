@@ -110,7 +110,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
     const earlier = names.nodes.get(name);
     const producer = names.assets.get(name)?.node;
     if (earlier) upstreams.add(earlier.node);
-    // In a script, `after` and `each` may also name one asset of a node that has several.
+    // In a TypeScript graph, `after` and `each` may also name one asset of a node that has several.
     else if (isScript && producer && hasParts(producer)) takes(name, producer);
     else reportUnknownNode(table, position < after.length ? ["after", position] : ["each"], name, names);
   }

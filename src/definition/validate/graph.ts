@@ -1,5 +1,3 @@
-// Reads the `[graph]` table.
-
 import type { Graph, Keying } from "../../core/graph/graph.js";
 import { readGraphOptions } from "../../core/graph/options.js";
 import type { Table, TableProblem } from "../../core/graph/table.js";
@@ -105,8 +103,8 @@ function readKeying(table: Table): Keying | undefined {
 }
 
 /**
- * Returns what is doubtful about a schedule. An ambiguous one is no error, since a graph that was published with one must
- * still load. The coverage is not part of validation, since it scans years of days.
+ * Returns a warning about a schedule. Ambiguity is no error, since a graph that was published with it must still load.
+ * Coverage is not part of validation, since it scans years of days.
  */
 function scheduleProblem({ schedule, partitioning: { kind } }: Graph): { problem: string; hint: string } | undefined {
   const ambiguity = schedule && cronAmbiguity(schedule);

@@ -1,9 +1,8 @@
-// Reads and validates the names and labels of graphs, nodes and assets.
 import { type Labels, namePattern } from "../../core/graph/graph.js";
 import type { Path, Table } from "../../core/graph/table.js";
 import { quote } from "../../util/text.js";
 
-/** Suggests a valid spelling of a name, unless too much of it would be lost, as with non-Latin letters. */
+/** Suggests a valid spelling of a name, unless too much of it would be dropped, as with non-Latin letters. */
 function suggestName(name: string): string | undefined {
   const unaccented = name.normalize("NFKD").replace(/\p{M}/gu, "");
   if (!/^[ -~]+$/.test(unaccented) || !/[a-z0-9]/i.test(unaccented)) return undefined;

@@ -38,7 +38,7 @@ export interface UnlinkedNode {
   readonly isNamed: boolean;
   readonly consumes: readonly (string | undefined)[];
   readonly after: readonly (string | undefined)[];
-  /** The upstream that a script's node maps over. */
+  /** The upstream that a node maps over, in a TypeScript graph (a script). */
   readonly mapped: string | undefined;
   readonly mentions: readonly UpstreamMention[];
 }
@@ -204,7 +204,6 @@ function withSkipStatus(table: Table, params: Params<Template> | undefined): Par
   return params;
 }
 
-/** Checks the options that depend on each other. */
 function checkCombinations(table: Table, { writes, cwd, rearms, rule, once, blocks, assets, check }: Node): void {
   if (writes.length > 0 && cwd && referencesOf(cwd).some(({ source }) => source.kind === "item"))
     table.report(

@@ -1,4 +1,3 @@
-// Reads the `[[source]]` tables.
 import type { AssetSource } from "../../core/graph/graph.js";
 import type { Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";

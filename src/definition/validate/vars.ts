@@ -1,5 +1,3 @@
-// Reads the `[vars]` table.
-
 import { isTable, type Table } from "../../core/graph/table.js";
 import { isPlainJson, type Vars, varName } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
@@ -14,7 +12,7 @@ function withoutBigints(value: unknown): unknown {
     : value;
 }
 
-/** Returns the variables sorted by name, or undefined if there are none. */
+/** Reads the `[vars]` table, sorted by name. Returns undefined if it is empty. */
 export function readVars(top: Table): Vars | undefined {
   const table = top.table("vars");
   if (!table || table.keys.length === 0) return undefined;

@@ -20,7 +20,7 @@ export interface InterpreterCall {
 
 export interface TracerReport {
   readonly languages: ReadonlySet<string>;
-  /** The files that they saw run or read. */
+  /** The files that the tracers saw run or read. */
   readonly files: ReadonlySet<string>;
   /** True if the program loaded a library that opens files from native code. */
   readonly hasNativeReader: boolean;

@@ -63,7 +63,7 @@ export class NamedFiles {
     }
   }
 
-  /** Adds the files that a word refers to, and returns them. */
+  /** Adds the files that a word refers to, and returns them. A glob adds a listing, and a computed path a guess. */
   addWord(use: FileAccess["use"], word: string, cwd: string): string[] {
     const whole = word.startsWith(computed) ? join(cwd, word) : resolve(cwd, word);
     // biome-ignore lint/suspicious/noControlCharactersInRegex: these two mark a word's open parts.

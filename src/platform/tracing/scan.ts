@@ -11,7 +11,7 @@ import { separator, wildcard } from "./shell-words.js";
 import { type Recipe, recipeOf } from "./task-runners.js";
 
 const depthMax = 16;
-/** Nested loops and recursive scripts are followed only this far. The rest counts as untraced. */
+/** The most commands to follow through nested loops and recursive scripts. The rest counts as untraced. */
 const stepsMax = 20_000;
 
 /** Returns the words of a script's `#!` line, none for a script without one, and undefined for a compiled program. */
@@ -35,7 +35,6 @@ export class CommandScan implements ShellListener {
   private depth = 0;
   private steps = 0;
 
-  /** `isBefore` means that the command has yet to run. */
   constructor(isBefore: boolean) {
     this.files = new NamedFiles(isBefore);
   }
@@ -103,6 +102,7 @@ export class CommandScan implements ShellListener {
     else if (isOwn || !this.isKnown(program, rest, state)) this.runFile(name, rest, state, input);
   }
 
+  /** Adds the files that a common program uses. Returns false for any other program. */
   private isKnown(program: string, rest: readonly string[], state: ShellState): boolean {
     const operands = rest.filter((word) => !word.startsWith("-"));
     if (programs.readsArguments.has(program)) this.files.addArguments("read", rest, state.cwd);

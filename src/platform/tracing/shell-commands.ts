@@ -6,7 +6,7 @@ import { computedPlaceholder, eitherOf, ShellWords, separator, wildcard } from "
 
 export interface ShellState {
   cwd: string;
-  /** `@` holds the arguments, and `0` the script. */
+  /** The shell's variables, with the arguments under `@` and the script under `0`. */
   readonly variables: Map<string, string>;
   readonly functions: Map<string, SyntaxNode>;
 }
@@ -17,7 +17,7 @@ export interface ShellListener {
   file(use: "read" | "write" | "named", word: string, state: ShellState): void;
   /** Reports that some of the script could not be followed. */
   markUntraced(): void;
-  /** Is called before each command, and returns false once there have been too many. */
+  /** Counts one command, and returns false once there have been too many. */
   takeStep(): boolean;
 }
 

@@ -1,7 +1,7 @@
 import { type BigIntStats, statSync } from "node:fs";
 import { tryOr } from "../../util/try-or.js";
 
-/** The original function, saved before any hook replaces it. */
+/** The original `statSync`, saved before a hook replaces it. */
 const stat = statSync;
 
 export const preciseStat = (path: string): BigIntStats | undefined =>

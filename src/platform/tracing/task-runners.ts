@@ -7,7 +7,7 @@ import { readScriptText } from "./named-files.js";
 
 export interface Recipe {
   readonly cwd: string;
-  /** The file that holds the recipe, if all of that file is code. */
+  /** The recipe's file, if all of that file is code. */
   readonly file?: string;
   readonly commands: readonly string[];
   /** The files that it declares as prerequisites. */

@@ -7,13 +7,13 @@ interface Waiter {
 /** A weighted semaphore. Jobs start in order, and a job that needs more than the whole budget runs alone. */
 export class Budget {
   private used = 0;
-  /** The waiting jobs are a linked list, since taking the first item of a long array or set is slow. */
+  /** The ends of a linked list of waiting jobs, since taking the first item of a long array or set is slow. */
   private first?: Waiter;
   private last?: Waiter;
 
   constructor(private readonly total: number) {}
 
-  /** Runs `job` once `amount` fits, synchronously if it can. A job must not wait for another of this budget. */
+  /** Runs `job` once `amount` fits, at once if it can. Tiny amounts are free. A job must not wait for another here. */
   spend<T>(amount: number, job: () => Promise<T>): Promise<T> {
     if (amount < this.total / 1000) return job();
     const run = async (): Promise<T> => {

@@ -9,12 +9,11 @@ export function getOrCreate<Key, Value>(
   return value;
 }
 
-/** Appends an item to a key's list. */
 export function pushTo<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
   getOrCreate(lists, key, () => []).push(item);
 }
 
-/** Does what `Map.groupBy` does, which Node 20 lacks. */
+/** Groups items like `Map.groupBy`, which Node 20 lacks. */
 export function groupBy<Key, Item>(items: Iterable<Item>, keyOf: (item: Item) => Key): Map<Key, Item[]> {
   const groups = new Map<Key, Item[]>();
   for (const item of items) pushTo(groups, keyOf(item), item);

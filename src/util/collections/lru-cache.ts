@@ -1,7 +1,7 @@
-/** Options for a cache of large values. Without them a daemon would keep it full of values from long-finished runs. */
+/** Idle limits for a cache of large values. Without them a daemon would keep values from long-finished runs. */
 export const evictWhenIdle = { idleTrimsMax: 1000, idleSizeMax: 16 * 1024 * 1024 };
 
-/** A value that has gone unused for this many trims is kept only within `idleSizeMax`. */
+/** The number of trims after which an unused value is kept only within `idleSizeMax`. */
 const idleFromTrims = 8;
 
 /** Keeps the most recently set values, up to a total size. */

@@ -1,4 +1,3 @@
-/** Wraps `compute` so that it runs once for each argument. */
 export function memoize<Key, Value>(compute: (key: Key) => Value): (key: Key) => Value {
   const results = new Map<Key, Value>();
   return (key) => {

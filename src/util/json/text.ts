@@ -132,7 +132,7 @@ class Canonicalizer {
   }
 }
 
-/** @throws JsonError unless `text` is exactly one JSON value. */
+/** Converts text to canonical JSON. @throws JsonError unless it is exactly one JSON value. */
 export function canonicalJson(text: string): Json {
   return new Canonicalizer(text).document();
 }

@@ -2,7 +2,7 @@
 
 import { randomUUID } from "node:crypto";
 
-/** Reports a value that would not come back from JSON as it went in. */
+/** The error for a value that would not come back from JSON as it went in. */
 export class NotJsonError extends Error {}
 
 export class TooLongError extends Error {}

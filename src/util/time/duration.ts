@@ -1,6 +1,6 @@
 const unitMs = { ms: 1n, s: 1000n, m: 60_000n, h: 3_600_000n, d: 86_400_000n, w: 604_800_000n } as const;
 
-/** Longer durations are cut to this, so that now plus a duration is always a valid date. */
+/** The longest duration. Longer ones are cut to it, so that now plus a duration is always a valid date. */
 export const durationYears = 1000;
 const longestMs = BigInt(durationYears) * 365n * unitMs.d;
 const longestWrittenMs = (2n ** 64n - 1n) * unitMs.s;

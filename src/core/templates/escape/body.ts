@@ -3,7 +3,7 @@ import { tryCanonicalJson } from "../../../util/json/text.js";
 import { isFromEnv, plainText, type TemplatePiece, type TemplateValue } from "../scope.js";
 import { percentEncode } from "./url.js";
 
-/** Escapes the values that land inside a JSON string, and lets `bare` write the others. */
+/** Renders JSON text. It escapes the values inside strings, and lets `bare` write the others. */
 export function renderJson(pieces: readonly TemplatePiece[], bare: (value: TemplateValue) => string): string {
   let text = "";
   let inString = false;

@@ -69,7 +69,7 @@ class Lexer {
   private at = 0;
   private depth = 0;
   private hereDocuments: HereDocument[] = [];
-  /** The positions where `((` turned out to open subshells. Trying them again would double the work at every level. */
+  /** The positions where `((` opened subshells. Trying them again would double the work at every level. */
   private readonly subshells = new Set<number>();
 
   constructor(private readonly text: string) {}
@@ -209,6 +209,7 @@ class Lexer {
     if (!hasWord) this.restrict(first, () => true, { quoting: "expansion" });
   }
 
+  /** Applies `to` to the matching holes from index `first` on, once an enclosing construct is known. */
   private restrict(first: number, applies: (context: HoleContext) => boolean, to: Partial<HoleContext>): void {
     for (const [offset, context] of this.contexts.slice(first).entries()) {
       if (applies(context)) this.contexts[first + offset] = { ...context, ...to };

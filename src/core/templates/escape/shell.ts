@@ -55,7 +55,7 @@ function withValues(command: string, variables: ReadonlyMap<string, string>, hol
   return { text: [...assignments, command].join(""), values, holdsEnv };
 }
 
-/** @throws TaskError if a value cannot be escaped in its position. */
+/** Renders a shell command. @throws TaskError if a value cannot be escaped in its position. */
 export function renderCommand(pieces: readonly TemplatePiece[]): ShellCommand {
   if (pieces.some((piece) => (typeof piece === "string" ? piece : piece.text).includes(hole))) {
     throw new TaskError("the command would hold a NUL character, which no program can be given");

@@ -1,5 +1,5 @@
-// A bundle is a script and all its imports as one ES module, which the store can keep. It holds no absolute path, so
-// the same source gives the same bundle in any folder.
+// A bundle is a TypeScript graph (a script) and all its imports as one ES module, which the store can keep. It has no
+// absolute path, so the same source gives the same bundle in any folder.
 
 export interface Bundle {
   /** The script's file name. Every other path in the bundle is relative to the script's folder. */

@@ -1,5 +1,3 @@
-// Bundles a script with esbuild.
-
 import { isUtf8 } from "node:buffer";
 import { readFileSync, realpathSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
@@ -116,10 +114,7 @@ function toDiagnostic(message: Message, file: string): Diagnostic {
 
 let building = 0;
 
-/**
- * Bundles a script, and adds the text of its files to `sources`.
- * @throws DefinitionError with the bundler's errors.
- */
+/** Bundles a TypeScript graph with esbuild, and adds its files' text to `sources`. @throws DefinitionError */
 export async function bundleScript(file: string, sources = new PackageSources()): Promise<Bundle> {
   // esbuild loads in half the time as CommonJS.
   const { build, stop } = createRequire(import.meta.url)("esbuild") as typeof import("esbuild");

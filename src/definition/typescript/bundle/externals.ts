@@ -3,7 +3,7 @@ import { relative, resolve } from "node:path";
 import { findPackage, packageOf } from "./packages.js";
 
 export class Externals {
-  /** For each package, the folders that import it, relative to the script's folder. */
+  /** For each package, the folders that import it, relative to the graph's folder. */
   private readonly importers = new Map<string, Set<string>>();
   /** The alias of each further version of a package, by the package's name and folder. */
   private readonly aliases = new Map<string, string>();

@@ -9,7 +9,7 @@ import { isInstalled } from "./packages.js";
 const importForEffect = /(?:\bimport|(?:^|;)\s*(?:require|await import)\()\s*["']([^"'\n]+)["']/gm;
 
 export class PackageSources {
-  /** The bundler's list of files and their imports. All paths here are relative to the script's folder. */
+  /** The bundler's list of files and their imports. All paths here are relative to the graph's folder. */
   inputs: Metafile["inputs"] = {};
   readonly texts = new Map<string, string>();
 
@@ -21,7 +21,7 @@ export class PackageSources {
     return digest(sources.join("\0"));
   });
 
-  /** Returns the hashes of the packages that the script imports only for their side effects. */
+  /** Returns the hashes of the packages that the graph imports only for their side effects. */
   forEffect(): string[] {
     const hashes = Object.entries(this.inputs).flatMap(([path, { imports }]) => {
       if (isInstalled(`/${path}`)) return [];

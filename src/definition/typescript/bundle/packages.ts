@@ -1,4 +1,4 @@
-// Decides which of a script's packages can be bundled. Native addons and their dependents cannot.
+// Decides which of a TypeScript graph's packages can be bundled. Native addons and their dependents cannot.
 import { existsSync, readFileSync, realpathSync } from "node:fs";
 import { dirname, join, sep } from "node:path";
 import { decodeText } from "../../../util/encoding.js";
@@ -46,7 +46,7 @@ function manifestIn(folder: string): PackageJson | undefined {
   }
 }
 
-/** Returns false if a package declares that an import gets an ES module, whose export names Node knows. */
+/** Checks whether importing a package may give CommonJS, whose export names Node may not find. */
 export function mayBeCommonJs(folder: string): boolean {
   const { type, main, exports } = manifestIn(folder) ?? {};
   const entries = JSON.stringify([main, exports]);

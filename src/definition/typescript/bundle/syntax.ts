@@ -1,4 +1,3 @@
-// Helpers for reading a bundle's syntax tree.
 import type { AnyNode } from "acorn";
 import type { Bundle } from "./bundle.js";
 import { isInstalled } from "./packages.js";

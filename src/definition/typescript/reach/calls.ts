@@ -1,5 +1,5 @@
-// Finds a script's builder calls, and the code that each node's function comes from. A call counts as a builder call
-// only if the running script confirms it, by the node's name or by its function's text.
+// Finds a TypeScript graph's builder calls, and the code that each node's function comes from. A call counts only if
+// running the script confirmed it, by the node's name or by its function's text.
 
 import type { AnyNode, CallExpression, Program } from "acorn";
 import { groupBy } from "../../../util/collections/get-or-create.js";
@@ -27,7 +27,7 @@ interface BuilderCall {
 
 const builderMethods = ["asset", "assets", "task", "check"];
 
-/** Returns the options that may hold a schema. The definition already holds the values of the others. */
+/** Returns the options that may be a schema. The definition already has the values of the others. */
 function schemaIn(options: AnyNode): AnyNode[] {
   if (options.type !== "ObjectExpression") return [options];
   return options.properties.filter(

@@ -1,4 +1,4 @@
-// Finds the units that a unit depends on: those that it names, and those that may change them while the script loads.
+// Finds the units that a unit depends on: those that it names, and those that may change them while the graph loads.
 
 import { groupBy, pushTo } from "../../../util/collections/get-or-create.js";
 import { reachable } from "../../../util/collections/reachable.js";
@@ -58,6 +58,7 @@ export class UnitDependencies {
     return isNamed || (target.kind === "object" && unit.changesArguments && unit !== target);
   }
 
+  /** Records the variables that a top-level unit may change as it runs, and whether it has a global effect. */
   private recordEffects(unit: Unit): void {
     const { units } = this;
     const run = reachable([unit], (each) => this.named(each));

@@ -1,6 +1,6 @@
-// Computes the function hashes of format 1: one of each function's own text, and one of the rest of the script (the
-// "helpers"). Stored results and published definitions hold them, so they must not change. `analyseReach` computes the
-// finer hashes. Code is cut from the helpers only if the running script confirmed which node it belongs to.
+// Computes the hashes of the first release's format 1: one of each function's text, and one of the rest of the
+// TypeScript graph (the "helpers"). They are stored, so they must not change. `analyseReach` computes the finer ones.
+// Code is cut from the helpers only if running the script confirmed which node it belongs to.
 
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
 import { digest } from "../../../core/staleness/fingerprint.js";
@@ -142,6 +142,7 @@ class Analysis {
 
   private textOf = ({ start, end }: CodeSpan): string => this.code.slice(start, end);
 
+  /** Moves each confirmed builder call and node function from the helpers to its node's own hash. */
   private attribute(built: readonly BuiltNode[]): void {
     const texts = new Set(built.map(({ text }) => text));
     const builtAs = groupBy(built, labelOf);

@@ -1,5 +1,5 @@
-// Finds the code that each function of a script can reach, so that an edit makes only the functions stale that it can
-// affect. Code counts as reached whenever the analysis is unsure.
+// Finds the code that each function of a TypeScript graph can reach, so that an edit makes stale only the functions
+// that it can affect. Code counts as reached whenever the analysis is unsure.
 
 import { type AnyNode, parse } from "acorn";
 import type { FunctionCode } from "../../../core/graph/graph.js";
@@ -95,7 +95,7 @@ class Analysis {
     };
   }
 
-  /** Returns a text that identifies all the code that the roots reach. With `stops`, it stops at captured variables. */
+  /** Returns a text that identifies all the code that the roots reach, or undefined if that code uses `eval`. */
   private follow(
     roots: readonly Root[],
     stopAtCaptures: boolean,

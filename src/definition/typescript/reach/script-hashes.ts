@@ -1,4 +1,4 @@
-// Computes the hashes of a script's code that go into its graphs' definitions.
+// Computes the code hashes that go into the definitions of TypeScript graphs.
 
 import type { FunctionCode, ScriptCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";

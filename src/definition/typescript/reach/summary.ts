@@ -1,5 +1,5 @@
-// Summarizes one piece of a script. The hash leaves out variable names, which the bundler changes as other code comes
-// and goes. The bundler never lets one variable shadow another, so a name and a position identify a variable.
+// Summarizes one piece of a TypeScript graph. The hash leaves out variable names, which the bundler changes as other
+// code comes and goes. It never lets one variable shadow another, so a name and a position identify a variable.
 import type { AnyNode, MemberExpression } from "acorn";
 import { digest } from "../../../core/staleness/fingerprint.js";
 import { computed, pathsMentionedIn } from "../../../core/staleness/trace.js";

@@ -1,5 +1,4 @@
-// Divides a script into units (its declarations and other statements), and resolves names to the units that declare
-// them.
+// Divides a TypeScript graph into units (declarations and other statements), and resolves names to their units.
 
 import { isBuiltin } from "node:module";
 import type { AnyNode, ImportDeclaration, Program } from "acorn";
@@ -20,7 +19,7 @@ import { type CodeSummary, summarise } from "./summary.js";
 
 export interface Unit extends CodeSpan, CodeSummary {
   readonly declares: readonly string[];
-  /** The kind of unit. A `value` is a primitive, a `package` is bundled, and an `external` is outside the bundle. */
+  /** What it is. A `value` is a primitive, a `package` is bundled, and an `external` is outside the bundle. */
   readonly kind: "function" | "value" | "object" | "statement" | "builtin" | "package" | "external";
   /** The enclosing statement, unless the unit is at the top level. */
   readonly parent?: Unit;
@@ -49,7 +48,6 @@ function kindOf(node: AnyNode): Unit["kind"] {
 export const outermostOf = (unit: Unit): Unit => (unit.parent ? outermostOf(unit.parent) : unit);
 
 export class Units {
-  /** The top-level units, in order. */
   readonly top: Unit[] = [];
   /** For each top-level unit, the units inside it. */
   private readonly inner = new Map<Unit, Unit[]>();

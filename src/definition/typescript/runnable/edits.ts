@@ -20,7 +20,7 @@ export class EditedCode {
   private readonly ends: number[] = [];
   private readonly shifts: number[] = [];
 
-  /** The `edits` must not overlap. */
+  /** Applies `edits`, which must not overlap. */
   constructor(original: string, edits: readonly Edit[]) {
     let [code, at] = ["", 0];
     for (const { start, end, text } of edits.toSorted((a, b) => a.start - b.start)) {

@@ -9,7 +9,7 @@ import type { Edit, SyntaxNodes } from "./edits.js";
 /** Matches the start of a module that runs on first use. */
 const lazyModule =
   /^var ((?:require|init)_[\w$]+) = __(?:commonJS|esm)\d*\(\{\n {2}(?:async )?("(?:[^"\\\n]|\\.)*")\(/gm;
-/** Matches a script's own `const require = createRequire(…)`, which the bundler renames. */
+/** Matches the user's own `const require = createRequire(…)`, which the bundler renames. */
 const ownRequire = /^var (require\d+) = createRequire/gm;
 
 const dynamicImport =

@@ -53,7 +53,7 @@ function functionSpan(node: AnyNode): CodeSpan | undefined {
   return isFunction(node) || (node.type === "Property" && node.method) ? node : undefined;
 }
 
-/** Returns the code to run. `dir` is the script's folder, and `commonJs` names the externals that may be CommonJS. */
+/** Returns the code to run. `dir` is the graph's folder, and `commonJs` names the externals that may be CommonJS. */
 export function runnableOf(bundle: Bundle, dir: string, commonJs: readonly string[]): Runnable {
   const parts = partsOf(bundle);
   const helpers = helperNamesIn(bundle.code.slice(0, parts[0]?.end));
