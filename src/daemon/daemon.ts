@@ -22,7 +22,6 @@ export class Daemon {
     this.leading = this.lead().catch(engine.options.onError);
   }
 
-  /** Drains the engine, calls `onDrained`, gives up the lead and stops the engine. */
   async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
     const { engine } = this;
     const runs = await engine.drain(graceOver);
@@ -35,6 +34,7 @@ export class Daemon {
     await engine.stop();
   }
 
+  /** Takes the daemon lease and leads until it is taken away, repeatedly until `stop`. */
   private async lead(): Promise<void> {
     const { log } = this.options;
     const { leases, fleetQueue } = this.engine;

@@ -23,7 +23,7 @@ import { formatDuration, formatTime } from "../util/time/duration.js";
 import { RunSupervisor, type RunSupervisorOptions } from "./run-supervisor.js";
 
 export interface LeaderOptions extends RetentionOptions, Pick<RunSupervisorOptions, "copyFolder"> {
-  /** Without this, alerts are left for another daemon. */
+  /** Sends alerts. Without it, they are left for another daemon. */
   readonly alertTransport?: AlertTransport;
   readonly log: Logger;
 }
@@ -33,7 +33,7 @@ const clockCheckMs = 1000;
 const jumpMs = 10_000;
 /** How often all open runs are checked, to find those missed after an error or left by an operation that died. */
 const rescanMs = 3_600_000;
-/** A fleet checks more often: a NATS leader that is cut off may briefly deny that a new run exists. */
+/** The same in a fleet, where a NATS leader that is cut off may briefly deny that a new run exists. */
 const fleetRescanMs = 30_000;
 
 export class Leader {
@@ -54,13 +54,13 @@ export class Leader {
   constructor(
     private readonly engine: Engine,
     private readonly options: LeaderOptions,
-    /** Set only in a fleet. */
+    /** The fleet's workers, if there is a fleet. */
     private readonly registry: WorkerRegistry | undefined,
   ) {
     const { log, copyFolder, alertTransport } = options;
     const { records, platform, slots, runsSchedules, onError } = engine.options;
     const { signal } = this.stopping;
-    // There is one listener for each run that another process holds.
+    // There is one listener for each run that another process drives.
     setMaxListeners(0, signal);
     this.context = { records, platform, log, signal, background: new Background(onError) };
     this.limiter = new RunLimiter({
@@ -138,7 +138,7 @@ export class Leader {
     await this.context.background.idle();
   }
 
-  /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first run slot. */
+  /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first turn. */
   private readonly inOrder: InOrder = (graph, start) =>
     this.limiter.holdFor(graph, async () => this.supervisor.considerAll(await start()));
 

@@ -1,5 +1,3 @@
-// The daemon's log entries for the progress of a run.
-
 import type { Node } from "../core/graph/graph.js";
 import { runLabel } from "../core/records/store-keys.js";
 import { summarizeError } from "../core/runs/error-summary.js";

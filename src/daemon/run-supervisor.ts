@@ -25,7 +25,7 @@ interface SupervisedRun {
   /** The run has changed since it was last read. */
   isStale: boolean;
   dirs: Directories | undefined;
-  /** The turn outlasts a change of definition or folder, because tasks keep running through one. */
+  /** The run's turn. It outlasts a change of definition or folder, because tasks keep running through one. */
   readonly turn: RunTurn;
   /** Resolves once the scheduler has the run, or the run is known to belong elsewhere for now. */
   readonly taken: Promise<void>;
@@ -66,6 +66,7 @@ export class RunSupervisor {
     }
   }
 
+  /** Supervises a run, or has its supervision read it again. Resolves as `SupervisedRun.taken` does. */
   consider(name: RunName): Promise<void> {
     const key = storeKeys.run(name);
     const known = this.runs.get(key);
@@ -97,7 +98,7 @@ export class RunSupervisor {
       // A problem with one run, such as a definition that a newer freshet wrote, must not stop the others.
       if (!(error instanceof UserError)) throw error;
       log("error", "run_stuck", `${runLabel(name)} cannot go on: ${error.message}`, { ...name });
-      // No record changes when a lost blob is restored, so the run is checked again on a timer.
+      // No record changes when a missing blob is restored, so the run is checked again on a timer.
       if (error instanceof LostError) this.retries.set(storeKeys.run(name), lostBlobRetryMs, () => this.consider(name));
     } finally {
       this.runs.delete(storeKeys.run(name));

@@ -1,4 +1,4 @@
-// The engine puts together what a process needs to run runs: a heartbeat, leases, a worker and schedulers.
+// The engine joins a process's heartbeat, leases, worker and schedulers.
 import { once, setMaxListeners } from "node:events";
 import { every, type ProcessLocation } from "../core/platform.js";
 import {
@@ -40,16 +40,16 @@ export interface EngineOptions
    * - `finalizer` drives the runs given to `finalize`. It has no heartbeat and no worker.
    */
   readonly role: "run" | "daemon" | "dev" | "worker" | "finalizer";
-  /** Required, like `locate`, in every role but `finalizer`. */
+  /** Runs an attempt. Required, like `locate`, in every role but `finalizer`. */
   readonly execute?: Execute;
   readonly locate?: () => ProcessLocation;
-  /** Absent in a process that runs no tasks. */
+  /** The worker's slots. Absent in a process that runs no tasks. */
   readonly slots?: Slots;
   /** Makes a daemon run schedules and triggers. */
   readonly runsSchedules?: boolean;
   /** Adds hashes of the environment variables that published graphs depend on to the heartbeat. */
   readonly showsVariables?: boolean;
-  /** With a logger, a task that this machine cannot start is logged and waits. Without one, that is an error. */
+  /** Logs a task that this machine cannot start, which then waits. Without a logger, such a task is an error. */
   readonly log?: Logger;
 }
 
@@ -57,9 +57,9 @@ export interface ServeOptions {
   readonly dirs: Directories;
   /** Starts or changes the run. Called once, after the lease is taken or found to be held. */
   prepare(): Promise<unknown>;
-  /** Called once if another live process holds the run and will continue it. */
+  /** Called once if another live process has the run's lease and will continue the run. */
   onHeld?(holder: HeartbeatRecord): void;
-  /** Reports whether the run is idle in this process, because it only waits or another process holds it. */
+  /** Reports whether the run is idle in this process, because it only waits or another process drives it. */
   readonly onWaiting?: (isWaiting: boolean) => void;
 }
 
@@ -146,7 +146,7 @@ export class Engine {
     });
   }
 
-  /** Drives a run to its end. If another process holds the run, waits for it and takes over if that process dies. */
+  /** Drives a run to its end. If another process drives it, waits, and takes over if that process dies. */
   serve(name: RunName, options: ServeOptions): Promise<RunView | undefined> {
     const served = this.serveUntilDone(name, options).finally(() => this.serving.delete(served));
     this.serving.add(served);
@@ -247,7 +247,7 @@ export class Engine {
     this.pools?.done.catch(onError);
   }
 
-  /** Has the local worker take a pool's tasks, and returns its number of slots there. */
+  /** Tells the local worker to take a pool's tasks, and returns its number of slots there. */
   private servePool(pool: string): number {
     const slots = slotsIn(this.options.slots, pool);
     if (slots > 0) this.worker?.serve(pool, slots);

@@ -1,5 +1,3 @@
-// Starts a daemon or a worker in this process.
-
 import { blobNames } from "../core/records/store-keys.js";
 import { Daemon } from "../daemon/daemon.js";
 import type { LeaderOptions } from "../daemon/leader.js";
@@ -11,7 +9,6 @@ import { messageOf } from "../util/errors.js";
 import type { Runtime } from "./runtime.js";
 import { startEngine } from "./start.js";
 
-/** A process that runs until it is stopped. */
 export interface Service {
   /** Drains the engine, calls `onDrained`, and stops. */
   stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void>;

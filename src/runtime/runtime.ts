@@ -21,11 +21,11 @@ import { clauses, didYouMean, quote, someOf } from "../util/text.js";
 
 export interface RuntimeOptions {
   readonly env: Environment;
-  /** Absent where no task will run. */
+  /** The store that tasks use. Absent where no task will run. */
   readonly store?: StoreAddress;
   /** Lets tasks inherit the credentials of a NATS store. */
   readonly sharesCredentials?: boolean;
-  /** Receives what a script prints outside any task, with secrets masked. */
+  /** Receives what a TypeScript graph prints outside any task, with secrets masked. */
   readonly onStray: (text: string) => void;
   /** Defaults to `onStray`. */
   readonly onWarning?: (message: string) => void;

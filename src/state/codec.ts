@@ -1,12 +1,10 @@
-// Converts a program's values to the text in a bucket, and back.
-
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { limits } from "../core/limits.js";
 import { messageOf, UserError } from "../util/errors.js";
 import { NotJsonError, parseValue, pathText, stringifyValue, TooLongError } from "../util/json/values.js";
 import { shorten, someOf } from "../util/text.js";
 
-/** Both methods may throw `UserError`. They return a promise only if the schema is asynchronous. */
+/** Converts values to stored text and back, asynchronously only if the schema is. Both may throw `UserError`. */
 export interface ValueCodec {
   readonly hasSchema: boolean;
   encode(value: unknown): string | Promise<string>;

@@ -15,7 +15,7 @@ function createConnection(store: Store, declared: DeclaredStates): Connection {
   const closing = new AbortController();
   // Every lock that is held or awaited adds a listener.
   setMaxListeners(0, closing.signal);
-  /** By bucket, so that all handles of a state share its locks and queues. */
+  /** The bindings by bucket, so that all handles of a state share its locks and queues. */
   const bindings = new Map<string, Binding>();
 
   function bindingFor({ module, state, bucket, keyTtl, schema }: OwnState, isOwn: boolean): Binding {

@@ -1,4 +1,3 @@
-// State's public error classes, and the conversion of the store's errors to them.
 import { DeniedError, UncertainWriteError } from "../storage/store.js";
 import { UserError } from "../util/errors.js";
 import { quote } from "../util/text.js";
@@ -70,7 +69,7 @@ export function messageAt({ module, state, bucket, key }: Place, what: string): 
 export const errorAt = (Class: typeof StateError, place: Place, what: string): StateError =>
   new Class(messageAt(place, what), place);
 
-/** Converts an error of the store or the input. Others pass through. */
+/** Converts a `UserError`. Others pass through. */
 export function toStateError(error: unknown, place: Place): unknown {
   if (!(error instanceof UserError)) return error;
   const message = messageAt(place, error.message);

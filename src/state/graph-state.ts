@@ -1,5 +1,3 @@
-// The State that a task gets: its graph's part of a shared bucket, for as long as the task runs.
-
 import type { Bucket, Entry, StateBucket } from "../storage/store.js";
 import { checkKey, parsePattern } from "../storage/validate.js";
 import { codecFor } from "./codec.js";
@@ -37,7 +35,9 @@ function prefixedBucket(open: () => Promise<Bucket>, prefix: string, ended: Abor
   };
 }
 
-/** `open` returns the bucket of `graphsState`. `ended` stops watches and locks, and makes later calls fail. */
+/**
+ * Returns a task's State: its graph's part of `graphsState`. `ended` stops watches and locks, and fails later calls.
+ */
 export function graphState(open: () => Promise<Bucket>, graph: string, ended: AbortSignal): State {
   const binding = bind(prefixedBucket(open, `${graph}.`, ended), graphsState, "expiring", codecFor(undefined), ended);
   onAbort(ended, () => void binding.locks?.drain());

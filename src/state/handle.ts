@@ -20,15 +20,14 @@ import type { Change, Entry, Lease, LockOptions, State, Watch } from "./types.js
 import { checkKind, checkOptions, checkRevision, roundedTtl, type StateName } from "./validate.js";
 import { watchIterator } from "./watch-iterator.js";
 
-/** The bucket and codec behind a handle. */
 export interface Binding {
   readonly name: StateName;
   readonly bucket: StateBucket;
   readonly codec: ValueCodec;
   readonly closed: AbortSignal;
-  /** Absent for another module's state. */
+  /** Queues `modify` calls by key. Absent for another module's state. */
   readonly modifications?: KeyedQueue;
-  /** Present if the state's keys may expire. */
+  /** The state's locks, if its keys may expire. */
   readonly locks?: Locks;
 }
 
@@ -77,7 +76,7 @@ export class Handle<T> implements State<T> {
   #place: Place;
   #binding?: Binding;
 
-  /** Errors name `place` until `bind` has succeeded. */
+  /** Creates a handle that binds at its first call. Errors name `place` until then. */
   constructor(name: string, place: Place, bind: () => Binding) {
     this.#name = name;
     this.#place = place;

@@ -33,7 +33,7 @@ export class HeldLock {
     this.renewing = this.keepAlive();
   }
 
-  /** Also checks the clock, since work that never yields keeps the timer from firing. */
+  /** Returns true if the lock is lost. It checks the clock, since work that never yields blocks the timer. */
   isLost(): boolean {
     if (this.leftMs() <= 0) this.lose(lapsed);
     return this.lossReason !== undefined;

@@ -9,9 +9,9 @@ import { HeldLock } from "./held-lock.js";
 import { onAbort, pause } from "./signals.js";
 import type { Lease } from "./types.js";
 
-/** A waiter also retries at this interval, in case the bucket does not report expired keys. */
+/** How often a waiter retries unprompted, in case the bucket does not report expired keys. */
 const retryMs = 2000;
-/** After retaking one lock for this long, a process pauses. It would always beat those that must learn of a release. */
+/** How long a process may keep retaking one lock. It would always beat those that must first learn of a release. */
 const streakMs = 100;
 const yieldMs = 15;
 const drainMs = 1000;
@@ -55,9 +55,9 @@ async function runInsideLock<Result>(
 }
 
 export class Locks {
-  /** Of one connection's callers for a key, only the first asks the store. The others wait here. */
+  /** The waiting callers by key. Only the first of a connection's callers asks the store. */
   private readonly queues = new Map<string, Set<() => void>>();
-  /** Each lock's promise settles when its work has ended and its key is released. */
+  /** The held locks, each with a promise that settles when its work has ended and its key is released. */
   private readonly held = new Map<HeldLock, Promise<unknown>>();
   private readonly granted = new WeakSet<HeldLock>();
   private streak = { key: "", since: 0, releasedAt: 0 };

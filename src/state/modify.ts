@@ -1,12 +1,10 @@
-// The compare-and-set loop behind `State.modify`.
-
 import { absent, type Entry } from "../storage/store.js";
 import type { KeyedQueue } from "../util/async/keyed-queue.js";
 import { ChangedError, errorAt, type Place } from "./errors.js";
 import type { Binding } from "./handle.js";
 import { pause } from "./signals.js";
 
-/** Together with the store's last try, this makes the 30 s that any call may take. */
+/** How long to keep trying. With the store's last try, this makes the 30 s that any call may take. */
 const limitMs = 27_000;
 const backOffMaxMs = 32;
 const slowMs = 50;
@@ -47,8 +45,8 @@ async function compareAndSet(
 }
 
 /**
- * Queues a connection's calls by key, or they would all conflict. A slow call lets the next start, in case it is
- * waiting for that one.
+ * Runs a modification after the connection's earlier ones of that key, or they would all conflict. A slow one lets the
+ * next start, in case it is waiting for that one.
  */
 export function modify(binding: Binding, queue: KeyedQueue, modification: Modification): Promise<Entry | undefined> {
   const deadline = performance.now() + limitMs;

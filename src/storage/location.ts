@@ -1,4 +1,4 @@
-// Finds and opens the store that a command or a program means. A backend is loaded only when it is opened.
+// Locates and opens a store. A backend is loaded only when it is opened.
 
 import { dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -17,11 +17,11 @@ export interface OpenStoreOptions {
   readonly create: boolean;
   /** Refuses a store that is partly restored, where values would read as absent and writes could be overwritten. */
   readonly checksRestore?: boolean;
-  /** On NATS, which holds other data too, the bucket that shows whether a store exists and in which format. */
+  /** The bucket that shows whether a store exists on NATS, and in which format. */
   readonly mainBucket?: string;
   /** Makes a NATS store reserve space for urgent writes, as a folder always does. */
   readonly keepsReserve?: boolean;
-  /** Without a handler, writes to a folder fail on a full disk, and calls to NATS fail after 30 s without a reply. */
+  /** Waits out outages. Without it, writes to a folder fail on a full disk, and calls to NATS fail after 30 s. */
   readonly outageHandler?: OutageHandler;
 }
 

@@ -1,4 +1,3 @@
-// Lists the NATS subjects that a user needs permission for.
 import {
   apiPrefix,
   isRegistered,
@@ -23,7 +22,7 @@ export interface GrantsRequest {
   readonly create: boolean;
   /** Access to blobs and logs, and from `work` up to the queue. Each level includes those before it. */
   readonly rest?: "read" | "work" | "manage";
-  /** Set if the domain is not that of the server that the user connects to. */
+  /** The JetStream domain, unless it is that of the server that the user connects to. */
   readonly domain?: string;
   readonly namespace?: string;
   readonly inboxPrefix?: string;
@@ -34,6 +33,7 @@ interface Grants {
   readonly subscribe: readonly string[];
 }
 
+/** Lists the NATS subjects that a user needs permission for. */
 export function grantsFor(request: GrantsRequest): Grants {
   const { own, read, partly = {}, create, rest, domain, namespace, inboxPrefix = "_INBOX" } = request;
   const named = (name: string): string => withNamespace(namespace, name);

@@ -1,4 +1,3 @@
-// Helpers for the backends' listings.
 import type { Bucket, Entry, ListOptions } from "./store.js";
 
 export const pageSize = 1000;

@@ -1,5 +1,5 @@
-// A store that replaces another cannot ask how far the old revisions went. But no store takes a million writes a
-// second, so no revision has passed the clock's count of microseconds.
+// Picks the first revision of a store that replaces another, and cannot ask how far the old revisions went. No store
+// takes a million writes a second, so no revision has passed the clock's count of microseconds.
 
 export const revisionAt = (ms: number): number => Math.floor(ms) * 1000;
 

@@ -74,8 +74,8 @@ export interface WriteOptions extends CallOptions {
   /** Writes only if the key is at this revision. The revision of its delete matches too, while that is remembered. */
   readonly expect?: number;
   /**
-   * Defaults to true. If false, the write is visible at once but may be durable only with the next synced write.
-   * Only a power cut can lose it.
+   * Whether to wait until the write is durable, which is the default. If not, it is visible at once but may be durable
+   * only with the next synced write. Only a power cut can lose it.
    */
   readonly sync?: boolean;
   /** Marks a write that frees space. It may use the store's reserve, and overtake the writes that wait for space. */
@@ -132,7 +132,6 @@ export interface Watch {
   readonly done: Promise<void>;
 }
 
-/** A set of keys with text values and revisions. */
 export interface Bucket {
   /** Returns a key's entry, if it has a value. Sees every write that was acknowledged before the call. */
   get(key: string, options?: CallOptions): Promise<Entry | undefined>;
@@ -196,7 +195,7 @@ export interface Blobs {
 
 /** Carries hints from schedulers to workers. It may lose or repeat a message. */
 export interface Queue<Message> {
-  /** Absent where a message may have any size. */
+  /** The limit on a message's size, if there is one. */
   readonly messageBytesMax?: number;
   /** Adds a message, replacing one that still waits under the same `id`. */
   offer(pool: string, id: string, message: Message): void;
@@ -252,7 +251,6 @@ export interface BucketSettings {
   readonly keyTtl: boolean;
 }
 
-/** The result of one of `doctor`'s checks. */
 export interface DoctorCheck {
   readonly check: string;
   readonly level: "ok" | "warning" | "error";
@@ -277,7 +275,7 @@ export interface Store {
   bucket(name: string, use: BucketUse): Bucket;
   /** Creates a bucket now, or lets the keys of an existing one expire, which cannot be undone. */
   declare(name: string, settings: BucketSettings): Promise<void>;
-  /** Returns a bucket's settings, or undefined if it does not exist. */
+  /** Returns a bucket's settings, if it exists. */
   describe(name: string): Promise<BucketSettings | undefined>;
   /** Makes these buckets and all new ones use only revisions above `revision`. May empty a bucket that is below it. */
   raiseRevisions(buckets: readonly string[], revision: number): Promise<void>;

@@ -75,6 +75,7 @@ class Watcher {
     for (;;) await this.step();
   }
 
+  /** Delivers one batch, and between its changes the deletes that the store has forgotten. */
   private async step(): Promise<FeedBatch> {
     const batch = await this.unlessEnded(() => this.feed.next());
     if (batch.mayHaveMissed && this.live?.size) {

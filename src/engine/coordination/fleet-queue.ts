@@ -24,7 +24,7 @@ export class FleetQueue implements Queue<Offer> {
   private readonly announced = new Set<string>();
   /** The offers that wait for their blobs to be stored, by id. */
   private readonly unsent = new Map<string, Offer>();
-  /** The members of a node share their upstreams, which are then stored once, and read once by each worker. */
+  /** Payloads by the object that they encode, so that the upstreams that a node's members share are stored once. */
   private readonly stored = new WeakMap<object, { payload: Payload | Promise<Payload>; offers: WeakSet<Offer> }>();
   private readonly loaded = new LruCache<string, readonly Upstream[]>(cachedCharactersMax);
 
@@ -110,7 +110,7 @@ export class FleetQueue implements Queue<Offer> {
     if (!upstreams) {
       const text = await this.textOf(message.upstreams);
       upstreams = JSON.parse(text) as Upstream[];
-      // The worker caches their loaded outputs for as long. The largest must fit, and small ones must not pile up.
+      // The worker keeps loaded outputs while this entry lives. The largest must fit, and small ones must not pile up.
       this.loaded.set(
         name,
         upstreams,

@@ -1,4 +1,4 @@
-// A living process keeps renewing one key. Its claimed tasks and its leases hold for as long as that key exists.
+// A living process keeps renewing one store key. Its claimed tasks and its leases are valid while that key exists.
 
 import { type Cancel, every, type Platform } from "../../core/platform.js";
 import type { HeartbeatRecord, ProcessInfo } from "../../core/records/records.js";
@@ -33,7 +33,7 @@ export class Heartbeat {
     return this.platform.timings.heartbeatTtlMs - Math.max(0, this.platform.clock.now() - this.renewedAtMs);
   }
 
-  /** True if the heartbeat may expire before its next renewal, so that a task claimed now could count as lost. */
+  /** True if the heartbeat may expire before its next renewal, so that this process could be taken for dead. */
   get isFailing(): boolean {
     return this.leftMs < 2 * this.platform.timings.heartbeatPeriodMs;
   }

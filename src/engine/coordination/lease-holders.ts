@@ -1,5 +1,3 @@
-// Finds which processes are scheduling in a store.
-
 import type { Platform } from "../../core/platform.js";
 import type { HeartbeatRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";

@@ -20,7 +20,7 @@ interface LeaseOptions {
   readonly ttlMs?: number;
 }
 
-/** No watch reports a killed process, so waiters poll. The first polls are quick, to catch one that is exiting. */
+/** The delay between polls, since no watch reports a killed process. The first are quick, to catch one exiting. */
 const pollDelayMs = (polls: number): number => Math.min(20 * polls, 1000);
 
 export class Leases {

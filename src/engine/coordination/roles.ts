@@ -5,7 +5,7 @@ import type { GrantsRequest } from "../../storage/nats-grants.js";
 import { heartbeatsBucket, type Records, recordsBucket } from "../../storage/records/records.js";
 
 export const roles = {
-  /** Also the role of whoever publishes, starts, reruns or runs. */
+  /** Also for whoever publishes, starts, reruns or runs. */
   daemon: { own: [recordsBucket, heartbeatsBucket, graphsState.bucket], create: true, rest: "manage" },
   worker: {
     own: [graphsState.bucket],

@@ -11,14 +11,14 @@ interface PermitRequest {
   readonly runId: string;
   /** Called at each decision, since a graph may be published with a new limit. */
   limit(): number;
-  /** Absent for a run that already has running tasks, and only needs to be counted. */
+  /** Called once the permit is granted. Absent for a run that has running tasks, and only needs to be counted. */
   readonly onGranted?: () => void;
 }
 
-/** Returns a permit. An abandoned run keeps its permit for as long as its tasks go on. */
+/** Gives a permit back. An abandoned run keeps its permit for as long as its tasks go on. */
 export type ReturnPermit = (mayHaveTasks: boolean) => void;
 
-/** Holds the permits of abandoned runs. */
+/** The holder under which the permits of abandoned runs are listed. */
 const nobody = "";
 
 interface GraphPermits {
@@ -67,7 +67,7 @@ export class RunPermits {
   onWait?: (graph: string, limit: number) => void;
   private readonly graphs = new Map<string, GraphPermits>();
   private readonly background: Background;
-  /** For each run that no process drives, the state key of the task that was last seen running. */
+  /** For each run that no process drives, the store key of the task that was last seen running. */
   private readonly lastRunning = new Map<string, string>();
 
   constructor(
@@ -119,7 +119,7 @@ export class RunPermits {
     }
   }
 
-  /** Records what this process holds, and takes the free permits. Returns false on a conflict. */
+  /** Records this process's permits, and takes the free ones. Returns false on a conflict. */
   private async exchange(graph: string, own: GraphPermits): Promise<boolean> {
     const { permits } = this.records;
     const [self, key] = [this.leases.heartbeat.id, storeKeys.permits(graph)];

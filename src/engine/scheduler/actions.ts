@@ -29,7 +29,7 @@ export interface SchedulerServices extends Pick<SchedulerOptions, "records" | "p
   readonly submissions: SubmissionCache;
   readonly sourceChecks: Budget;
   readonly background: Pick<Background, "run">;
-  /** Tasks may run on other machines. */
+  /** Whether tasks may run on other machines. */
   readonly isFleet: boolean;
 }
 
@@ -130,7 +130,7 @@ export class Actions {
     });
   }
 
-  /** Fails a node whose inputs are lost. A member's inputs belong to its node, so the node fails then too. */
+  /** Fails a node whose inputs are missing from the store, even if it was a member that needed them. */
   private inputsFailed(task: TaskRef, progress: TaskProgress, error: unknown): void {
     if (!(error instanceof LostError)) throw error;
     // An operation may have replaced the inputs meanwhile.
@@ -140,6 +140,7 @@ export class Actions {
     this.write(this.task(task.node), "fail", () => endedState(own, failure));
   }
 
+  /** Adds a task to the ready tasks, as soon as its run has a turn. */
   private enqueue(task: TaskRef, dirs: Directories, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
     const { offers, background } = this.services;
     const { run, node, member } = task;

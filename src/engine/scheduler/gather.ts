@@ -1,5 +1,3 @@
-// Combines the outcomes of a mapped node's members into the node's outcome.
-
 import type { Node } from "../../core/graph/graph.js";
 import type { Fingerprint, Outcome, TaskState, TracedFiles } from "../../core/records/records.js";
 import type { MemberState } from "../../core/runs/member-states.js";
@@ -24,7 +22,7 @@ class MemberUses {
   private readonly env: Record<string, string> = {};
   private found: TracedFiles[] = [];
   private joinAt = joinedAtLeast;
-  /** Members that used the same things share one fingerprint object. */
+  /** The fingerprints already added. Members that used the same things share one object. */
   private readonly seen = new WeakSet<Fingerprint>();
 
   constructor(private readonly blobs: Blobs) {}

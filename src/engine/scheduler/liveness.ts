@@ -7,7 +7,7 @@ import { liveHeartbeat } from "../coordination/heartbeat.js";
 import { PauseDetector } from "../coordination/pause-detector.js";
 
 export interface Fleet {
-  /** Answers from a watch, which saves reading each worker's heartbeat. */
+  /** Returns true if a watch saw the worker's heartbeat recently, which saves reading it. */
   seemsAlive(worker: string): boolean;
   /** Returns true if the store was unreachable a moment ago, so that the workers' heartbeats need time to return. */
   wasCutOff(): boolean;
@@ -29,6 +29,7 @@ export class Liveness {
     this.pauses = new PauseDetector(platform.clock, 2 * platform.timings.heartbeatPeriodMs);
   }
 
+  /** Calls `action` once the worker is known to be dead. */
   whenLost(worker: string, action: () => void): Cancel | undefined {
     if (worker === this.self) return undefined;
     const known = this.waiters.get(worker);
@@ -38,7 +39,7 @@ export class Liveness {
     return () => actions.delete(action);
   }
 
-  /** Checks every watched worker. Call it about once a second. */
+  /** Checks every watched worker. Must be called about once a second. */
   checkAll(): void {
     this.pauses.beat();
     for (const [worker, actions] of this.waiters) {

@@ -88,6 +88,7 @@ export class MemberDriver {
     const task = actions.task(node, member);
     const taskState = context.view.taskStateOf(node, member)?.value;
     const step = memberStep(taskState, this.taskState, context);
+    // Once the outputs are past the limit, a member that has not begun never does.
     const isNeverBegun = this.isTooLarge && !this.unfinished.has(member) && !(taskState && isOpen(taskState));
     if (step.do === "rest" || isNeverBegun) this.unfinished.delete(member);
     else this.unfinished.add(member);

@@ -1,4 +1,4 @@
-// Holds ready tasks while their order can still change, and offers a pool's queue little more than it can take.
+// Keeps ready tasks while their order can still change, and offers a pool's queue little more than it can take.
 
 import TinyQueue from "tinyqueue";
 import type { Cancel, Clock } from "../../core/platform.js";
@@ -6,7 +6,7 @@ import type { Offer } from "../../core/runs/task.js";
 import type { Queue } from "../../storage/store.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 
-/** An offer that stays unclaimed for this long is repeated, because the queue may have lost it. */
+/** How long an offer stays unclaimed before it is repeated, in case the queue has dropped it. */
 const repeatOfferMs = 5000;
 
 export interface ReadyTask {
@@ -17,7 +17,7 @@ export interface ReadyTask {
   readonly priority: number;
   /** A value from `nextAge`. The members of a node share one. */
   readonly age: number;
-  /** Builds the offer, or none if its inputs are lost. Called once the pool has room, since inputs may be large. */
+  /** Builds the offer, or none if its inputs are missing. Called once the pool has room, as inputs may be large. */
   readonly offer: () => Offer | Promise<Offer | undefined>;
   /** Called once, when the task is offered or withdrawn. */
   readonly onLeave?: () => void;
@@ -38,7 +38,7 @@ interface Pool {
   readonly waiting: TinyQueue<Entry>;
   /** The tasks that are offered and not yet claimed, by sequence. */
   readonly offered: ChurnMap<number, Entry>;
-  /** No offered task has a lower priority. */
+  /** A lower bound on the priorities of the offered tasks. */
   lowestOffered: number;
 }
 
@@ -81,7 +81,6 @@ export class Offers {
     };
   }
 
-  /** Offers more tasks. Call it when workers have joined. */
   refill(): void {
     for (const pool of this.pools.values()) this.fillSoon(pool);
   }

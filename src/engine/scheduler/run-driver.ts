@@ -17,7 +17,7 @@ import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, prepareSubmission } from "./submission.js";
 
-/** The process that ends a task copies its outcome to the node's result. After this long it is presumed dead. */
+/** How long to wait before copying an outcome to the node's result, if the process that ended the task has not. */
 const copyAfterMs = 2000;
 
 export class RunDriver {
@@ -36,7 +36,7 @@ export class RunDriver {
   constructor(
     private readonly services: SchedulerServices,
     readonly view: RunView,
-    /** Absent if the driver must start no task. */
+    /** Where tasks run. Absent if the driver must start none. */
     private readonly dirs: Directories | undefined,
     private readonly turn: RunTurn,
     /** Called when the run has finished and nothing is left to stop or record. */
@@ -180,7 +180,6 @@ export class RunDriver {
     this.finishIfDone();
   }
 
-  /** Writes the run's final state once no node is busy. */
   private finishIfDone(): void {
     const { view } = this;
     const { records, platform, background } = this.services;

@@ -1,12 +1,11 @@
-// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a turn to offer tasks, and gives it up
-// while it only waits. Slots are local to a process, so `max_active_runs` also takes a run permit in the store.
+// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a turn to offer tasks, and gives it up while
+// it only waits. Turns are local to a process, so `max_active_runs` also takes a run permit in the store.
 
 import TinyQueue from "tinyqueue";
 import type { Cancel } from "../../core/platform.js";
 import type { RunName } from "../../core/records/records.js";
 import type { ReturnPermit, RunPermits } from "../coordination/run-permits.js";
 
-/** A run, with the limits that apply to it. */
 export interface LimitedRun extends RunName {
   readonly id: string;
   readonly backfill: { readonly id: string; readonly max_active?: number } | undefined;
@@ -34,7 +33,7 @@ function byTurn(a: QueueEntry, b: QueueEntry): number {
   return a.run.backfill ? a.arrival - b.arrival : a.run.partition < b.run.partition ? -1 : 1;
 }
 
-/** One run's request for, or hold on, a share of its limits. */
+/** One run's turn, whether it is queued, granted or given up. */
 export class RunTurn {
   run: LimitedRun | undefined;
   isGranted = false;
@@ -49,7 +48,6 @@ export class RunTurn {
 
   constructor(
     private readonly limiter: RunLimiter,
-    /** Reports whether the run only waits. */
     readonly onWaiting?: (isWaiting: boolean) => void,
   ) {}
 
@@ -57,7 +55,7 @@ export class RunTurn {
     return this.isGranted && !this.awaitsPermit;
   }
 
-  /** Sets the turn's run. Call it for each new epoch. */
+  /** Sets the turn's run, at each new epoch. */
   join(run: LimitedRun): void {
     this.limiter.rejoin(this, run);
   }
@@ -105,7 +103,7 @@ export class RunLimiter {
 
   constructor(private readonly options: RunLimiterOptions = {}) {}
 
-  /** Returns how many runs of a backfill only wait for a retry or a sensor. */
+  /** Returns how many runs of a backfill only wait for a retry, a sensor or a source. */
   waitingRuns(graph: string, backfill: string): number {
     return this.waitingByBackfill.get(`${graph} ${backfill}`) ?? 0;
   }
@@ -140,6 +138,7 @@ export class RunLimiter {
     const { run } = turn;
     if (!run) return;
     this.clear(turn);
+    // A lower rank goes first. Running tasks count most, then being outside a backfill, then having had a turn.
     const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (turn.wasGranted ? 0 : 1);
     turn.entry = { turn, run, rank, arrival: this.arrivals++ };
     this.slotsOf(run.graph).queue.push(turn.entry);
@@ -167,7 +166,6 @@ export class RunLimiter {
     this.grantWhatFits(graph);
   }
 
-  /** Grants turns to as many queued runs as the limits allow. */
   private grantWhatFits(graph: string): void {
     const turns = this.graphs.get(graph);
     if (!turns || turns.holds + this.holds > 0) return;
@@ -239,7 +237,7 @@ export class RunLimiter {
   }
 }
 
-/** Includes the graph, because the runs that triggers start share one backfill id across graphs. */
+/** Returns the key for a backfill's waiting runs. It has the graph, since all triggered runs share one backfill id. */
 const waitingKey = ({ graph, backfill }: LimitedRun): string | undefined => backfill && `${graph} ${backfill.id}`;
 
 function count(counts: Map<string, number>, key: string | undefined, change: number): void {

@@ -32,21 +32,20 @@ export interface SchedulerOptions {
   readonly limiter: RunLimiter;
   /** The heartbeat id of a worker in the same process. */
   readonly localWorker?: string;
-  /** Set if the scheduler also offers to other processes. */
+  /** The other processes that take offers, if there are any. */
   readonly fleet?: Fleet;
-  /** Fails a task whose workers keep dying. Set this for an unattended scheduler. */
+  /** Whether repeated worker deaths fail a task. True for an unattended scheduler. */
   readonly countsLosses: boolean;
   /** Queues the alerts of a finished run. Awaited before the run leaves the index of open runs. */
   readonly queueAlerts: (records: Records, view: RunView) => Promise<void>;
-  /** Creates a listener for each run that the scheduler drives. */
   readonly observer?: () => RunListener;
   readonly onError: OnError;
 }
 
 export interface DriveOptions {
-  /** Without directories the scheduler starts no task, and only records a cancel, a mark or the run's end. */
+  /** Where tasks run. Without it the scheduler starts none, and only records a cancel, a mark or the run's end. */
   readonly dirs?: Directories;
-  /** Called for each epoch. The run is given up once this returns false. */
+  /** Decides at each epoch whether to go on. The run is given up once this returns false. */
   readonly shouldDrive?: (run: RunRecord) => boolean;
   /** A turn that the caller keeps if the run is abandoned. */
   readonly turn?: RunTurn;
@@ -111,7 +110,7 @@ export class Scheduler {
     this.driven.get(storeKeys.run(name))?.abandon();
   }
 
-  /** Call this when a worker has joined or left. */
+  /** Refills offers and rechecks liveness after a worker joins or leaves. */
   workersChanged(): void {
     this.services.offers.refill();
     this.services.liveness.checkAll();
@@ -155,7 +154,7 @@ export class Scheduler {
       if (view) background.run(close(view));
       resolve(error ? Promise.reject(error) : view);
     };
-    // Data that only this run has lost must not stop the other runs.
+    // Missing or unreadable data of this run must not stop the other runs.
     const onError = (error: unknown): void =>
       isLocalError(error) ? end(undefined, error) : this.options.onError(error);
     const own = { run: (job: Promise<unknown>) => background.run(job.catch(onError)) };

@@ -25,7 +25,7 @@ export class SourceWait {
     private readonly actions: Actions,
     private readonly context: SubmitContext,
     private readonly node: Node,
-    /** Called when the node starts to only wait, which may free the run's slot. */
+    /** Called when the node starts to only wait, which may free the run's turn. */
     private readonly onWaiting: () => void,
   ) {}
 

@@ -43,7 +43,7 @@ export type Step =
 
 export interface StepContext {
   readonly view: RunView;
-  /** Fails a task whose workers keep dying. False when a person resumes a run, since they want another try. */
+  /** Whether repeated worker deaths fail a task. False when a person resumes a run, since they want another try. */
   readonly countsLosses: boolean;
   now(): number;
   /** Returns true if the worker of a running task is known to be gone. */
@@ -64,7 +64,7 @@ const nextAttempt = (progress: TaskProgress): OfferStep => ({
   resumes: false,
 });
 
-/** Returns the step for an open task that no live worker holds. */
+/** Returns the step for an open task that no live worker is running. */
 function continueTask(taskState: TaskState, context: StepContext): Step {
   const progress = progressOf(taskState, context.view.run.epoch);
   if (taskState.state === "waiting") {
@@ -116,6 +116,10 @@ function begin(node: Node, context: StepContext): Step {
   return mayBeSubmitted && isPassedOver ? { do: "write", state: { state: "idle", ...fresh() } } : rest;
 }
 
+/**
+ * Returns a node's next step. An outcome is copied before anything else, and the node's running task or members must
+ * end before it is cancelled or begun again.
+ */
 export function nodeStep(node: Node, context: StepContext): Step {
   const { view } = context;
   const taskState = view.taskStateOf(node)?.value;

@@ -1,4 +1,4 @@
-// Caches the submissions of recently offered tasks. One may hold 64 MiB and any number of runs may be open, so each is
+// Caches the submissions of recently offered tasks. One may take 64 MiB and any number of runs may be open, so each is
 // read only when its pool has room. A pool offers one node after another, so a small cache is enough.
 
 import { getValue } from "../../storage/records/blob-values.js";

@@ -109,7 +109,7 @@ async function hasChangedFile(
         return true;
     return false;
   } catch (error) {
-    // The list of files is lost, so any of them may have changed.
+    // The blob that lists the files is missing, so any of them may have changed.
     if (error instanceof LostError) return true;
     throw error;
   }
@@ -146,7 +146,7 @@ async function reusableOutcome(
   const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
   const changedWrite = await findChangedWrite(platform.disk, old.fingerprint?.writes, dirs.work);
-  // The plan has already compared the node's code, using the baseline for a result of format 1.
+  // The plan has already compared the node's code, using the baseline for a result from the first release.
   const baseline = old.fingerprint && { ...old.fingerprint, reach: codeHashes(view.graph, node).reach };
   const facts = { reads, sources, changedWrite, baseline };
   const inputs = upstreams.filter((each) => !isSource(each));

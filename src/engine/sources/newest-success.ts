@@ -1,5 +1,3 @@
-// Finds an asset's newest success, for `latest` sources and `keys_from`.
-
 import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
 import { afterAllTimes, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
@@ -10,7 +8,7 @@ import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.j
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
 import { blockingChecks, skippedResult } from "./source-partition.js";
 
-/** Most readers stop at the first record, and one reads all the keys of a time, so pages grow. */
+/** Page sizes, which grow: most readers stop at the first record, but one reads all the keys of a period. */
 const pageSizes = { first: 20, most: 2000 };
 /** How many earlier outcomes of a partition are searched. */
 const rerunsMax = 50;
@@ -33,7 +31,7 @@ export async function* latestFirst(records: Records, asset: string, upTo: string
   }
 }
 
-/** Lists a graph's times that have recorded partition keys, in order. */
+/** Lists a graph's periods that have recorded partition keys, in order. */
 export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<string[]> =>
   (await keySets.keys(keyPatterns.keysOf(graph))).map(lastKeyPart);
 
@@ -53,6 +51,7 @@ async function* recordsOf(
   }
 }
 
+/** Returns the latest wanted outcome among those that a record replaced. */
 async function lastBefore(
   records: Records,
   { run, node, rerun }: NodeRecord,
@@ -72,7 +71,7 @@ export const lastSuccessBefore = (records: Records, record: NodeRecord): Promise
 export const lastUncancelled = async (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
   record.status === "cancelled" ? lastBefore(records, record, ({ status }) => status !== "cancelled") : record;
 
-/** Returns the newest success that passed its `error` checks. It counts even while it is being rerun. */
+/** Returns an asset's newest success that passed its `error` checks. It counts even while it is being rerun. */
 export async function newestSuccess(
   records: Records,
   producer: Graph,

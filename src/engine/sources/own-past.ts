@@ -72,7 +72,7 @@ async function neverRuns(
 interface SkippedRange {
   readonly from: string;
   readonly to: string;
-  /** The first of its times that ran since the upgrade from the first release. */
+  /** The first of its periods that ran since the upgrade from the first release. */
   readonly upgradedAt: string | undefined;
   /** The whole range was read at this revision or later. */
   readonly revision: number;
@@ -81,8 +81,8 @@ interface SkippedRange {
 
 const rangesPerGraph = 10_000;
 /**
- * Caches long ranges of skips, which every later run would otherwise walk over: by the graph object of one connection,
- * and then by asset and partition key. A skip holds until its run's record changes, which the store reports.
+ * Long ranges of skips, which every later run would otherwise walk over: by the graph object of one connection, and
+ * then by asset and partition key. A skip is valid until its run's record changes.
  */
 const ranges = new WeakMap<Graph, LruCache<string, SkippedRange>>();
 
@@ -124,7 +124,7 @@ async function skippedRangeUpTo(
 }
 
 interface WalkEnd {
-  /** Absent if the walk reached the graph's start. */
+  /** The partition where the walk stopped. Absent if it reached the graph's start. */
   readonly found?: { readonly time: string; readonly part: SourcePartitionStatus } | undefined;
   /** The flags of the partitions that it passed over. */
   readonly flags: ResultFlags;
@@ -152,7 +152,7 @@ export class OwnPast {
   constructor(
     private readonly graph: Graph,
     private readonly reader: PastReader,
-    /** Passes over every partition without a run, and not only those that will never run. */
+    /** Whether to pass over every partition without a run, and not only those that will never run. */
     private readonly passesGaps = false,
   ) {}
 
@@ -176,7 +176,7 @@ export class OwnPast {
     return { parts: new Map(parts.reverse()), flags, span: { from, to: newest } };
   }
 
-  /** Returns the times whose window may reach back to a partition, oldest first. */
+  /** Returns the periods whose window may reach back to a partition, oldest first. */
   async timesUsing(source: AssetSource, partition: string): Promise<string[]> {
     const { graph } = this;
     const [ownTime, key] = [timeOf(partition), partitionKeyOf(partition)];

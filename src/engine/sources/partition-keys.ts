@@ -1,4 +1,4 @@
-// Reads a graph's current partition keys, and records the keys that each time has runs for.
+// Reads a graph's current partition keys, and records the keys that each period has runs for.
 
 import type { Graph } from "../../core/graph/graph.js";
 import { formatBytes, limits } from "../../core/limits.js";
@@ -37,7 +37,7 @@ export interface KeyList {
 export const currentKeys = async (records: Records, graph: Graph, onRead?: OnRead): Promise<readonly string[]> =>
   (await keyListOf(records, graph, onRead)).keys;
 
-/** @throws NoKeysError */
+/** Like `currentKeys`, with the keys' origin. */
 export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead): Promise<KeyList> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
@@ -70,7 +70,7 @@ export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead)
 export const keysAt = (records: Records, graph: string, time: string): Promise<KeysRecord | undefined> =>
   records.keySets.read(storeKeys.keysAt(graph, time));
 
-/** Returns today's keys and those that the time had earlier, sorted. A roll-up still reads the earlier ones. */
+/** Returns today's keys and those that the period had earlier, sorted. A roll-up still reads the earlier ones. */
 export async function keysCovering(
   records: Records,
   graph: string,
@@ -82,7 +82,7 @@ export async function keysCovering(
   return all && all.size > today.length ? [...all].sort() : today;
 }
 
-/** Yields `keysCovering` for many times, reading only those that have recorded keys. */
+/** Yields `keysCovering` for many periods, reading only those that have recorded keys. */
 export async function* keysCoveringEach(
   records: Records,
   graph: string,
@@ -93,7 +93,7 @@ export async function* keysCoveringEach(
   for (const time of times) yield [time, recorded.has(time) ? await keysCovering(records, graph, time, today) : today];
 }
 
-/** Adds keys to a time. Call this before starting their runs, so that a reader of all keys waits for them all. */
+/** Adds keys to a period. This must precede their runs, so that a reader of all keys waits for them all. */
 export function recordKeys({ keySets }: Records, graph: string, time: string, added: KeysRecord): Promise<void> {
   const add = (before: KeysRecord = { keys: [], whole: false }): KeysRecord | undefined => {
     const keys = [...new Set([...before.keys, ...added.keys])];

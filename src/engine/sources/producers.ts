@@ -1,5 +1,3 @@
-// Finds the graph that produces an asset.
-
 import type { Graph } from "../../core/graph/graph.js";
 import { afterAllTimes, afterTime } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
@@ -8,7 +6,7 @@ import type { Records } from "../../storage/records/records.js";
 /** Called with each store key before it is read, so that the caller can watch for the answer to change. */
 export type OnRead = (key: string) => void;
 
-/** Returns the definition hash of a graph's last run. A time, or `none`, is preferred to a partition named by hand. */
+/** Returns the definition hash of a graph's last run. A period, or `none`, is preferred to a name given by hand. */
 export async function lastDefinition({ runs }: Records, graph: string): Promise<string | undefined> {
   for (const partition of [afterAllTimes, afterTime("none"), "~"]) {
     const from = storeKeys.run({ graph, partition });

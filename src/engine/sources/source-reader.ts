@@ -32,7 +32,7 @@ import {
 } from "./source-partition.js";
 
 interface Examined {
-  /** For a graph's own past: the times that were examined, including those passed over. */
+  /** The periods of a graph's own past that were examined, including those passed over. */
   readonly span?: PartitionRange;
 }
 
@@ -42,7 +42,7 @@ export interface BlockedSource extends SourceBlocker, Examined {
 }
 
 interface KeyedWindow extends SourceWindow {
-  /** Set if the source covers all keys of the producer: the times, each of which becomes an object by key. */
+  /** The window's periods, if the source covers all keys of the producer. Each becomes an object by key. */
   readonly times?: readonly string[];
 }
 
@@ -55,7 +55,7 @@ export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
 type SourceStatus = ReadySource | BlockedSource;
 type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
 
-/** A newer success does not make history stale. */
+/** The version of a `latest` source. It is constant, so that a newer success does not make history stale. */
 const latestVersion = "latest";
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
@@ -135,7 +135,7 @@ export class SourceReader {
     return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
   }
 
-  /** Returns the consumer's times that may read a source partition, oldest first, or undefined for all times. */
+  /** Returns the consumer's periods that may read a source partition, oldest first, or undefined for all. */
   async timesUsing(source: AssetSource, producer: Graph, partition: string): Promise<string[] | undefined> {
     const isOneRun = source.isOwn && (!producer.keying || partitionKeyOf(partition) !== undefined);
     return isOneRun
@@ -227,7 +227,7 @@ export class SourceReader {
       partitions.push(found[0]);
       records.push(found[1]);
     }
-    // The version leaves out the time, so that under `cutoff` a newer partition with the same data changes nothing.
+    // The version leaves out the period, so that under `cutoff` a newer partition with the same data changes nothing.
     const version = followsLatest(this.consumer)
       ? digest(JSON.stringify([asset, partitions.map(partitionKeyOf), records.map(versionOf)]))
       : latestVersion;

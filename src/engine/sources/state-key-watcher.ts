@@ -12,7 +12,7 @@ interface WatchedBucket {
   readonly started: Promise<unknown>;
 }
 
-/** A worker may be allowed to read a key that this process may not. The worker then checks at this interval. */
+/** How often a task checks a State key that this process may not read, though its worker may. */
 const deniedPollMs = 2000;
 
 export class StateKeyWatcher {

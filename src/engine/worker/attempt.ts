@@ -35,7 +35,7 @@ export interface AttemptsOptions {
   readonly onNotReady?: (message: string) => void;
 }
 
-/** Returns the result that makes a task wait because this machine cannot start it. */
+/** Returns the result that makes a task wait for this machine to be fixed. */
 export const workerNotReady = (reason: string) =>
   ({ kind: "not_yet", againMs: 10_000, reason: `its worker to be fixed: ${reason}` }) as const;
 
@@ -49,7 +49,7 @@ export interface Assignment {
 
 export interface FinishedAttempt {
   readonly result: AttemptResult;
-  /** A member's fingerprint has only the variables and files that it used. Its node's was taken at submission. */
+  /** What the attempt depended on. A member's has only its variables and files; the rest is in its node's. */
   readonly fingerprint?: Fingerprint;
 }
 

@@ -1,10 +1,10 @@
-// Stops the tasks that hold a pool's lease before the lease can expire, even if this process is frozen or cut off.
+// Stops the tasks that have a pool's lease before the lease can expire, even if this process is frozen or cut off.
 
 import type { Cancel, Clock } from "../../core/platform.js";
 import type { StopController } from "../../util/async/stop-controller.js";
 import type { Heartbeat } from "../coordination/heartbeat.js";
 
-/** Has another process kill this one's tasks after `ms`, unless it is called again. Undefined cancels that. */
+/** Tells the launcher to kill this process's tasks after `ms`, unless it is called again. Undefined cancels that. */
 export type SetDeadline = (ms: number | undefined) => void;
 
 /** How long before the heartbeat expires the tasks are asked to stop, and then killed. */

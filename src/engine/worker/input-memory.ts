@@ -1,11 +1,11 @@
-// Bounds the memory that the inputs of running tasks take. A task with large inputs waits while those of other tasks
-// fill the allowed share of the heap. An output that several tasks share counts once.
+// Makes a task with large inputs wait while those of running tasks fill their share of the heap. An output that several
+// tasks share counts once.
 
 import type { Platform } from "../../core/platform.js";
 import type { Upstream } from "../../core/runs/task.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 
-/** Inputs are copied on their way to a task, and the rest of the process needs room too. */
+/** The share that inputs may take. They are copied on their way to a task, and the process needs room too. */
 const shareOfHeap = 1 / 6;
 const smallBytes = 1024 * 1024;
 

@@ -54,7 +54,7 @@ export class LogWriter implements TaskLog {
     return this.kept.slice(-recentCharacters) + this.masking.rest();
   }
 
-  /** Resolves once the whole log is in the store. */
+  /** Resolves once the whole log is stored. */
   async close(): Promise<void> {
     if (this.decoder) this.accept(this.masking.end(this.decoder.end()));
     this.flush();

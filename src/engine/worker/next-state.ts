@@ -1,5 +1,3 @@
-// Computes a task's next state from the result of an attempt.
-
 import type { RetryPolicy } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import type { Fingerprint, TaskProgress, TaskState } from "../../core/records/records.js";

@@ -7,7 +7,7 @@ import type { Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 import type { Leases, ReleaseLease } from "../coordination/leases.js";
 
-/** Bounds the queue. A repeated offer goes to another worker, so a whole fleet would otherwise end up in it. */
+/** How far the queue may exceed the limit. Repeated offers go to other workers, so a whole fleet could join it. */
 const queueBeyondLimit = 16;
 
 export class PoolLimits {
@@ -44,7 +44,7 @@ export class PoolLimits {
       if (limit === undefined) return "lifted";
       const found = await this.tryTake(pool, limit, queueKey);
       if (found) return found;
-      // The queue entry is created on each try, since it is lost if this process's heartbeat lapses.
+      // The queue entry is created on each try, since others delete it if this process's heartbeat lapses.
       hasQueued = true;
       await this.records.leases.create(queueKey, { holder: this.leases.heartbeat.id }, noSync);
       return undefined;
@@ -57,6 +57,7 @@ export class PoolLimits {
     this.watch?.stop();
   }
 
+  /** Takes the lowest free lease, unless live holders and earlier waiters fill the limit. Deletes dead entries. */
   private async tryTake(pool: string, limit: number, queueKey: string): Promise<ReleaseLease | "crowded" | undefined> {
     const { leases, records } = this;
     if (leases.heartbeat.pauses.wasRecentlyPaused) return undefined;

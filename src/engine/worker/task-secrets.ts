@@ -11,7 +11,7 @@ import { usedAsSecrets } from "../../core/staleness/environment.js";
 import { envNamedIn, type Template } from "../../core/templates/parse.js";
 import { UserError } from "../../util/errors.js";
 
-/** The polling interval for a State key whose name holds a secret, and so cannot be stored for a watch. */
+/** The polling interval for a State key whose name contains a secret, and so cannot be stored for a watch. */
 const pollMs = 5000;
 
 /** Returns the secrets that a graph's tasks, HTTP nodes and alerts take from the environment. */
@@ -44,7 +44,7 @@ export class TaskSecrets {
     return secrets;
   }
 
-  /** Adds the secrets in the `.env` files of the graph's folder and the working folder. */
+  /** Adds the secrets in the `.env` files of the graph's and the working folder. */
   withProjectFiles(secrets: Secrets, { work, origin, dir }: Directories): Secrets {
     return this.withFiles(this.withFiles(secrets, work), origin ?? dir);
   }

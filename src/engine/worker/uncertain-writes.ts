@@ -16,7 +16,7 @@ interface UncertainWrite {
   checksLeft: number;
 }
 
-/** One check is made for each heartbeat, and this many outlast an election. */
+/** How often a write is rechecked, once for each heartbeat. This many outlast an election. */
 const checks = 10;
 
 export class UncertainWrites {

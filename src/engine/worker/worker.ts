@@ -27,7 +27,7 @@ import { PoolLimits } from "./pool-limits.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
 export interface WorkerOptions extends AttemptsOptions {
-  /** The leases' heartbeat must be in the store before the worker serves a pool. */
+  /** This process's leases. Their heartbeat must be in the store before the worker serves a pool. */
   readonly leases: Leases;
   readonly queue: Queue<Offer>;
   readonly setDeadline?: SetDeadline;
@@ -101,7 +101,6 @@ export class Worker {
     this.background.run(this.takeOffers(pool, slots));
   }
 
-  /** The number of tasks in progress. */
   get load(): number {
     return this.held.size;
   }
@@ -194,7 +193,7 @@ export class Worker {
       records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync);
     let revision = await claim(offer.revision);
     if (revision !== "conflict" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
-      // The answer was delayed, so a scheduler may have declared this worker lost since the write.
+      // The response was delayed, so a scheduler may have declared this worker dead since the write.
       await leases.heartbeat.renew();
       revision = await claim(revision);
     }
@@ -208,7 +207,7 @@ export class Worker {
     this.background.run(this.uncertainWrites.writeFinalState(task, revision, final));
   }
 
-  /** Postpones a task whose definition is lost or too new, so that it neither stops the worker nor blocks the queue. */
+  /** Postpones a task whose definition is missing or too new, so that it stops neither the worker nor the queue. */
   private async postpone(offer: Offer, error: unknown): Promise<undefined> {
     const { records, platform, onNotReady } = this.options;
     if (!onNotReady || !isLocalError(error)) throw error;
@@ -243,6 +242,7 @@ export class Worker {
     if (result.kind === "not_yet") return waitingState(progress, result, now);
     const isMember = held.offer.member !== undefined;
     if (result.kind === "failed") return stateAfterFailure(progress, result, node.retry, now, fingerprint, isMember);
+    // The attempt has no result. That counts as a worker's death, unless this worker stopped the task.
     if (!held.stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
     if (held.cancelledIn === undefined) return { state: "queued", ...progress };
     return endedState({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));

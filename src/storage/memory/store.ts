@@ -85,7 +85,7 @@ export class MemoryStore implements Store {
     return this.buckets.get(bucket);
   }
 
-  /** Not supported: nothing is restored into memory, and revisions are positions in `history`. */
+  /** Always throws: nothing is restored into memory, and revisions are positions in `history`. */
   async raiseRevisions(): Promise<void> {
     throw new Error("a store in memory cannot raise its revisions");
   }

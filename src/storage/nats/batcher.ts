@@ -1,4 +1,4 @@
-// Group commit on NATS. A single server that syncs does so for each write, but only a few times for an atomic batch.
+// Group commit on NATS. A single server syncs for each write, but only a few times for an atomic batch.
 import { randomUUID } from "node:crypto";
 import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
 import type { NatsClient, NatsRequest, NatsResponse } from "./client.js";
@@ -17,16 +17,16 @@ interface QueuedWrite {
   readonly settle: (reply: WriteReply | Promise<WriteReply>) => void;
 }
 
-/** A batch costs the server as much as some twenty synced writes. */
+/** The fewest writes worth a batch, which costs the server as much as some twenty synced writes. */
 const batchMin = 24;
-/** The server's default limit. */
+/** The most writes in a batch, by the server's default. */
 const batchMax = 1000;
 const batchBytesMax = 1_000_000;
-/** With this many writes unanswered, the server is behind, and later writes queue until it has caught up. */
+/** How many unanswered writes mean that the server is behind. Later writes queue until it has caught up. */
 const behindAt = 8;
-/** A server drops a batch that passes its limits, and so reports it as incomplete at the end. */
+/** The errors of a batch past the server's limits. The server drops such a batch, and so may call it incomplete. */
 const overLimits = new Set<unknown>([errorCodes.batchIncomplete, errorCodes.batchTooLarge, errorCodes.tooManyBatches]);
-/** The server checks for these before it stores any of a batch. After another error, it may have stored some. */
+/** The errors that mean that none of a batch was stored. After any other, some of it may have been. */
 const refusedWhole = new Set<unknown>([
   errorCodes.wrongRevision,
   errorCodes.sameKeyInFlight,
@@ -37,7 +37,7 @@ const refusedWhole = new Set<unknown>([
 const replyOf = (response: NatsResponse): WriteReply =>
   typeof response === "string" ? response : JSON.parse(response.string());
 
-/** Older servers sync each write of a batch too, and a cluster's log already shares its syncs. */
+/** Returns true if batches save syncs. Older servers sync each write anyway, and a cluster already shares syncs. */
 export const gainsFromBatches = (nats: NatsClient): boolean => nats.isStandalone && nats.isAtLeast(2, 15);
 
 /** Sends the writes of one stream in the order of the calls. Each succeeds or fails as if it were sent alone. */
@@ -49,7 +49,7 @@ export class Batcher {
 
   constructor(
     private readonly nats: NatsClient,
-    /** Turns false if the stream was created without batches, or the server takes none of a useful size. */
+    /** Whether to batch. Turns false if the stream allows no batches, or the server takes none of a useful size. */
     private isEnabled: boolean,
   ) {}
 

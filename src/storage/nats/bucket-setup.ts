@@ -15,7 +15,7 @@ export const markerSeconds = 600;
 const expirySettings = { allow_msg_ttl: true, subject_delete_marker_ttl: markerSeconds * 1e9 };
 const namesBytes = 2 ** 18;
 
-/** An older server silently accepts a time to live, and keeps the key for ever. */
+/** Throws if the server is too old for expiry. It would accept a time to live, and keep the key for ever. */
 function checkVersion(nats: NatsClient): void {
   if (nats.isAtLeast(2, 11)) return;
   const { server, address } = nats;

@@ -40,19 +40,19 @@ export interface StoreContext {
   readonly objects: Objects;
   /** Runs a write. Closing waits for the writes that have begun, and refuses later ones. */
   track<T>(write: () => Promise<T>): Promise<T>;
-  /** Makes sure of the reserve, before an ordinary write of a blob or a log. @throws FullError */
+  /** Ensures that the reserve is complete, before an ordinary write of a blob or a log. @throws FullError */
   keepReserve(): Promise<void>;
 }
 
-/** A value's size is unknown until it arrives, so this bounds a listing's memory. */
+/** How many values a listing reads at once. This bounds its memory, since their sizes are unknown beforehand. */
 const readsAtOnce = 100;
 
 const noData = new Uint8Array();
 const permanentMarker = { "KV-Operation": "DEL" };
-/** Where keys come and go, their delete markers must expire. Only a purge marker may have a time to live. */
+/** The delete marker for buckets whose keys come and go. Only a purge marker may have a time to live. */
 const expiringMarker = { "KV-Operation": "PURGE", "Nats-Rollup": "sub", "Nats-TTL": `${markerSeconds}` };
 
-/** A client marks a delete with the first header, and the server an expiry with the second. */
+/** Returns true for the marker of a client's delete (the first header) or of an expiry (the second). */
 const isMarker = (header: (name: string) => string | undefined): boolean =>
   Boolean(header("KV-Operation")?.match(/^(DEL|PURGE)$/) || header("Nats-Marker-Reason"));
 const holdsValue = (stored: StoredMessage): boolean => !isMarker((name) => headerOf(stored, name));

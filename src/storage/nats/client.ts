@@ -14,14 +14,14 @@ import { connectionError, connectToNats } from "./connect.js";
 import type { NatsReserve } from "./reserve.js";
 import { withNamespace } from "./subjects.js";
 
-/** `unsent` and `unheard`: nothing received the request. `lost`: something may have. */
+/** A response, or why none came. With `unsent` and `unheard` nothing received the request; with `lost` it may have. */
 export type NatsResponse = Msg | "unsent" | "unheard" | "lost";
 
 export interface NatsRequest {
   readonly subject: string;
   readonly data: Uint8Array | string;
   readonly headers?: MsgHdrs;
-  /** By `NatsClient.now`. After this time the request is not sent. */
+  /** The last moment to send the request, by `NatsClient.now`. */
   readonly deadline: number;
   readonly limitMs?: number;
 }
@@ -47,23 +47,23 @@ interface Pending {
   dueTick: number;
 }
 
-/** More than freshet's headers ever take. */
+/** The room left for headers, which is more than freshet's ever take. */
 const headerBytes = 256;
 
 export const responseLimitMs = 2500;
-/** Time is counted in ticks, so that a busy or frozen process reads its responses before it gives up on them. */
+/** The unit of timeouts. Counting ticks lets a busy or frozen process read its responses before it gives up. */
 const tickMs = 250;
 const pausedMinMs = 8 * tickMs;
-/** Large requests get more time: this is the slowest network that is still waited for. */
+/** The slowest network speed that is waited for, which gives large requests more time. */
 const bytesPerTick = 250_000;
-/** A server drops the requests of a client that is far ahead, and drops a client that is slow to read responses. */
+/** The most requests in flight. A server drops those of a client far ahead, and drops a client that reads slowly. */
 const inFlightMax = 1024;
 const inFlightMin = 8;
-/** After this long without a response from JetStream, the server is probably cut off from its cluster. */
+/** How long without a response from JetStream suggests that the server is cut off from its cluster. */
 const isolatedMs = 12_000;
-/** Such a server still answers reads for a while, and a heartbeat must be renewed through another before it expires. */
+/** The same for writes. Such a server still answers reads for a while, and heartbeats must not expire meanwhile. */
 const unwrittenMs = 5000;
-/** A blocked call reports the outage more often than this. */
+/** How long without a report ends an outage. A blocked call reports more often than this. */
 const outageReportMs = 4000;
 
 export class NatsClient {
@@ -71,7 +71,7 @@ export class NatsClient {
   private outageReportedAt?: number;
   /** The store's reserve, for writes that find the servers full. */
   reserve?: Pick<NatsReserve, "restore" | "release">;
-  /** During a restore, new buckets begin above this revision. */
+  /** The revision above which new buckets begin during a restore. */
   leastRevision = 0;
   private lastInfo: ServerInfo;
   private writtenAt = 0;
@@ -94,7 +94,7 @@ export class NatsClient {
   private constructor(
     private readonly connection: NatsConnection,
     readonly address: NatsAddress,
-    /** With a handler, calls can outlast any outage. */
+    /** Lets calls outlast any outage. */
     readonly outageHandler: OutageHandler | undefined,
   ) {
     this.lastInfo = connection.info as ServerInfo;
@@ -158,7 +158,7 @@ export class NatsClient {
     return domain === (this.server as { domain?: string }).domain ? undefined : domain;
   }
 
-  /** True if this one server holds the streams, and so knows of every write. */
+  /** True if this one server has the streams, and so knows of every write. */
   get isStandalone(): boolean {
     return this.server.jetstream === true && !this.server.cluster && this.remoteDomain === undefined;
   }

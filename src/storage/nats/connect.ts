@@ -1,4 +1,3 @@
-// Opens the first connection to a server, with its credentials.
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
@@ -16,7 +15,7 @@ import type { NatsAddress } from "../nats-address.js";
 import type { NatsOptions } from "../nats-options.js";
 import { StoreError } from "../store.js";
 
-/** Long enough for a server to restart, and short enough for someone who mistyped its port. */
+/** How long to retry: enough for a server to restart, and not too long for someone who mistyped its port. */
 const firstConnectionMs = 5000;
 
 function readText(file: string, what: string): string {
@@ -69,7 +68,6 @@ function isTransient(error: unknown): boolean {
   return ["ECONNRESET", "ECONNREFUSED", "EPIPE", "EAI_AGAIN"].includes(errorCode(error) ?? "");
 }
 
-/** Explains why a connection was refused or has ended permanently. */
 export function connectionError(location: string, error: unknown): StoreError {
   const detail = messageOf(error).trim().split("\n", 1)[0];
   let why = `${detail}; check that it is the address of a NATS server, and that the server is up`;

@@ -21,7 +21,7 @@ export interface Delivery {
 
 interface ConsumerInfo {
   readonly name: string;
-  /** The server may cap the messages of a pull. */
+  /** The consumer's settings, in which the server may cap the messages of a pull. */
   readonly config: { readonly max_batch?: number };
   readonly num_pending: number;
   readonly delivered: { readonly stream_seq: number };
@@ -31,7 +31,7 @@ const second = 1e9;
 const pullMessages = 1024;
 const pullBytes = 2 * 1024 * 1024;
 const pullMs = 5000;
-/** Three heartbeats. */
+/** How long a silent consumer is trusted: three of the server's idle heartbeats. */
 const silenceMs = 3000;
 
 function deliverPolicy(from: ConsumerSpec["from"]): object {
@@ -126,7 +126,7 @@ export class Consumer implements InboxListener {
   close(): void {
     this.interrupted();
     this.channel.close();
-    // If this is refused or lost, the server removes the consumer once it has been idle.
+    // If this request fails, the server removes the consumer once it has been idle.
     const subject = this.stream.subject("CONSUMER.DELETE", `.${this.info.name}`);
     this.stream.nats.request({ subject, data: "", deadline: Infinity }).catch(() => {});
   }

@@ -1,4 +1,4 @@
-// Checks for `doctor` that the servers are set up never to lose an acknowledged write.
+// Checks for `doctor` that the servers never lose an acknowledged write.
 
 import { messageOf } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
@@ -16,9 +16,9 @@ interface Settings {
 }
 
 const monitorLimitMs = 3000;
-/** A follower answers its leader every second. One that never has shows 0. */
+/** The silence after which a follower counts as away. It answers every second, and shows 0 if it never has. */
 const silentNanos = 5e9;
-/** A healthy follower lacks only the entries in transit. One that fails to catch up still answers. */
+/** The most entries that a healthy follower lacks. One that fails to catch up still answers. */
 const lagMax = 1000;
 
 const namesOf = (streams: readonly StreamInfo[]): string => someOf(streams.map(({ config }) => config.name));

@@ -1,4 +1,3 @@
-// Finds which of an account's streams belong to this store.
 import { letsKeysExpire } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
 import { RetryBudget } from "./retry-budget.js";
@@ -29,7 +28,7 @@ export function queueStream(nats: NatsClient): Promise<StreamInfo | undefined> {
   return new NatsStream(nats, nats.fullName(offerStream)).info().catch(ignoreDenied("STREAM.INFO"));
 }
 
-/** A namespace owns every stream with its prefix. Without one, only metadata identifies freshet's streams. */
+/** Returns true if a stream is this store's. A namespace owns all with its prefix; without one, metadata decides. */
 export function isOwn(nats: NatsClient, { config: { metadata = {} } }: StreamInfo): boolean {
   return nats.address.options.namespace !== undefined || (formatKey in metadata && !(namespaceKey in metadata));
 }

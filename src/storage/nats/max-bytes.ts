@@ -85,7 +85,7 @@ async function enlarge(stream: NatsStream, config: StreamConfig, leastStep: numb
   for (let step = Math.max(size, leastStep); step >= leastStep; step = Math.floor(step / 2)) {
     if (performance.now() > untilMs) return true;
     const reply = await stream.requestOnce("STREAM.UPDATE", { ...config, max_bytes: size + step }, stream.newBudget());
-    // An update whose response was lost may still arrive, and no other may overtake it.
+    // An update that got no response may still arrive, and no other may overtake it.
     if (reply === "again") await stream.nats.pause(untilMs - performance.now());
     if (reply === "again" || !reply?.error) return true;
     if (!isTooMuch(reply.error)) break;

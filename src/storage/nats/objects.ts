@@ -76,7 +76,10 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
     }
   }
 
-  /** A conditional write decides between this and a `touch`. A purge would not: on a cluster both can succeed. */
+  /**
+   * Removes a blob last put before `beforeMs`. It marks the blob by a conditional write first, because on a cluster a
+   * purge and a concurrent `touch` can both succeed.
+   */
   async function removeIfOlder(name: string, beforeMs: number): Promise<void> {
     const stored = await stream.last(infoSubject(name));
     if (!stored || Date.parse(infoOf(stored).mtime) >= beforeMs) return;
@@ -131,7 +134,7 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
     }
   }
 
-  /** Ignores failure, since a worker may not purge. Chunks that stay behind only take up space. */
+  /** Purges a blob's chunks. Ignores failure, since a worker may not purge and leftovers only take up space. */
   const dropChunks = (nuid: string): Promise<void> => stream.purge({ filter: chunkSubject(nuid) }).catch(() => {});
 
   async function putChunks(name: string, nuid: string, bytes: Uint8Array, urgent?: boolean): Promise<ObjectInfo> {
@@ -161,7 +164,7 @@ export function natsObjects({ nats, track, keepReserve }: StoreContext): Objects
       for (const name of await namesUnder(prefixes)) await removeIfOlder(name, Infinity);
     },
     async get(name) {
-      // A leader that was frozen or cut off briefly answers without the latest writes, and a lost blob fails tasks.
+      // A leader that was frozen or cut off briefly answers without the latest writes, and a missing blob fails tasks.
       let found = await tryGet(name);
       for (const ms of nats.isStandalone ? [] : retryDelaysMs) {
         if (typeof found !== "string") break;

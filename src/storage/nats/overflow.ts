@@ -9,7 +9,7 @@ import { type Blobs, DamagedError } from "../store.js";
 export const overflowHeader = "Freshet-Overflow";
 export const overflowPrefix = "overflow/";
 
-/** A blob that no key names is kept for this long, since its key may be about to be written. */
+/** How long a blob that no key names is kept, since its key may be about to be written. */
 const graceMs = 3_600_000;
 const rememberedMax = 1000;
 
@@ -40,7 +40,7 @@ export class Overflow {
     const revision = await writeKey(id);
     const unused = revision === "conflict" ? id : earlier;
     if (revision !== "conflict") {
-      // A write that waited out a long outage may have lost its blob to a sweep.
+      // A sweep may have removed the blob while the write waited out a long outage.
       if (Date.now() - startedAtMs > graceMs / 2) await put();
       this.written.set(key, id);
     }

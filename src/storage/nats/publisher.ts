@@ -47,7 +47,7 @@ interface PendingWrite {
 const idHeader = "Nats-Msg-Id";
 const expectHeader = "Nats-Expected-Last-Subject-Sequence";
 
-/** Another process may take the reserve back between its release and the write. */
+/** How often an urgent write may release the reserve, which another process may refill before the write. */
 const releasesMax = 8;
 
 const idPrefix = randomBytes(9).toString("base64url");
@@ -99,6 +99,7 @@ export class Publisher {
     return this.retrying.run(write.subject, () => this.retryWrite(pending, first));
   }
 
+  /** Resends a write until it succeeds or conflicts. If a try may have landed, it first finds out whether it did. */
   private async retryWrite(pending: PendingWrite, first: SendResult): Promise<number | "conflict"> {
     const { write, retry } = pending;
     let mayHaveLanded = false;
@@ -131,7 +132,7 @@ export class Publisher {
     }
   }
 
-  /** A server that wakes from a freeze briefly acts as the leader, and refuses the revisions that it missed. */
+  /** Checks whether a conflict may come from a former leader, which refuses the revisions that it missed. */
   private mayBeOutdated({ description }: ApiError, { expect }: Write): boolean {
     return !this.stream.nats.isStandalone && Number(/\d+$/.exec(description)?.[0]) < (expect ?? 0);
   }

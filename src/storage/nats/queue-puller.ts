@@ -4,7 +4,7 @@ import type { Channel, InboxListener } from "./client.js";
 import type { NatsStream } from "./stream.js";
 
 const pullMs = 3000;
-/** A pull that the server has not ended by then was lost with that server. */
+/** How long until a pull that the server has not ended is assumed to have died with that server. */
 const lostMs = pullMs + 500;
 const pauseMinMs = 10;
 const pauseMaxMs = 500;
@@ -16,7 +16,7 @@ export class QueuePuller implements InboxListener {
   /** How many messages the open pull may still bring. */
   private awaited = 0;
   private pulls = 0;
-  /** The server may cap the messages of a pull, and says so when one asks for more. */
+  /** The server's cap on the messages of a pull, which it reveals when a pull asks for more. */
   private batchMax = Infinity;
   private pauseMs = pauseMinMs;
   /** Runs while a pull is open, or while the next must wait. */

@@ -11,11 +11,11 @@ interface ReadBatch extends Omit<FeedBatch, "changes"> {
   readonly deliveries: readonly Delivery[];
 }
 
-/** No delete marker lasts less than this. */
+/** The shortest life of a delete marker. */
 const markerMinMs = 1000;
 const missReportMs = 10_000;
 const missingPollMs = 250;
-/** A replica that is only behind catches up within this time. */
+/** How long a replica may lag before its stream counts as replaced. */
 const replacedMs = 5000;
 
 const replaced = (): StoreError =>
@@ -181,7 +181,7 @@ export class StreamReader {
     return arrived;
   }
 
-  /** A key that is overwritten before it is read moves past the goal, so the first read goes on to the stream's end. */
+  /** Returns true once the goal is read. The first read must also reach the end, as overwritten keys move past it. */
   private isThrough(consumer: Consumer): boolean {
     return (this.cursor ?? 0) >= (this.goal ?? 0) && (this.hasCaughtUp || consumer.hasReachedEnd);
   }

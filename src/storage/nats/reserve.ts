@@ -1,5 +1,5 @@
-// A full server refuses every write, even a delete marker, but it still purges. So a store reserves space with filler
-// messages that only urgent writes may purge. Other writes that met a full server wait until the filler is back.
+// Reserves space with filler messages that only urgent writes may purge, since a full server refuses even a delete
+// marker but still purges. Other writes that met a full server wait until the filler is back.
 
 import { randomBytes } from "node:crypto";
 import { singleFlight } from "../../util/async/single-flight.js";
@@ -9,7 +9,7 @@ import type { NatsStream } from "./stream.js";
 
 const reserveBytes = 2 ** 19;
 const partBytesMax = 2 ** 16;
-/** A reserve that was seen complete is not checked again for this long. */
+/** How long a reserve that was seen complete goes unchecked. */
 const trustedMs = 10_000;
 
 export class NatsReserve {

@@ -1,10 +1,10 @@
-// Bounds how long one call retries during an outage, and paces its tries.
+// Bounds and paces one call's retries during an outage.
 import { limits } from "../../core/limits.js";
 import { FullError, StoreError } from "../store.js";
 import { type NatsClient, responseLimitMs } from "./client.js";
 
 const pauseMaxMs = 400;
-/** An outage is reported to its handler after this long, which outlasts a leader election. */
+/** How long a call fails before it reports an outage. This outlasts a leader election. */
 const outageAfterMs = 10_000;
 const extensionMs = 5000;
 

@@ -32,7 +32,7 @@ import { NatsQueue } from "./queue.js";
 import { RetryBudget } from "./retry-budget.js";
 import { formatKey, formatVersion, type NatsStream } from "./stream.js";
 
-/** Closing waits this long for the writes in flight, which then fail. */
+/** How long closing waits for the writes in flight, which then fail. */
 const closeLimitMs = 5000;
 
 class NatsStore implements Store, StoreContext {
@@ -42,7 +42,7 @@ class NatsStore implements Store, StoreContext {
   readonly watches = new Watches();
   readonly objects: Objects;
   private readonly logs: Logs;
-  /** Ignores failures, which each write's caller receives. */
+  /** The writes in flight. Failures are ignored here, since each write's caller receives them. */
   private readonly writes = new Background(() => {});
   private readonly recordBuckets = new Set<string>();
   private closing?: Promise<void>;
@@ -95,7 +95,7 @@ class NatsStore implements Store, StoreContext {
     return this.bucket(bucket, "foreign").stream;
   }
 
-  /** A purge up to a sequence that a stream has not reached makes the stream continue from there. */
+  /** Raises revisions by purging up to a sequence that a stream has not reached, from which it then continues. */
   async raiseRevisions(buckets: readonly string[], revision: number): Promise<void> {
     this.nats.leastRevision = revision;
     for (const name of buckets) {
@@ -108,7 +108,7 @@ class NatsStore implements Store, StoreContext {
     return (await this.streamOf(bucket).info())?.state.last_seq;
   }
 
-  /** The servers free space themselves. This sweeps overflow blobs, and enlarges streams for users who may not. */
+  /** Sweeps overflow blobs, and enlarges streams for users who may not. The servers free space themselves. */
   async reclaim(): Promise<void> {
     const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
     if (this.nats.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
@@ -124,7 +124,7 @@ class NatsStore implements Store, StoreContext {
     await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.ensureExists()));
   }
 
-  /** Reads blobs before the buckets, in case retention removes one, and again afterwards for the new ones. */
+  /** Dumps the store. Reads blobs before the buckets, in case retention removes one, and then again for new ones. */
   async *dump({ first, except }: DumpOptions): AsyncGenerator<DumpItem[]> {
     const copied = new Set<string>();
     yield* this.blobsBesides(copied);

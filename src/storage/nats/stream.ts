@@ -12,7 +12,6 @@ export interface ApiError {
   readonly description: string;
 }
 
-/** JetStream's `err_code`s. */
 export const errorCodes = {
   accountFull: 10002,
   notAvailable: 10008,
@@ -85,13 +84,13 @@ export const formatKey = "freshet.format";
 export const formatVersion = 1;
 export const namespaceKey = "freshet.namespace";
 
-/** A stopping server denies that it has JetStream or a stream, so such an error must last this long to count. */
+/** How long an error must last to count, since a stopping server denies that it has JetStream or a stream. */
 const confirmErrorMs = 2000;
-/** A cluster ignores requests for a stream that two clients have only just created, so those are soon sent again. */
+/** How long a new stream's requests time out early. A cluster ignores those for one that two clients just created. */
 const youngMs = 1000;
 const youngLimitMs = 250;
 const formingMs = 10_000;
-/** This long after a follower showed a message, the leader has it too, or it has been removed. */
+/** How long the leader may lack a message that a follower showed. After that, the message has been removed. */
 const leaderLagMs = 3000;
 
 export const missReasons = {
@@ -138,7 +137,7 @@ export class NatsStream {
 
   constructor(
     readonly nats: NatsClient,
-    /** Empty for account-wide calls. */
+    /** The stream's name, or empty for account-wide calls. */
     readonly name = "",
     /** The configuration to create the stream from, if it is ours to create. */
     private readonly config?: () => StreamConfig | Promise<StreamConfig>,
@@ -247,7 +246,7 @@ export class NatsStream {
     return (await this.info(retry))?.config;
   }
 
-  /** Creates a missing stream. Checks first, so that an existing one needs no permission to create. */
+  /** Creates a missing stream. An existing one needs no permission to create. */
   async ensureExists(retry = this.newBudget()): Promise<void> {
     if (!(await this.describe(retry))) await this.createIfMissing(retry);
   }

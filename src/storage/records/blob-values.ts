@@ -19,7 +19,7 @@ export async function putValue(blobs: Blobs, runId: string, text: string): Promi
   return { name, bytes: bytes.length };
 }
 
-/** @throws LostError */
+/** Returns a blob. @throws LostError if it is missing or damaged. */
 export async function requireBlob(blobs: Blobs, name: string, what: string, advice: string): Promise<Uint8Array> {
   const bytes = await blobs.get(name).catch((error) => {
     throw error instanceof DamagedError ? new DamagedError(`the store's copy of ${what} is damaged; ${advice}`) : error;
@@ -28,7 +28,7 @@ export async function requireBlob(blobs: Blobs, name: string, what: string, advi
   return bytes;
 }
 
-/** Returns a `catch` handler with which a lost blob fails only the task that needs it. */
+/** Returns a `catch` handler with which a missing blob fails only the task that needs it. */
 export function asTaskError(what: string): (error: unknown) => never {
   return (error) => {
     throw error instanceof LostError ? new TaskError(`${what} cannot be read: ${error.message}`) : error;

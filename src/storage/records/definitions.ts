@@ -16,7 +16,7 @@ const shippedMax = 200;
 export const isLocalError = (error: unknown): error is UserError =>
   error instanceof LostError || (error instanceof UserError && !(error instanceof StoreError));
 
-/** A `catch` handler that treats a lost or unreadable definition as absent. */
+/** A `catch` handler that treats a missing or unreadable definition as absent. */
 export function ignoreUnreadable(error: unknown): undefined {
   if (!isLocalError(error)) throw error;
 }
@@ -55,7 +55,7 @@ export class Definitions {
     return cached(this.graphs, graphsMax, hash, async () => (await this.load(hash)).graph);
   }
 
-  /** Like `get`, but returns undefined for a definition that is lost or unreadable. */
+  /** Like `get`, but ignores a missing or unreadable definition. */
   tryGet(hash: string): Promise<Graph | undefined> {
     return this.get(hash).catch(ignoreUnreadable);
   }

@@ -1,4 +1,3 @@
-// Builds the view of a run from its records.
 import type { Node } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";

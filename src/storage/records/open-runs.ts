@@ -5,7 +5,7 @@ import type { RunName } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import type { Records } from "./records.js";
 
-/** An entry whose run has not changed for this long was left by an operation that crashed. */
+/** The age at which an entry whose run has not changed counts as left by an operation that crashed. */
 const abandonedEntryMs = 3_600_000;
 
 /** Lists the open runs of one graph, or of all. Some may have finished, or never have been written. */

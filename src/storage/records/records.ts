@@ -15,7 +15,7 @@ import { RunIndex, type RunIndexRecord } from "./run-index.js";
 import { type RecordCodec, TypedBucket } from "./typed-bucket.js";
 
 export const recordsBucket = "freshet_records";
-/** Holds the heartbeats ("pulses" is the stored name). It is separate so that no record is in a bucket with expiry. */
+/** The heartbeats' bucket ("pulses" is the stored name). It is separate so that no record is in one with expiry. */
 export const heartbeatsBucket = "freshet_pulses";
 
 function recordViews(bucket: Bucket) {
@@ -71,10 +71,10 @@ function heartbeatViews(bucket: Bucket) {
     /** Keys of which only the revision matters. */
     markers: view<object>(),
     queues: view<stored.QueueRecord>(),
-    /** Sign-ins expire by themselves, and no restore may bring one back. */
+    /** Sign-ins, which expire by themselves, and which no restore may bring back. */
     signIns: view<stored.SignInRecord>(),
     webUis: view<stored.WebUiRecord>(),
-    /** Not backed up, since a restore does not roll the warehouse back. */
+    /** What each dbt table was last built for. Not backed up, since a restore does not roll the warehouse back. */
     dbtTables: view<TableRecord & { readonly id: string }>(),
   } as const;
 }

@@ -19,7 +19,7 @@ export interface RunListener {
   reset(view: RunView): void;
   /** Called when a task state or record has changed, and with it the state of the `affected` nodes. */
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
-  /** Called when the run does not exist or has expired. */
+  /** Called when the run is absent or expired. */
   missing?(): void;
   /** Called when the run cannot be read. Without this method, the error ends the feed. */
   failed?(error: unknown): void;
@@ -35,7 +35,7 @@ interface FollowedRun {
   view?: RunView;
 }
 
-/** Each load holds a page of records in memory, and a daemon starts by loading all open runs. */
+/** The most views that load at once. Each takes a page of memory, and a daemon starts by loading all open runs. */
 const loadsAtOnce = 16;
 
 export class RunFeed {
@@ -43,7 +43,7 @@ export class RunFeed {
   onRun?: (name: RunName, run: RunRecord) => void;
   /** Receives each new record of an asset, or of a check on an asset. */
   onAsset?: (asset: string, partition: string) => void;
-  /** Receives each change to the partition keys of a time. */
+  /** Receives each change to the partition keys of a period. */
   onKeys?: (graph: string, time: string, record: KeysRecord) => void;
   private readonly waiters = new Map<string, Set<() => void>>();
   private readonly byKey = new Map<string, FollowedRun>();

@@ -1,6 +1,5 @@
-// Counts each graph's runs by state without rereading its history. The index catches up by asking the store which runs
-// have changed since its revision, so writers need not know of it. It is only a cache: a large store keeps a copy for
-// the next process in the heartbeats' bucket.
+// Caches each graph's counts of runs by state. The index catches up by asking the store which runs have changed since
+// its revision, so writers need not know of it. A large store keeps a copy in the heartbeats' bucket.
 
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
@@ -14,10 +13,10 @@ export interface RunIndexRecord {
   readonly graphs: readonly (readonly [graph: string, spans: readonly RunSpan[]])[];
 }
 
-/** With fewer runs, reading them again is cheaper than storing a copy. */
+/** The fewest runs for which a stored copy is cheaper than reading them again. */
 const storedFromRuns = 500;
 const storeEveryMs = 60_000;
-/** With more changes than this, a span is read again in full. */
+/** The most changes that are read one by one. With more, a span is read again in full. */
 const changesReadSingly = 100;
 
 /** Makes every index rebuild itself. A store forgets old deletes, so an index that is far behind would miss one. */

@@ -1,15 +1,15 @@
-// Splits a graph's runs into spans of neighbouring store keys. A span's totals hold until one of its runs changes.
+// Splits a graph's runs into spans of neighbouring store keys. A span's totals are valid until one of its runs changes.
 import { timeOf } from "../../core/partitions/partition-keys.js";
 import type { RunRecord } from "../../core/records/records.js";
 import { lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import type { GraphStatus, RunState } from "../../core/statuses.js";
 
-/** A span is split once it has twice this many runs. The partition keys of one time stay together. */
+/** The usual size of a span, which is split at twice this. The partition keys of one period stay together. */
 const runsInSpan = 250;
 
 export interface IndexedRun {
   readonly state: RunState;
-  /** The run's partition is a time. */
+  /** Whether the run's partition is a period. */
   readonly isDated: boolean;
 }
 
@@ -20,7 +20,7 @@ interface SpanTotals {
 }
 
 export interface RunSpan {
-  /** The time at which the span begins. The first span has none. */
+  /** The period at which the span begins. The first span has none. */
   readonly from?: string;
   /** Absent once a run has changed. */
   totals?: SpanTotals;
@@ -39,7 +39,7 @@ type Latest = NonNullable<GraphStatus["latest"]>;
 
 const worstFirst: readonly RunState[] = ["failed", "cancelled", "active", "complete", "expired"];
 
-/** Returns true if `run` is of the same time and in a worse state. The worst partition key stands for its time. */
+/** Returns true if `run` is of the same period and in a worse state. The worst key stands for its period. */
 const isWorse = (run: Latest | undefined, other: Latest): boolean =>
   run !== undefined &&
   timeOf(run.partition) === timeOf(other.partition) &&
@@ -52,7 +52,7 @@ function totalsOf(runs: ReadonlyMap<string, IndexedRun>): SpanTotals {
   for (const [key, indexed] of runs) {
     counts[indexed.state] = (counts[indexed.state] ?? 0) + 1;
     const run = { partition: lastKeyPart(key), state: indexed.state };
-    // A partition named by hand sorts after every time, and would otherwise stay the latest for ever.
+    // A partition named by hand sorts after every period, and would otherwise stay the latest for ever.
     if ((indexed.isDated || !isDated) && !isWorse(latest, run)) latest = run;
     isDated ||= indexed.isDated;
   }

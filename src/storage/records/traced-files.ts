@@ -13,7 +13,7 @@ import type { Blobs } from "../store.js";
 import { getValue, putValue } from "./blob-values.js";
 import type { Definitions } from "./definitions.js";
 
-/** A longer list goes to a blob, since a plan reads every record. */
+/** The largest list that stays in its record, since a plan reads every record. A longer one goes to a blob. */
 const inlineBytesMax = 4096;
 
 export async function storeTracedFiles(

@@ -1,5 +1,3 @@
-// Reads trimmed records, and the outputs that were left out of them.
-
 import { limits } from "../../core/limits.js";
 import type { NodeRecord, OutputLocation, StoredOutput, TaskState } from "../../core/records/records.js";
 import { shownKey, storeKeys } from "../../core/records/store-keys.js";
@@ -38,7 +36,7 @@ export async function assetOutput(records: Records, stored: StoredOutput & Pick<
   throw new ReplacedError(`${shownKey(key)} was replaced while it was read; try again`);
 }
 
-/** Concurrent tasks share an upstream's output, for as long as any of them holds it. */
+/** Upstreams being read or in use, so that concurrent tasks share an output. `holders` keeps each entry alive. */
 const shared = new WeakMap<OutputLocation, WeakRef<Promise<Upstream>>>();
 const holders = new WeakMap<Upstream, Promise<Upstream>>();
 

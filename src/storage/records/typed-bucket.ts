@@ -1,4 +1,3 @@
-// One kind of record in a bucket. Unlike the public State it has unsynced writes, listings and watches from now.
 import { messageOf } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import {
@@ -33,7 +32,10 @@ export type TypedChange<T> = { readonly key: string; readonly revision: number; 
   | { readonly op: "delete" }
 );
 
-/** A conflict is an ordinary result here: the engine expects conflicts, and decides again from what it reads next. */
+/**
+ * One kind of record in a bucket. Unlike the public State it has unsynced writes, listings and watches from now, and
+ * returns a conflict as a result: the engine expects those, and decides again from what it reads next.
+ */
 export class TypedBucket<T> {
   constructor(
     private readonly bucket: Bucket,
@@ -45,7 +47,6 @@ export class TypedBucket<T> {
     return entry && this.decode(entry);
   }
 
-  /** Returns a key's value without its revision. */
   async read(key: string): Promise<T | undefined> {
     const entry = await this.bucket.get(key);
     return entry && this.decode(entry).value;

@@ -1,4 +1,4 @@
-// Blobs and logs share the records' file: one sync covers both, and a copy of the folder is the whole store.
+// Stores blobs and logs in the records' file, so one sync covers both and a copy of the folder is the whole store.
 import type { Statement } from "better-sqlite3";
 import type { Blobs, LogPart } from "../store.js";
 import { damagedBlob, matchesHash } from "../validate.js";
@@ -10,7 +10,7 @@ import { isCorrupt } from "./errors.js";
 const rowsAtOnce = 200;
 const putBlob = "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at";
 
-/** Returns "broken" for a broken chain of pages. */
+/** Returns a blob's bytes, or "broken" for a broken chain of pages. */
 function selectBytes(select: Statement, name: string): Uint8Array | "broken" | undefined {
   try {
     return select.pluck().get(name) as Uint8Array | undefined;
@@ -20,7 +20,7 @@ function selectBytes(select: Statement, name: string): Uint8Array | "broken" | u
   }
 }
 
-/** @throws DamagedError */
+/** Returns a blob's verified bytes. @throws DamagedError */
 export function selectBlob(select: Statement, name: string): Uint8Array | undefined {
   const bytes = selectBytes(select, name);
   if (bytes === "broken" || (bytes && matchesHash(name, bytes) === false)) throw damagedBlob(name);

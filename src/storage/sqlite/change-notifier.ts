@@ -1,5 +1,5 @@
-// SQLite cannot tell other processes of a commit, so writers touch a file that watchers listen to.
-// The write-ahead log will not do: it changes before the commit is visible. Errors are ignored, as watchers also poll.
+// Tells other processes of a commit, which SQLite cannot, by touching a file that watchers listen to. The write-ahead
+// log will not do: it changes before the commit is visible. Errors are ignored, as watchers also poll.
 
 import { closeSync, constants, type FSWatcher, openSync, watch, writeSync } from "node:fs";
 import { join } from "node:path";
@@ -7,9 +7,9 @@ import { ownerOnly } from "../../platform/folders.js";
 import { tryOr } from "../../util/try-or.js";
 import { notifierFile } from "./files.js";
 
-/** A busy writer notifies no more often than this. */
+/** The least time between notifications. */
 const quietMs = 5;
-/** Polling covers a writer that died before it notified, a file system without notifications, and expiry. */
+/** How often watchers poll, for expiry, a writer that died first, or a file system without notifications. */
 const pollMs = 250;
 
 export class ChangeNotifier {

@@ -20,7 +20,7 @@ interface TransactionHooks {
   committed(): void;
 }
 
-/** Urgent writes have their own queue, since the others may be waiting for space. */
+/** Writes that await a commit. Urgent ones have their own queue, since the others may be waiting for space. */
 interface Queue {
   readonly isUrgent: boolean;
   waiting: Write[];
@@ -28,7 +28,7 @@ interface Queue {
 }
 
 const outageRetryMs = 1000;
-/** Another process may take the reserve back between its release and the write. */
+/** How often an urgent write is tried, since another process may refill the reserve before the write. */
 const urgentTries = 4;
 
 export class Committer {

@@ -1,4 +1,3 @@
-// Checks a store's database and disk for `doctor`.
 import { statfsSync, statSync } from "node:fs";
 import { formatBytes } from "../../core/limits.js";
 import type { DoctorCheck } from "../store.js";

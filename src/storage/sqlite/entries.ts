@@ -11,7 +11,7 @@ import { type SqliteDb, statements } from "./database.js";
 const pageChanges = 1000;
 const pageCharacters = 4_000_000;
 
-/** A removal is kept for this many revisions. A watcher that is further behind works out which keys went. */
+/** For how many revisions a removal is kept. A watcher that is further behind works out which keys went. */
 const removalsKept = 4096;
 
 const live = "(expires_at IS NULL OR expires_at > ?)";
@@ -47,7 +47,7 @@ const sql = {
             ORDER BY revision`,
 } as const;
 
-/** No character of a key sorts after `~`. */
+/** Returns the range of the keys with a prefix. No character of a key sorts after `~`. */
 const rangeOf = (prefix: string): [string, string] => [prefix, `${prefix}~`];
 
 export class Entries {

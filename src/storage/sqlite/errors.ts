@@ -1,5 +1,3 @@
-// Converts the errors of SQLite and the file system to messages that say where the store is and what to do.
-
 import { accessSync, constants, existsSync, statfsSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -8,7 +6,6 @@ import { errorCode, messageOf, outOfDescriptors } from "../../util/errors.js";
 import { FullError, StoreError } from "../store.js";
 import { databaseFile } from "./files.js";
 
-/** The size of SQLite's shared memory file. */
 const sharedMemoryBytes = 32_768;
 
 const busyCodes = /^SQLITE_(BUSY|PROTOCOL)/;
@@ -60,7 +57,7 @@ function causeIn(folder: string): string | undefined {
   }
 }
 
-/** Converts an error of SQLite or the file system. Others pass through. */
+/** Converts an error of SQLite or the file system to one that says what to do. Others pass through. */
 export function toStoreError(error: unknown, folder: string): Error {
   const code = errorCode(error);
   if (code === undefined || !/^(SQLITE_|E[A-Z]+$)/.test(code)) return error as Error;

@@ -1,4 +1,4 @@
-// Detects a truncated or copied database. SQLite takes an emptied file for a new one, and reads zeros for a lost end.
+// Detects a truncated or copied database. SQLite takes an emptied file for a new one, and reads a missing end as zeros.
 
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -13,10 +13,10 @@ const sizeOf = (folder: string, suffix = ""): number | undefined =>
 const cutShort = (folder: string): StoreError =>
   new StoreError(`the store at ${folder}: its ${databaseFile} is cut short; ${restoreAdvice}`);
 
-/** No page is smaller. */
+/** The smallest size of a page. */
 const leastBytes = 512;
 
-/** Call before opening the file, which would discard its log. The notifier's file marks a store that has been used. */
+/** Rejects an emptied database, before opening it discards its log. The notifier's file marks a used store. */
 export function checkNotEmptied(folder: string): void {
   const marker = join(folder, notifierFile);
   if (!existsSync(marker)) return;

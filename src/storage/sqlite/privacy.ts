@@ -1,4 +1,3 @@
-// Keeps a store's folder private to its owner, and warns in `doctor` if others can read it.
 import { chmodSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { makeFolder, ownerOnly, pathKind } from "../../platform/folders.js";

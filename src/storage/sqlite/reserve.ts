@@ -1,5 +1,5 @@
-// SQLite needs space to delete. So a folder keeps a reserve file that only urgent writes may remove. Other writes go
-// ahead only while that file is complete and the disk has space to checkpoint the write-ahead log.
+// Keeps a reserve file that only urgent writes may remove, since SQLite needs space to delete. Other writes go ahead
+// only while that file is complete and the disk has space to checkpoint the write-ahead log.
 import { randomBytes } from "node:crypto";
 import { closeSync, constants, openSync, rmSync, statfsSync, statSync, writeSync } from "node:fs";
 import { join } from "node:path";
@@ -9,10 +9,10 @@ import type { SqliteDb } from "./database.js";
 
 const reserveFile = "reserve";
 const reserveBytesMax = 2 ** 21;
-/** With this much free space, the disk is checked only once in `roomyMs`. */
+/** The free space above which the disk is checked only once in `roomyMs`. */
 const roomyBytes = 2 ** 28;
 const roomyMs = 250;
-/** A short log is soon written over, and syncing that is cheaper than syncing a file that grows. */
+/** The log's length at a checkpoint. A short log is soon written over, which syncs faster than a growing file. */
 const logPagesMax = 256;
 const vacuumPagesMax = 2000;
 
@@ -28,7 +28,7 @@ function spaceIn(folder: string): { readonly free: number; readonly total: numbe
 
 const reserveBytes = (total: number): number => Math.min(reserveBytesMax, Math.floor(total / 8));
 
-/** Removes the reserve file. Returns false if it held no space. */
+/** Removes the reserve file. Returns false if it took no space. */
 export function releaseReserve(folder: string): boolean {
   const path = join(folder, reserveFile);
   if (sizeOf(path) === 0) return false;
@@ -59,7 +59,7 @@ export function restoreReserve(folder: string): boolean {
 export class DiskReserve {
   private readonly pageCount: Statement;
   private readonly pageBytes: number;
-  /** This many pages of the log fit into half of the reserve. */
+  /** How many pages of the log fit into half of the reserve, up to `logPagesMax`. */
   private readonly logPages: number;
   wasReleased = false;
   private roomy = { untilMs: 0, pages: 0 };
@@ -79,7 +79,7 @@ export class DiskReserve {
     return spaceIn(this.folder).free < roomyBytes ? Math.ceil(this.logPages / 2) : vacuumPagesMax;
   }
 
-  /** Call just before an ordinary commit. @throws if the commit would take space that deletes need. */
+  /** Checks an ordinary commit just before it is made. @throws if it would take space that deletes need. */
   admit(): void {
     const [pages, nowMs] = [this.pageCount.get() as number, performance.now()];
     if (nowMs < this.roomy.untilMs && (pages - this.roomy.pages) * this.pageBytes < roomyBytes / 8) return;

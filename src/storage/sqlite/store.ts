@@ -146,7 +146,7 @@ class SqliteStore implements Store {
     return this.read(() => this.entries.describe(bucket));
   }
 
-  /** All buckets share one revision counter. */
+  /** Raises the one revision counter that all buckets share. */
   raiseRevisions(_buckets: readonly string[], revision: number): Promise<void> {
     return this.committer.write(true, () => this.entries.raiseRevision(revision));
   }
@@ -172,7 +172,7 @@ class SqliteStore implements Store {
     return dumpFolder(this.location, options);
   }
 
-  /** The database has all its tables from the start. */
+  /** Does nothing: the database has all its tables from the start. */
   async provision(): Promise<void> {}
 
   close(): Promise<void> {
@@ -192,7 +192,7 @@ class SqliteStore implements Store {
     });
   }
 
-  /** SQLite would go on writing to a file that has been removed, where nobody else would see the writes. */
+  /** Throws if the file was removed or moved. SQLite would go on writing to it, unseen by anyone else. */
   private checkInPlace(): void {
     if (statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode) return;
     throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
