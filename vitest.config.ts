@@ -33,7 +33,17 @@ export default defineConfig({
     maxWorkers: 3,
     tags,
     projects: [
-      { test: { ...common, name: "quick", include: files, exclude: filesWith(/@module-tag/) } },
+      // The quick tests share their processes, since loading the source again for each file would take a fifth of their time.
+      {
+        test: {
+          ...common,
+          name: "quick",
+          isolate: false,
+          unstubEnvs: true,
+          include: files,
+          exclude: filesWith(/@module-tag/),
+        },
+      },
       { test: { ...withServers, name: "more", include: filesWith(/@module-tag|\btags: "/) } },
       { test: { ...withServers, name: "on-nats", include: endToEnd, setupFiles: "test/support/on-nats.ts" } },
       { test: { ...withServers, name: "long", include: ["test/long/*.test.ts"], testTimeout: 1_800_000 } },

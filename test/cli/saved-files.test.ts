@@ -133,7 +133,7 @@ test("a .env or a depfile in UTF-16 without a mark fails the task, since its sec
 
 test("the hash of a file of variables leaves out its secrets, however the file was saved", () => {
   const text = (password) => `HOST=db\nDB_PASSWORD=${password}\n`;
-  const files = [Buffer.from(text("a")), saved.asUtf16(text("b")), saved.withoutMark(text("c"))];
+  const files = [Buffer.from(text("a")), Buffer.from(`\ufeff${text("b")}`, "utf16le"), saved.withoutMark(text("c"))];
   expect(new Set(files.map((bytes) => hashOfContent("prod.env", bytes))).size).toBe(1);
 });
 

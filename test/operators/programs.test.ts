@@ -1,4 +1,5 @@
 // biome-ignore-all lint/suspicious/noTemplateCurlyInString: these strings are shell
+// @module-tag slow
 import { describe, expect, test } from "vitest";
 import { awaitFile, isAlive, Project, ran, sh, shortTimings, until } from "../support/project.js";
 

@@ -13,7 +13,7 @@ export const plantedBugs = [
     file: "src/features/runs/operation.ts",
     right: "records.runs.update(storeKeys.run(name), run, revision)",
     wrong: "records.runs.put(storeKeys.run(name), run)",
-    breaks: /invariant 1: .* lost a verb/,
+    breaks: /invariant 1: .* lost an operation/,
   },
   {
     name: "an operation that is acknowledged before it is written",

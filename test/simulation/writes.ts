@@ -44,7 +44,7 @@ export class Writes {
       before && before.state !== "expired"
         ? before.id === run.id && run.epoch === before.epoch + (isOperation ? 1 : 0)
         : known.epochs.length === 0;
-    this.check(isNext, 1, `${key} lost a verb`);
+    this.check(isNext, 1, `${key} lost an operation`);
     known.epochs[run.epoch] ??= run;
     known.hasExpired = run.state === "expired";
     this.check(!known.hasExpired || before.state !== "active", 1, `${key} expired while it was active`);
