@@ -39,6 +39,7 @@ export default defineConfig({
           ...common,
           name: "quick",
           isolate: false,
+          maxWorkers: 4,
           unstubEnvs: true,
           include: files,
           exclude: filesWith(/@module-tag/),

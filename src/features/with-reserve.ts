@@ -1,7 +1,7 @@
 import type { Blobs, Bucket } from "../storage/store.js";
 import type { AppContext } from "./context.js";
 
-const urgentBucket = (bucket: Bucket): Bucket =>
+const reserveBucket = (bucket: Bucket): Bucket =>
   Object.assign(Object.create(bucket), {
     put: (key, value, options) => bucket.put(key, value, { ...options, urgent: true }),
     delete: (key, options) => bucket.delete(key, { ...options, urgent: true }),
@@ -15,5 +15,5 @@ const urgentBlobs = (blobs: Blobs): Blobs =>
 /** Returns a context whose writes may use the store's reserve, so that cancels and deletions work on a full store. */
 export function withReserve<Context extends AppContext>(context: Context): Context {
   const { records } = context;
-  return { ...context, records: { ...records.through(urgentBucket), blobs: urgentBlobs(records.blobs) } };
+  return { ...context, records: { ...records.through(reserveBucket), blobs: urgentBlobs(records.blobs) } };
 }

@@ -1,4 +1,5 @@
 // Random graphs, failures and requests on the real daemon. Each preview is compared with the tasks that then run.
+// @module-tag slow
 import { expect, test } from "vitest";
 import { checkStateKey } from "../../src/execution/operators/state-key.js";
 import { approve, decisionEffect, reject } from "../../src/features/approvals/decide.js";

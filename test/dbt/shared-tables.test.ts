@@ -1,4 +1,5 @@
 // A table that is not incremental holds the partition that was built last. test/long/dbt-partitions.test.ts has real dbt.
+// @module-tag slow
 import { rmSync } from "node:fs";
 import { expect, test } from "vitest";
 import { until } from "../support/project.js";

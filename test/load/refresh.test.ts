@@ -1,3 +1,4 @@
+// @module-tag slow
 import { expect, test } from "vitest";
 import { SimulatedSystem } from "../daemon/simulated-system.js";
 import { node } from "../engine/in-memory.js";

@@ -1,4 +1,5 @@
 // The clouds against local stand-ins, for what emulators do not check. Those are in test/long/clouds.test.ts.
+// @module-tag slow
 import { generateKeyPairSync, verify } from "node:crypto";
 import { expect, test } from "vitest";
 import { Project } from "../support/project.js";

@@ -412,6 +412,16 @@ test("a call of make counts the recipes of its target, and what it writes among 
   expect(await planned(project)).toEqual({ a: "Makefile, step.sh changed" });
 });
 
+test("a command that nests too deep to be followed depends on the shipped files", async () => {
+  const calls = Array.from({ length: 10 }, (_, i) => `f${i}() { f${i + 1}; }`).join("; ");
+  const nodes = [sh("calls", `${calls}; f10() { . lib/a.sh; }; f0`), sh("wrappers", `${"env ".repeat(20)}sh lib/a.sh`)];
+  const project = new Project(nodes, { files: ["lib"] });
+  project.write("lib/a.sh", "# one");
+  await runStale(project);
+  project.write("lib/a.sh", "# two");
+  expect(await planned(project)).toEqual({ calls: "lib/a.sh changed", wrappers: "lib/a.sh changed" });
+});
+
 test("a database counts with its journal, also below an upstream that cannot be followed", async () => {
   const project = new Project([sh("a", "perl -e 1", { produces: "a" }), sh("b", "python3 b.py", { after: ["a"] })]);
   project.write(

@@ -67,7 +67,7 @@ async function printLink(app: AppContext, token: Token, url: string): Promise<vo
 export async function startWeb(
   flags: FlagsOf<typeof webUsage>,
   { app, log, problem, closers }: ServiceContext,
-  schedules: boolean,
+  isDaemon: boolean,
 ): Promise<() => string | undefined> {
   const { AddressTakenError, serveWeb } = await import("../../http/server.js");
   const { FRESHET_LISTEN } = process.env;
@@ -80,7 +80,7 @@ export async function startWeb(
       address: given ?? defaultAddress,
       publicUrls,
       version,
-      vitals: { schedules, problem },
+      vitals: { schedules: isDaemon, problem },
       onBug,
     });
     ({ url } = server);
@@ -102,7 +102,7 @@ export async function startWeb(
     });
   };
   let serving: Promise<WebServer | undefined> = listen().catch((error) => {
-    if (given || !schedules || !(error instanceof AddressTakenError)) throw error;
+    if (given || !isDaemon || !(error instanceof AddressTakenError)) throw error;
     log("warn", "not_listening", `no web UI for now: ${messageOf(error)}`);
     return retry();
   });

@@ -43,12 +43,12 @@ function batchFlags(batches: string | undefined): string[] {
   return start && end ? ["--event-time-start", start, "--event-time-end", end] : [];
 }
 
-const withPlainKey = (vars: string): string =>
+const withEscapedKey = (vars: string): string =>
   vars.replace(/"partition_by": "(?:[^"\\]|\\.)*"/, (pair) => escapeJinja(pair));
 
 function argumentsOf({ args, within }: DbtTask): string[] {
   return args.map((arg, at) => {
-    if (args[at - 1] === "--vars") return withPlainKey(arg);
+    if (args[at - 1] === "--vars") return withEscapedKey(arg);
     return within && args[at - 1] === "--select" ? `${arg},${within}` : arg;
   });
 }

@@ -21,7 +21,7 @@ interface QueueEntry {
   readonly arrival: number;
 }
 
-interface GraphSlots {
+interface GraphTurns {
   readonly granted: Set<RunTurn>;
   holds: number;
   readonly queue: TinyQueue<QueueEntry>;
@@ -95,7 +95,7 @@ export interface RunLimiterOptions {
 }
 
 export class RunLimiter {
-  private readonly graphs = new Map<string, GraphSlots>();
+  private readonly graphs = new Map<string, GraphTurns>();
   private readonly grantedByBackfill = new Map<string, number>();
   private readonly waitingByBackfill = new Map<string, number>();
   private arrivals = 0;
@@ -112,7 +112,7 @@ export class RunLimiter {
   async holdFor(graph: string | undefined, gather: () => Promise<unknown>): Promise<void> {
     const hold = (change: number): void => {
       if (graph === undefined) this.holds += change;
-      else this.slotsOf(graph).holds += change;
+      else this.turnsOf(graph).holds += change;
     };
     hold(1);
     try {
@@ -141,7 +141,7 @@ export class RunLimiter {
     // A lower rank goes first. Running tasks count most, then being outside a backfill, then having had a turn.
     const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (turn.wasGranted ? 0 : 1);
     turn.entry = { turn, run, rank, arrival: this.arrivals++ };
-    this.slotsOf(run.graph).queue.push(turn.entry);
+    this.turnsOf(run.graph).queue.push(turn.entry);
     this.grantWhatFits(run.graph);
   }
 
@@ -207,7 +207,7 @@ export class RunLimiter {
     });
   }
 
-  private slotsOf(graph: string): GraphSlots {
+  private turnsOf(graph: string): GraphTurns {
     const turns = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byTurn) };
     this.graphs.set(graph, turns);
     return turns;
@@ -217,14 +217,14 @@ export class RunLimiter {
     turn.entry = undefined;
     turn.isGranted = true;
     turn.wasGranted = true;
-    this.slotsOf(run.graph).granted.add(turn);
+    this.turnsOf(run.graph).granted.add(turn);
     count(this.grantedByBackfill, run.backfill?.id, 1);
   }
 
   private clear(turn: RunTurn): void {
     const { run } = turn;
     if (run && turn.isGranted) {
-      this.slotsOf(run.graph).granted.delete(turn);
+      this.turnsOf(run.graph).granted.delete(turn);
       count(this.grantedByBackfill, run.backfill?.id, -1);
     }
     if (run && turn.isWaiting) {

@@ -39,7 +39,7 @@ interface Group {
 
 const idleMs = 60_000;
 /** How long a runner may be silent before it counts as busy computing, and is avoided. */
-const busyMs = 200;
+const silentMs = 200;
 const runnersMax = availableParallelism();
 /** How many tasks may be retried in runners of their own at once: half of the memory, at 128 MiB each. */
 const soloRetriesMax = Math.max(4, Math.floor(Math.min(totalmem(), process.constrainedMemory() || Infinity) / 2 ** 28));
@@ -115,7 +115,7 @@ export class RunnerPool {
     for (const runner of this.groupOf(code).runners) {
       runner.retireIfOutdated();
       if (runner.isRetired || runner.child.session.isExiting) continue;
-      const load = runner.taskCount + (runner.child.silentMs > busyMs ? 1e6 : 0);
+      const load = runner.taskCount + (runner.child.silentMs > silentMs ? 1e6 : 0);
       if (load < bestLoad) [best, bestLoad] = [runner, load];
       count++;
     }

@@ -21,7 +21,7 @@ export class LatenessMonitor {
   private readonly checks = new Map<string, { readonly atMs: number; readonly cancel: Cancel }>();
   /** The graphs that take their partition keys from each graph. A change of keys changes what is late. */
   private readonly keyed = new Map<string, Set<string>>();
-  private turn: Promise<void> = Promise.resolve();
+  private lastCheck: Promise<void> = Promise.resolve();
 
   constructor(private readonly context: JobContext) {
     context.signal.addEventListener("abort", () => this.cancelChecks());
@@ -46,8 +46,8 @@ export class LatenessMonitor {
     planned?.cancel();
     const cancel = platform.clock.after(atMs - platform.clock.now(), () => {
       this.checks.delete(graph);
-      this.turn = this.turn.then(() => this.checkGraph(graph));
-      background.run(this.turn);
+      this.lastCheck = this.lastCheck.then(() => this.checkGraph(graph));
+      background.run(this.lastCheck);
     });
     this.checks.set(graph, { atMs, cancel });
   }

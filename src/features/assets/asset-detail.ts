@@ -49,15 +49,15 @@ const lineageMaxEachWay = 500;
 const numbersMax = 12;
 
 /** Returns the graph that produces an asset. @throws NotFoundError */
-export function graphProducing({ producers: makers }: AssetCatalogue, asset: string): Graph {
-  const graph = makers.get(asset)?.[0];
+export function graphProducing({ producers }: AssetCatalogue, asset: string): Graph {
+  const graph = producers.get(asset)?.[0];
   if (graph) return graph;
-  throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, makers.keys())));
+  throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, producers.keys())));
 }
 
 async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, asset: string, limit: number) {
   const found = new Map<string, [string, string][]>();
-  const abridge = (entry: Entry): string => {
+  const shortenOutput = (entry: Entry): string => {
     const { output, ...record } = outcomes.decode(entry).value;
     found.set(entry.key, output ? [...numbersIn(output).numbers] : []);
     return JSON.stringify(record);
@@ -68,7 +68,7 @@ async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, a
       from: storeKeys.asset(asset, upTo),
       reverse: true,
       limit,
-      trim: abridge,
+      trim: shortenOutput,
     });
   const dated = graph.partitioning.kind === "none" ? [] : await list(afterAllTimes);
   const named =
@@ -93,7 +93,7 @@ async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, a
 /** Returns an asset's health, lineage and last `limit` partitions. @throws NotFoundError */
 export async function assetDetail(app: AppContext, asset: string, limit: number): Promise<AssetDetail> {
   const health = await HealthReport.of(app);
-  const { producers: makers } = health.catalogue;
+  const { producers } = health.catalogue;
   const graph = graphProducing(health.catalogue, asset);
   const [before, after] = relativesOf(health.catalogue, asset);
   const shown = new Set([before, after].flatMap((all) => all.slice(0, 1 + lineageMaxEachWay)));
@@ -102,7 +102,7 @@ export async function assetDetail(app: AppContext, asset: string, limit: number)
     ...present(healthOf.get(asset), "the asset's health"),
     lineage: Array.from(shown, (each) => ({
       asset: each,
-      graph: makers.get(each)?.[0].name,
+      graph: producers.get(each)?.[0].name,
       state: healthOf.get(each)?.state ?? "missing",
       upstream: upstreamsIn(health.catalogue, each).filter((other) => shown.has(other)),
     })),

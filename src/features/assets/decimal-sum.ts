@@ -12,9 +12,9 @@ export function sumOfDecimals(texts: readonly string[]): string {
   const parts = texts.map(partsOf);
   if (parts.some(({ exponent }) => Math.abs(exponent) > exponentMax))
     return String(texts.reduce((sum, text) => sum + Number(text), 0));
-  const dirs = parts.reduce((most, { exponent }) => Math.max(most, -exponent), 0);
-  const sum = parts.reduce((total, { digits, exponent }) => total + digits * 10n ** BigInt(exponent + dirs), 0n);
-  const digits = String(sum < 0n ? -sum : sum).padStart(dirs + 1, "0");
-  const fraction = digits.slice(digits.length - dirs).replace(/0+$/, "");
-  return `${sum < 0n ? "-" : ""}${digits.slice(0, digits.length - dirs)}${fraction && `.${fraction}`}`;
+  const places = parts.reduce((most, { exponent }) => Math.max(most, -exponent), 0);
+  const sum = parts.reduce((total, { digits, exponent }) => total + digits * 10n ** BigInt(exponent + places), 0n);
+  const digits = String(sum < 0n ? -sum : sum).padStart(places + 1, "0");
+  const fraction = digits.slice(digits.length - places).replace(/0+$/, "");
+  return `${sum < 0n ? "-" : ""}${digits.slice(0, digits.length - places)}${fraction && `.${fraction}`}`;
 }

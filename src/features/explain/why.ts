@@ -33,7 +33,7 @@ import { whyNoRun } from "./why-missing.js";
 import { whyStale } from "./why-stale.js";
 
 const logLines = 10;
-const gistCharacters = 2000;
+const summaryCharacters = 2000;
 const causesMax = 20;
 /** How many sources are followed into other runs. A graph that reads its own past may have years of them. */
 const hopsMax = 8;
@@ -195,7 +195,7 @@ async function explain(
 /** Adds `gist`, the reason on one line. */
 const withGist = <Found extends Finding>(found: Found) => ({
   ...found,
-  gist: summarizeError(found.reason, gistCharacters),
+  gist: summarizeError(found.reason, summaryCharacters),
 });
 
 export async function explainNode(app: AppContext, name: RunName, nodeName: string, currentOf?: CurrentDefinitionOf) {

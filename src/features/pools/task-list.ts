@@ -38,8 +38,8 @@ async function withWaitReasons(app: AppContext, found: readonly TaskInRun[]): Pr
     const taskState =
       task.member === undefined ? view.openTaskStateOf(node) : view.taskStateOf(node, task.member)?.value;
     const waits_for = describeWait(node, taskState, context);
-    const waitsForSlot = waits_for.startsWith(describeWait(node, undefined, context));
-    return { ...task, waits_for, behind: waitsForSlot ? context.queued?.behind : undefined };
+    const waitsForCapacity = waits_for.startsWith(describeWait(node, undefined, context));
+    return { ...task, waits_for, behind: waitsForCapacity ? context.queued?.behind : undefined };
   });
 }
 

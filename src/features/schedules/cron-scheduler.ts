@@ -68,7 +68,7 @@ export class CronScheduler {
   private async check(graph: string): Promise<void> {
     this.due.delete(graph);
     this.busy.add(graph);
-    const next = await this.fireAllDue(graph).catch((error) => {
+    const next = await this.applyDueTicks(graph).catch((error) => {
       logFailure(this.context, "firing_failed", `the schedule of ${graph} cannot fire`, { graph })(error);
       return this.context.platform.clock.now() + retryMs;
     });
@@ -78,7 +78,7 @@ export class CronScheduler {
   }
 
   /** Applies a graph's due ticks, and returns the time of its next one. */
-  private async fireAllDue(graph: string): Promise<number | undefined> {
+  private async applyDueTicks(graph: string): Promise<number | undefined> {
     const { records, platform, signal } = this.context;
     while (!signal.aborted) {
       const record = await records.getGraph(graph);

@@ -88,7 +88,7 @@ export class FingerprintRewriter {
     const { planner, result } = this;
     const { changes } = planner.dependencies;
     const [before = {}, { found: expected = {} }] = [
-      await planner.dependencies.foundBy(result),
+      await planner.dependencies.tracedBy(result),
       await planner.expected.of(result.node, result.run),
     ];
     const written = new Set([...(before.wrote ?? []), ...(expected.wrote ?? [])]);

@@ -79,7 +79,7 @@ export class DependencyChecker {
     const { format, reach, helpers } = record.fingerprint ?? {};
     const isOld = format === undefined;
     const baseline = isOld || (helpers && !reach) ? (await this.baseline()).byNode.get(node.name) : undefined;
-    const found = await this.foundBy(result);
+    const found = await this.tracedBy(result);
     if (isOld ? (await this.baseline()).is_lost : record.fingerprint?.found_blob && !found)
       return { baseline, used: { kind: "data", reason: "the store has lost the list of the files that it used" } };
     const changes: FileChange[] = [];
@@ -92,7 +92,7 @@ export class DependencyChecker {
   }
 
   /** Returns a result's traced files. For a result in format 1 they come from the baseline. */
-  async foundBy({ node, record, isFromFile }: JudgedResult): Promise<TracedFiles | undefined> {
+  async tracedBy({ node, record, isFromFile }: JudgedResult): Promise<TracedFiles | undefined> {
     const own = await this.changes.tracedFilesOf(record);
     if (own || record.fingerprint?.format !== undefined) return own;
     const { byNode, shipped } = await this.baseline();

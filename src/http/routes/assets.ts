@@ -49,10 +49,15 @@ export const assetRoutes = [
       id: "getAssetHistory",
       method: "get",
       path: "/assets/{asset}/history",
-      summary: "An asset's duration and the numbers of its output, for each time of a range",
+      summary: "An asset's duration and the numbers of its output, for each period of a range",
       query: {
-        from: z.string().trim().min(1).optional().describe("Such as 2026-09-15 or 2026-09. Defaults to 120 times back"),
-        to: z.string().trim().min(1).optional().describe("Defaults to the latest time that has a result"),
+        from: z
+          .string()
+          .trim()
+          .min(1)
+          .optional()
+          .describe("Such as 2026-09-15 or 2026-09. Defaults to 120 periods back"),
+        to: z.string().trim().min(1).optional().describe("Defaults to the latest period that has a result"),
         key: keyField.optional().describe("A partition key. By default all keys are summed"),
         field: searchField("the paths of the numbers"),
       },

@@ -16,7 +16,7 @@ import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";
 import { keyField, listHelp, searchField, splitList } from "./fields.js";
 
-const until = z.string().optional().describe("The latest time to include, such as 2026-09-15 or 2026-09");
+const until = z.string().optional().describe("The latest period to include, such as 2026-09-15 or 2026-09");
 const partitions = z.string().describe(listHelp);
 
 const lastOf = (graph: Graph, typed = "latest"): string | undefined =>
@@ -49,7 +49,7 @@ export const gridRoutes = [
       query: {
         ...keyPaging(),
         until,
-        key: keyField.optional().describe("A partition key. By default only the times are listed"),
+        key: keyField.optional().describe("A partition key. By default only the periods are listed"),
       },
       response: "Partitions",
     },
@@ -68,7 +68,7 @@ export const gridRoutes = [
       summary: "The state of each node in the given partitions, including stale and missing",
       query: {
         partitions,
-        key: keyField.optional().describe("The partition key for partitions that name only a time"),
+        key: keyField.optional().describe("The partition key for partitions that name only a period"),
       },
       response: "Grid",
     },
@@ -105,7 +105,7 @@ export const gridRoutes = [
       id: "getKeyGrid",
       method: "get",
       path: "/graphs/{graph}/key-grid",
-      summary: "The state of the run of each given partition key at each given time",
+      summary: "The state of the run of each given partition key at each given period",
       query: {
         partitions,
         keys: z.string().transform(splitList).pipe(z.array(keyField).max(limits.pageItems)).describe(listHelp),

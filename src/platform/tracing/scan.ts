@@ -80,7 +80,8 @@ export class CommandScan implements ShellListener {
   }
 
   command(argv: readonly string[], state: ShellState, input: string | undefined): void {
-    if (++this.depth <= depthMax && argv.length > 0) this.dispatch(argv, state, input);
+    if (++this.depth > depthMax) this.markUntraced();
+    else if (argv.length > 0) this.dispatch(argv, state, input);
     this.depth--;
   }
 

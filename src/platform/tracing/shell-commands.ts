@@ -147,7 +147,8 @@ export class ShellReader {
     const { variables } = this.state;
     const outer = variables.get("@") ?? computed;
     variables.set("@", given.join(separator));
-    if (++this.calls <= callsMax) this.visit(body);
+    if (++this.calls > callsMax) this.listener.markUntraced();
+    else this.visit(body);
     this.calls--;
     variables.set("@", outer);
   }

@@ -11,7 +11,7 @@ import type { PackageSources } from "../bundle/package-sources.js";
 import { type CodeSpan, partsOf, spanContains } from "../bundle/syntax.js";
 import { BuilderCalls, type BuiltNode, labelOf } from "./calls.js";
 import { UnitDependencies } from "./dependencies.js";
-import { type CodeSummary, summarise } from "./summary.js";
+import { type CodeSummary, summarize } from "./summary.js";
 import { type Unit, Units } from "./units.js";
 
 type Root = CodeSpan & CodeSummary;
@@ -156,7 +156,7 @@ class Analysis {
   }
 
   private readonly summaryOf = memoize(
-    (node: AnyNode): Root => ({ ...summarise(node, this.calls.rests), start: node.start, end: node.end }),
+    (node: AnyNode): Root => ({ ...summarize(node, this.calls.rests), start: node.start, end: node.end }),
   );
 }
 

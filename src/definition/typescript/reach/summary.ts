@@ -89,7 +89,7 @@ const isNameOf = (node: AnyNode, { object, property }: MemberExpression): boolea
  * Summarizes the code at `root`. `rests` holds the parts of each builder call to keep, and `outer` the names that this
  * code declares for other code.
  */
-export function summarise(
+export function summarize(
   root: AnyNode,
   rests: ReadonlyMap<AnyNode, AnyNode[]>,
   outer: readonly string[] = [],

@@ -15,7 +15,7 @@ import {
   withoutNaming,
 } from "../bundle/syntax.js";
 import type { BuilderCalls } from "./calls.js";
-import { type CodeSummary, summarise } from "./summary.js";
+import { type CodeSummary, summarize } from "./summary.js";
 
 export interface Unit extends CodeSpan, CodeSummary {
   readonly declares: readonly string[];
@@ -137,7 +137,7 @@ export class Units {
       }
       const declares = "id" in node ? namesIn(node.id) : [];
       const { start, end } = node;
-      const unit = { ...summarise(node, this.calls.rests, declares), start, end, declares, kind: kindOf(node), parent };
+      const unit = { ...summarize(node, this.calls.rests, declares), start, end, declares, kind: kindOf(node), parent };
       for (const name of declares) pushTo(this.bindings, name, { unit, scope });
       if (parent) pushTo(this.inner, outermostOf(parent), unit);
       if (this.calls.enclosing.has(node)) this.addInner(node, unit);
