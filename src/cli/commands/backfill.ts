@@ -34,7 +34,7 @@ const usage = () =>
     .option("--stale", "also run the stale, failed, cancelled or missing nodes of existing runs")
     .option("--retry-failed", "also rerun the nodes that failed")
     .addOption(new Option("--failed", "the old name of --retry-failed").implies({ retryFailed: true }).hideHelp())
-    .option("--all", "rerun every node of every run")
+    .option("--all", "rerun every node of every run, unless it has the option once and has succeeded")
     .option("--only <node>", "run only this node and its upstream nodes (repeatable)", repeated)
     .option("--rerun <node>", "rerun this node and its downstream nodes (repeatable)", repeated)
     .addOption(tagOption("run only the nodes with this tag and their upstream nodes"))
@@ -146,7 +146,10 @@ async function create(app: AppContext, request: BackfillRequest, flags: Flags): 
 }
 
 export default defineCommand({
-  details: "By default, a backfill runs only the partitions that have no run, or whose run was cancelled.",
+  details:
+    "By default, a backfill starts the partitions that have no run, retries cancelled runs, completes partial runs, " +
+    "and updates runs that started before their partition ended. A node with once or in_backfills = false that has " +
+    "succeeded runs again only if --rerun names it.",
   examples: [
     "sales --from 2026-01-01 --to latest --wait",
     "sales --from 2026-03 --to 2026-03 --all --dry-run",

@@ -5,6 +5,6 @@ import { requestOnRun } from "../requests.js";
 
 export default defineCommand({
   examples: ["sales 2026-09-15"],
-  usage: () => runUsage().option("--wait", swaleHelp),
+  usage: () => runUsage().option("--wait", `${swaleHelp}; only backfill can wait`),
   run: (graph, partition, flags) => requestOnRun(graph, partition, flags, cancelAndFinalize),
 });

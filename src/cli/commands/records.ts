@@ -52,6 +52,9 @@ async function watch({ records }: AppContext, prefix: string): Promise<void> {
 }
 
 export default defineCommand({
+  details:
+    "An asset's results are under swale/assets/ASSET/, and runs are under swale/runs/GRAPH/. " +
+    "The prefix comes from swale, whose store keys freshet keeps. Internal records are under freshet/.",
   examples: ["swale/assets/totals/ --watch"],
   usage: () =>
     storeUsage()

@@ -17,7 +17,7 @@ export default defineCommand({
       .addOption(keyOption())
       .addOption(varOption())
       .option("--stale", "also bring existing runs up to date")
-      .option("--wait", swaleHelp),
+      .option("--wait", `${swaleHelp}; only backfill can wait`),
   run: (graph, partitions, flags) =>
     withStore(flags, async (app) => {
       const vars = flags.var && parseVars(await findGraph(app, graph), flags.var, process.env);

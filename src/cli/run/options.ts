@@ -46,7 +46,7 @@ export const planUsage = () =>
     .option("--stale", "run the nodes that are stale, failed, cancelled or missing")
     .option("--retry-failed", "rerun the nodes that failed or were cancelled")
     .option("--rerun <node>", "rerun this node and its downstream nodes (repeatable)", repeated)
-    .option("--all", "rerun every node");
+    .option("--all", "rerun every node, unless it has the option once and has succeeded");
 
 export type RunFlags = FlagsOf<typeof planUsage> & Pick<Selection, "vars"> & { readonly force?: boolean };
 
