@@ -9,7 +9,7 @@ const example = join(repository, "examples/python");
 
 test("the manual shows the example's files as they are", () => {
   const page = readFileSync(join(repository, "docs/guides/programs.md"), "utf8");
-  const files = ["graph.toml", "tasks/measure.py", "tasks/summarize.py"].map((file) =>
+  const files = ["graph.toml", "tasks/measure.py", "tasks/summarise.py"].map((file) =>
     readFileSync(join(example, file), "utf8"),
   );
   expect(Array.from(page.matchAll(/^```(?:toml|python)\n(.*?)^```/gms), ([, code]) => code)).toEqual(
@@ -25,7 +25,7 @@ test.runIf(findProgram("python3"))(
     // A version manager's python3 finds its interpreter from the home folder.
     const options = { env: { HOME: process.env.HOME } };
     expect(await project.run("--partition 2026-09-15", options)).toMatchObject({ exit: 0 });
-    const show = async (subcommand) => (await project.freshet(`${subcommand} readings 2026-09-15 summarize`)).stdout;
+    const show = async (subcommand) => (await project.freshet(`${subcommand} readings 2026-09-15 summarise`)).stdout;
     expect(JSON.parse(await show("output"))).toEqual({ mean: 15.5, highest: 19 });
     expect(await show("logs")).toBe("summarising 3 readings\n");
 

@@ -51,7 +51,7 @@ test.runIf(findProgram("python3"))("programs.md runs Python from TypeScript", { 
   // A version manager's python3 finds its interpreter from the home folder.
   project.env.HOME = process.env.HOME;
   await succeeds(project, "run graph.ts --partition 2026-09-15");
-  expect(await project.json("output readings 2026-09-15 summarize")).toEqual([{ mean: 15.5, highest: 19 }]);
+  expect(await project.json("output readings 2026-09-15 summarise")).toEqual([{ mean: 15.5, highest: 19 }]);
 });
 
 describe.each(["ts", "toml"])("in %s", (language) => {
