@@ -20,7 +20,7 @@ const gauges = {
 
 /** Each of those thirds must have had so many in a minute, which is well below what the load asks for. */
 const counters = {
-  ticks: { title: "firings", eachMinute: 1 },
+  ticks: { title: "ticks", eachMinute: 1 },
   backfills: { title: "backfills completed", eachMinute: 6 },
   runs: { title: "runs completed", eachMinute: 20 },
   expired: { title: "runs removed by retention", eachMinute: 15 },

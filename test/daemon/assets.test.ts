@@ -42,10 +42,10 @@ describe("freshness", () => {
   test.each([
     ["when it was made, if that was in time", daily, "20260914", "2026-09-16T14:00"],
     ["one partition after its end", daily, "20260905", "2026-09-08T02:00"],
-    ["its firing", { ...daily, schedule: "0 2 * * *" }, "20260914", "2026-09-16T04:00"],
-    ["Monday's firing, for a Friday", { ...daily, schedule: "0 2 * * 1-5" }, "20260911", "2026-09-15T04:00"],
+    ["its tick", { ...daily, schedule: "0 2 * * *" }, "20260914", "2026-09-16T04:00"],
+    ["Monday's tick, for a Friday", { ...daily, schedule: "0 2 * * 1-5" }, "20260911", "2026-09-15T04:00"],
     ["the next day's end, where nothing fires", { ...daily, schedule: "0 2 * * 1-5" }, "20260912", "2026-09-15T02:00"],
-    ["the firing after its end", { ...daily, schedule: "30 * * * *", current: true }, "20260913", "2026-09-15T02:30"],
+    ["the tick after its end", { ...daily, schedule: "30 * * * *", current: true }, "20260913", "2026-09-15T02:30"],
     ["the end of the next month", { partition: "monthly" }, "202601", "2026-03-02T02:00"],
     ["the end of a short day", { ...daily, timezone: "Europe/Berlin" }, "20260328", "2026-03-31T00:00"],
     ["when it was made, without times", {}, "none", "2026-09-16T14:00"],

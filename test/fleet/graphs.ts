@@ -17,10 +17,10 @@ const noted = (name, work = () => sleep(20)) => async (context) => {
   const ticking = setInterval(note, 100);
   try {
     await work(context);
-    note({ ending: "returned" });
+    note({ result: "returned" });
     return token;
   } catch (error) {
-    note({ ending: signal.aborted ? "stopped" : "threw" });
+    note({ result: signal.aborted ? "stopped" : "threw" });
     throw error;
   } finally {
     clearInterval(ticking);

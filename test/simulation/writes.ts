@@ -50,7 +50,7 @@ export class Writes {
     this.check(!known.hasExpired || before.state !== "active", 1, `${key} expired while it was active`);
     this.count(before?.state === "expired" ? "run replaced" : `run ${run.state}`);
     if (run.fired_at_ms === undefined || (run.fired_at_ms === before?.fired_at_ms && run.id === before.id)) return;
-    this.check(run.fired_at_ms > (before?.fired_at_ms ?? 0), 7, `${key} had a firing out of turn`);
+    this.check(run.fired_at_ms > (before?.fired_at_ms ?? 0), 7, `${key} had a tick out of turn`);
     ticks.add(`${run.id} ${run.epoch}`);
   }
 
@@ -60,7 +60,7 @@ export class Writes {
     if (kind !== "firing") return;
     const { key } = runs.get(runId);
     const isFirstRun = [...runs].find(([, run]) => run.key === key)[0] === runId;
-    this.check((epoch === 0 && isFirstRun) || ticks.has(`${runId} ${epoch}`), 7, `${key} had a firing twice`);
+    this.check((epoch === 0 && isFirstRun) || ticks.has(`${runId} ${epoch}`), 7, `${key} had a tick twice`);
   }
 
   #wroteClaim(key, runId, nodeName, member, claim, isDurable) {
