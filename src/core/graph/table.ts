@@ -66,8 +66,14 @@ export class Table {
 
   /** Reports an error in the value at `at`, or in the text `within` that value. */
   report(at: Path, message: string, hint?: Hint, within?: string, onKey?: boolean): undefined {
-    const finding = { path: [...this.path, ...at], message: `${this.subject}: ${message}`, within, onKey };
-    this.findings.push({ ...finding, hint: typeof hint === "string" ? () => hint : hint });
+    // A file may have a million errors, and spreading would make each several times as large.
+    this.findings.push({
+      path: this.path.concat(at),
+      message: `${this.subject}: ${message}`,
+      hint: typeof hint === "string" ? () => hint : hint,
+      within,
+      onKey,
+    });
   }
 
   /** Reports a field that must not be there. The error points at its name. */
