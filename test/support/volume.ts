@@ -11,6 +11,8 @@ export const canMount = spawnSync("unshare", [...unshared, "mount", "-t", "tmpfs
 
 export class OnVolume extends Project {
   store = this.path("volume/store");
+  /** The test's own process cannot see the volume, so each command gets one that can. */
+  freshet = (line, options) => this.start(line, options).ended;
   #holder;
 
   async mount(size) {
