@@ -51,7 +51,7 @@ function suite(onStore) {
     const project = onStore(
       new Project([sh("huge", printing(1e9)), sh("peaks", peaks, { after: ["huge"], trigger_rule: "all_done" })]),
     );
-    await project.run();
+    await project.startRun().ended;
     expect((await project.nodes()).huge.error).toEqual(tooLarge);
     const [launcherKiB, workerKiB] = JSON.parse(await project.output("peaks"));
     expect(Math.max(launcherKiB, workerKiB) * 1024).toBeLessThan(5 * limits.outputBytes);
