@@ -131,6 +131,8 @@ forBothKinds((Kind) => {
     await until(() => project.has("ran"));
     run.child.kill(signal);
     await run.ended;
+    // The run counts as served until the launcher has stopped its tasks.
+    await until(async () => (await project.json("status g none"))[0].served === false);
     await project.freshet("cancel g none");
     expect(await project.states()).toEqual({ a: "cancelled", b: "blocked" });
     project.write("go");
