@@ -32,6 +32,8 @@ describe.runIf(hasChromium)("a dialog", () => {
     project.write("fixed");
     await post(`${run}/nodes/a/rerun`);
     await reaches(run, ({ nodes }) => nodes[2].state === "succeeded");
+    // This banner moves the button, so it must not appear in the middle of a click.
+    await sees(dialog, "This node has succeeded meanwhile");
     await dialog.getByRole("button", { name: "Mark as succeeded" }).dblclick({ delay: 150 });
     await sees(dialog, "has changed since the preview");
     await sees(dialog, "Will rerun");
