@@ -140,6 +140,15 @@ export const shownLabels = ({ labels: { owner, tags } }: { readonly labels: Labe
   tags: tags.length > 0 ? tags : undefined,
 });
 
+/** Returns the fields with which reports identify a node. */
+export const shownNode = (node: Node) => ({
+  node: node.name,
+  asset: node.asset,
+  assets: hasParts(node) ? node.assets : undefined,
+  ...shownLabels(node),
+  once: node.once || undefined,
+});
+
 export interface LabelFilter {
   /** Tags of which at least one must match. */
   readonly tag?: readonly string[];

@@ -1,14 +1,6 @@
 // The view of a graph that anyone may see: its structure and settings, without its commands.
 
-import {
-  type Graph,
-  hasLabels,
-  hasParts,
-  type LabelFilter,
-  type Node,
-  namePattern,
-  shownLabels,
-} from "../../core/graph/graph.js";
+import { type Graph, hasLabels, type LabelFilter, type Node, namePattern, shownNode } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
@@ -28,11 +20,7 @@ export interface NodeOutline
 }
 
 export const outlineOf = (node: Node): NodeOutline => ({
-  node: node.name,
-  asset: node.asset,
-  assets: hasParts(node) ? node.assets : undefined,
-  ...shownLabels(node),
-  once: node.once || undefined,
+  ...shownNode(node),
   description: node.description,
   operator: node.params.operator,
   mapped: node.each !== undefined,

@@ -1,6 +1,6 @@
 // Builds the status of a run and its nodes, as `freshet status` shows it.
 
-import { hasParts, type Node, shownLabels } from "../../core/graph/graph.js";
+import { type Node, shownNode } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import { severityOf } from "../../core/runs/check-warnings.js";
 import { taskId } from "../../core/runs/ids.js";
@@ -69,11 +69,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const state = view.stateOf(node);
   const record = view.currentRecordOf(node);
   const identity = {
-    node: node.name,
-    asset: node.asset,
-    assets: hasParts(node) ? node.assets : undefined,
-    ...shownLabels(node),
-    once: node.once || undefined,
+    ...shownNode(node),
     pool: node.pool,
     state,
     checks: node.check?.asset,

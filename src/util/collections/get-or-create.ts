@@ -4,8 +4,11 @@ export function getOrCreate<Key, Value>(
   key: Key,
   create: () => NoInfer<Value>,
 ): Value {
-  const value = map.get(key) ?? create();
-  map.set(key, value);
+  let value = map.get(key);
+  if (value === undefined) {
+    value = create();
+    map.set(key, value);
+  }
   return value;
 }
 
