@@ -40,7 +40,7 @@ export function missingFamilies(fixtures) {
   const { dbtTable, dbtLock, permits, runIndex, runRemoved, ...stored } = storeKeys;
   const families = [...Object.values(stored), ...Object.values(blobNames)]
     .map((build) => (typeof build === "string" ? build : build(any, any, any)))
-    .concat(storeKeys.record(any, { name: "ANY", asset: undefined }), storeKeys.taskState("ANY", { node: "ANY" }))
+    .concat(storeKeys.record(any, { id: "ANY", assetId: undefined }), storeKeys.taskState("ANY", { node: "ANY" }))
     // A place in the line for a pool lasts an instant, and is a lease like the others.
     .map((family) => family.replace("wait-", ""));
   const names = fixtures.flatMap(namesIn);

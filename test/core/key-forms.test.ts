@@ -16,7 +16,7 @@ const some = [...new Set(Array.from({ length: 3000 }, randomKey))];
 test("every key has a store key of its own, which gives it back", () => {
   for (const key of [...some, "🌊".repeat(200)]) {
     const name = { graph: "g".repeat(64), partition: `20260915T0230=${key}` };
-    checkKey(storeKeys.record(name, { name: "n".repeat(64) }));
+    checkKey(storeKeys.record(name, { id: "n".repeat(64) }));
     expect(parseStoreKey(storeKeys.run(name))).toEqual({ kind: "run", ...name });
   }
 });

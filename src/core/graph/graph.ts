@@ -46,10 +46,17 @@ export interface Node extends NodeOptions {
   /** The node's position in the file and in `Graph.nodes`. */
   readonly index: number;
   readonly name: string;
+  /** What the store knows the node by. It is the node's first name, so a rename leaves it the same. */
+  readonly id: string;
+  /** The old name of the node or its asset, or a map from present names to old ones. */
+  readonly renamedFrom: string | ReadonlyMap<string, string> | undefined;
   readonly description: string | undefined;
   /** The asset that is the node's whole output. A task node has none, and nor has a node with a list of assets. */
   readonly asset: string | undefined;
   readonly assets: readonly string[];
+  /** The ids of `asset` and `assets`. */
+  readonly assetId: string | undefined;
+  readonly assetIds: readonly string[];
   /** The assets that the node consumes from upstreams with several assets, each with that upstream's name. */
   readonly parts: readonly (readonly [asset: string, node: string])[];
   readonly labels: Labels;
@@ -109,6 +116,7 @@ export interface ShippedFiles {
 
 export interface Graph extends Timeline, GraphSettings {
   readonly name: string;
+  readonly renamedFrom: string | undefined;
   readonly description: string | undefined;
   readonly labels: Labels;
   /** The vars' defaults. */
@@ -124,6 +132,7 @@ export interface Graph extends Timeline, GraphSettings {
   readonly bundle?: string;
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
+  readonly byId: ReadonlyMap<string, Node>;
 }
 
 export const namePattern = /^[a-z0-9_]+$/;
@@ -131,6 +140,12 @@ export const namePattern = /^[a-z0-9_]+$/;
 export const edgeCount = (graph: Graph): number => graph.nodes.reduce((sum, node) => sum + node.inputs.length, 0);
 
 export const assetsOf = (graph: Graph): string[] => graph.nodes.flatMap((node) => node.assets);
+
+export const assetIdsOf = (graph: Graph): string[] => graph.nodes.flatMap((node) => node.assetIds);
+
+/** Returns the id of one of a node's assets. */
+export const assetIdIn = ({ assets, assetIds }: Node, asset: string): string =>
+  assetIds === assets ? asset : (assetIds[assets.indexOf(asset)] ?? asset);
 
 /** Checks whether a node's output is an object with a property for each of its assets. */
 export const hasParts = ({ asset, assets }: Node): boolean => asset === undefined && assets.length > 0;
@@ -189,6 +204,12 @@ export function nodeProducing(graph: Graph, asset: string): Node | undefined {
   if (!producers.has(graph))
     producers.set(graph, new Map(graph.nodes.flatMap((node) => node.assets.map((asset) => [asset, node]))));
   return producers.get(graph)?.get(asset);
+}
+
+/** Returns the id of an asset that the graph produces. */
+export function assetIdOf(graph: Graph, asset: string): string {
+  const node = nodeProducing(graph, asset);
+  return node ? assetIdIn(node, asset) : asset;
 }
 
 export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);

@@ -1,5 +1,6 @@
 // Builds and parses all store keys and blob names. Users see `/` where a store key has `.`. The stored words are fixed:
-// `claims` holds task states, `pulses` heartbeats, and `pages` the addresses of web UIs.
+// `claims` holds task states, `pulses` heartbeats, and `pages` the addresses of web UIs. Keys hold the ids of nodes
+// and assets, and never their names.
 
 import type { Node } from "../graph/graph.js";
 import { shownPartition } from "../partitions/partition-keys.js";
@@ -9,6 +10,7 @@ import type { RunName } from "./records.js";
 
 /** One node of a run, or one member of it. */
 export interface TaskName {
+  /** The node's id. */
   readonly node: string;
   readonly member?: number;
 }
@@ -25,8 +27,8 @@ const assetKey = (asset: string, partition: string): string => `swale.assets.${a
 export const storeKeys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
   run: (run: RunName) => `swale.runs.${runPart(run)}`,
-  record: (run: RunName, node: Pick<Node, "name" | "asset">) =>
-    node.asset === undefined ? `swale.tasks.${runPart(run)}.${node.name}` : assetKey(node.asset, run.partition),
+  record: (run: RunName, node: Pick<Node, "id" | "assetId">) =>
+    node.assetId === undefined ? `swale.tasks.${runPart(run)}.${node.id}` : assetKey(node.assetId, run.partition),
   asset: assetKey,
   request: (id: string) => `swale.requests.${id}`,
   owner: (asset: string) => `freshet.owners.${asset}`,

@@ -45,6 +45,7 @@ function nodeSchema(): Schema {
   const { properties, required } = survey(readLoneNode);
   const finer = {
     name,
+    renamed_from: { ...name, type: ["string", "object"], propertyNames: name, additionalProperties: name },
     produces: { ...name, type: ["string", "array"], items: name, minItems: 1, uniqueItems: true },
     params: tableOf({ properties: ofAny, required: [] }, finerParams),
   };
@@ -64,6 +65,7 @@ export function graphSchemaText(): string {
     name,
     keys: { items: { type: "string", minLength: 1, maxLength: limits.keyCharacters }, minItems: 1, uniqueItems: true },
     keys_from: name,
+    renamed_from: name,
     // Editors pass TOML dates to the schema as strings.
     start: { type: ["string", "integer"] },
   });

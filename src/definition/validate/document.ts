@@ -87,8 +87,6 @@ export function validateDocument(
     top.report([], `it has more edges than the limit of ${limits.edges}; route them through one shared node`);
 
   const nodes = drafts.map(({ node }) => node);
-  return {
-    graph: { ...header, vars, sources, alerts, nodes, byName: new Map(nodes.map((node) => [node.name, node])) },
-    errors,
-  };
+  const byName = new Map(nodes.map((node) => [node.name, node]));
+  return { graph: { ...header, vars, sources, alerts, nodes, byName, byId: byName }, errors };
 }

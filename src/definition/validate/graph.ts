@@ -22,7 +22,7 @@ import { parseInstant } from "../../util/time/parse-instant.js";
 import { isZone } from "../../util/time/zones.js";
 import { readLabels, readName } from "./names.js";
 
-export type GraphHeader = Omit<Graph, "alerts" | "nodes" | "byName" | "sources" | "vars">;
+export type GraphHeader = Omit<Graph, "alerts" | "nodes" | "byName" | "byId" | "sources" | "vars">;
 
 function readZone(table: Table): string {
   const zone = table.string("timezone", 'The IANA time zone of the schedule and partitions. Default: "UTC".') ?? "UTC";
@@ -134,6 +134,13 @@ export function graphWarnings(graph: Graph): TableProblem[] {
 export function readHeader(table: Table): { header: GraphHeader; kindIsKnown: boolean } {
   const name =
     readName(table.require("name", 'add name = "my_graph"'), "name", "Lower-case letters, digits and _.") ?? "";
+  const renamedFrom = readName(table, "renamed_from", "The graph's old name, whose history it keeps.");
+  if (renamedFrom === name)
+    table.report(
+      ["renamed_from"],
+      `it cannot be renamed from its own name, ${quote(name)}`,
+      "write the name that it had",
+    );
   const kind = table.keyword("partition", partitionKinds, 'The span of time that one run processes. Default: "none".');
   const kindIsKnown = kind !== undefined || !table.has("partition");
   const schedule = readCron(table);
@@ -152,6 +159,7 @@ export function readHeader(table: Table): { header: GraphHeader; kindIsKnown: bo
   const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
   const header = {
     name,
+    renamedFrom,
     description: table.string("description", "Any text."),
     labels: readLabels(table),
     keying: readKeying(table),

@@ -11,6 +11,7 @@ import { memoize } from "../../util/collections/memoize.js";
 import { didYouMean, quote } from "../../util/text.js";
 import { type GraphHeader, readHeader } from "./graph.js";
 import { readLabels, readName, readNames } from "./names.js";
+import { readRenamedFrom } from "./renames.js";
 import { fieldsOf } from "./survey.js";
 
 /** A template's reference to an upstream, with its position. */
@@ -264,10 +265,14 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
   const shape = {
     index,
     name: name ?? "",
+    id: name ?? "",
+    renamedFrom: readRenamedFrom(table, name ?? "", assets),
     description: table.string("description", "Any text."),
     labels: readLabels(table, context.header.labels),
     asset,
     assets,
+    assetId: asset,
+    assetIds: assets,
     parts: none,
     upstreams: inputs,
     inputs,

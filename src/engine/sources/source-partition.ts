@@ -1,6 +1,6 @@
 // Decides whether one partition of a source is ready: materialized, current in its run, and past its checks.
 
-import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import { assetIdIn, type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
 import type { Clock } from "../../core/platform.js";
 import type { NodeRecord, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -136,7 +136,8 @@ export async function readPartition(
     unlessOutdated(from, producer, name, run, assetNode, result);
   let result: NodeRecord | undefined;
   for (const node of [assetNode, ...blockingChecks(assetNode, asset)]) {
-    const key = storeKeys.record(name, node === assetNode ? { name: node.name, asset } : node);
+    const key =
+      node === assetNode ? storeKeys.asset(assetIdIn(node, asset), name.partition) : storeKeys.record(name, node);
     onRead?.(key);
     const record = (await getTrimmed(records, key))?.value;
     const isUpToDate = isCurrentRecord(record, run.id, node, counts);

@@ -26,7 +26,7 @@ export async function expire(
 }
 
 const recordPatterns = (run: RunName): string[] => [
-  storeKeys.record(run, { name: "*", asset: undefined }),
+  storeKeys.record(run, { id: "*", assetId: undefined }),
   storeKeys.asset("*", run.partition),
 ];
 
@@ -39,7 +39,7 @@ export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord)
       for (const pattern of recordPatterns(run)) for (const key of await records.raw.keys(pattern)) found.add(key);
     for (const node of graph?.nodes ?? []) {
       found.add(storeKeys.record(run, node));
-      for (const asset of node.assets) found.add(storeKeys.record(run, { name: node.name, asset }));
+      for (const id of node.assetIds) found.add(storeKeys.asset(id, run.partition));
     }
   }
   return found;

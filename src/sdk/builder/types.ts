@@ -36,6 +36,8 @@ export interface GraphOptions<
     | undefined;
   /** The graph's name. Like node names, it may contain only `a-z`, `0-9` and `_`. */
   readonly name: string;
+  /** The graph's old name. The graph keeps the runs and the schedule that it had under that name. */
+  readonly renamedFrom?: string | undefined;
   readonly description?: string | undefined;
   /** The period that one run processes. The default is `none`. */
   readonly partition?: Kind | undefined;
@@ -94,6 +96,11 @@ export type TriggerRule = "all_succeeded" | "all_done" | "one_failed";
 
 /** The options that any node accepts and that do not affect its types. */
 export interface NodeSettings extends Labels {
+  /**
+   * The old name of the node and its asset, which keep their history and do not run again. For `assets`, give an object
+   * from new names to old ones.
+   */
+  readonly renamedFrom?: string | Readonly<Record<string, string>> | undefined;
   /** Keeps the node from becoming stale after it succeeds. It then reruns only when a command names it. */
   readonly once?: boolean | undefined;
   /** Whether backfills run the node. With `false`, they skip it. */

@@ -1,7 +1,7 @@
 // Stores a task's result in two writes. The task state decides; the node's record is a durable copy, which dependents
 // wait for. A crash between them leaves an ended task state, which the next scheduler copies.
 
-import { hasParts, type Node } from "../../core/graph/graph.js";
+import { assetIdIn, hasParts, type Node } from "../../core/graph/graph.js";
 import type { EndedTaskState, NodeRecord, RunName, StoredOutput, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { succeededWithData } from "../../core/runs/kept-outcomes.js";
@@ -21,7 +21,7 @@ export interface TaskRef {
 }
 
 export const taskStateKey = ({ run, node, member }: TaskRef): string =>
-  storeKeys.taskState(run.id, { node: node.name, member });
+  storeKeys.taskState(run.id, { node: node.id, member });
 
 /** Writes a node's record, after saving the old one in the history. Never replaces a higher count or a later run's. */
 function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
@@ -42,7 +42,7 @@ async function copyToAssets(records: Records, { run, node }: TaskRef, record: No
     const part = outputs && (outputs.get(asset) ?? jsonNull);
     const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
     const assetRecord = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
-    await putRecord(records, run, storeKeys.record(run, { name: node.name, asset }), assetRecord);
+    await putRecord(records, run, storeKeys.asset(assetIdIn(node, asset), run.partition), assetRecord);
   };
   await Promise.all(node.assets.map(copy));
 }
