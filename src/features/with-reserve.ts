@@ -5,6 +5,7 @@ const reserveBucket = (bucket: Bucket): Bucket =>
   Object.assign(Object.create(bucket), {
     put: (key, value, options) => bucket.put(key, value, { ...options, urgent: true }),
     delete: (key, options) => bucket.delete(key, { ...options, urgent: true }),
+    commit: (writes, options) => bucket.commit(writes, { ...options, urgent: true }),
   } satisfies Partial<Bucket>);
 
 const urgentBlobs = (blobs: Blobs): Blobs =>

@@ -32,6 +32,7 @@ function yielding(bucket: Bucket, isAbandoned: () => boolean): Bucket {
     keys: (...args) => bucket.keys(...args),
     changedSince: (...args) => bucket.changedSince(...args),
     put: (...args) => bucket.put(...args),
+    commit: (...args) => bucket.commit(...args),
     delete: (...args) => bucket.delete(...args),
     watch: (...args) => bucket.watch(...args),
   };

@@ -94,6 +94,21 @@ export async function mayFollow(earlier: Promise<number | "conflict">): Promise<
   return (await earlier.catch(() => "conflict")) !== "conflict";
 }
 
+/** One write of a commit. */
+export interface Write {
+  readonly key: string;
+  readonly value: string;
+  /** As for `put`. */
+  readonly expect?: number;
+  /** The positions of earlier writes of the same commit. Many writes may share one array. */
+  readonly needs?: readonly number[];
+}
+
+/** A write's revision, or why it was not applied. It is skipped if a write that it needs was not applied. */
+export type WriteResult = number | "conflict" | "skipped";
+
+export type CommitOptions = Pick<WriteOptions, "sync" | "urgent">;
+
 export interface ListOptions {
   /** Names between dots, where `*` matches one name and a final `**` the rest. An empty pattern matches every key. */
   readonly pattern?: string;
@@ -121,6 +136,8 @@ export interface WatchOptions {
   readonly from: "current" | "now" | number;
   /** Stops the watch like `stop`, but also while it delivers the current values. */
   readonly signal?: AbortSignal;
+  /** Lets the watch leave out the changes whose revisions a `commit` of this connection returns. */
+  readonly exceptCommits?: boolean;
 }
 
 export type Handler<T> = (change: T) => void | Promise<void>;
@@ -141,6 +158,11 @@ export interface Bucket {
    * @throws UncertainWriteError if the write may have been applied. After any other error it was not.
    */
   put(key: string, value: string, options?: PutOptions): Promise<number | "conflict">;
+  /**
+   * Applies each write after, and only if, all that it needs were applied. Resolves once all are durable (unless `sync`
+   * is false). It need not be atomic: a crash or an error may leave any of the writes, each with those that it needs.
+   */
+  commit(writes: readonly Write[], options?: CommitOptions): Promise<WriteResult[]>;
   /** Removes a key. A key without a value counts as deleted, unless `expect` names a revision. */
   delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict">;
   /** Returns the entries that have a value, sorted by the bytes of their keys. */
@@ -159,7 +181,7 @@ export interface Bucket {
 }
 
 /** The part of a bucket that the public State uses. */
-export type StateBucket = Omit<Bucket, "list" | "scan" | "changedSince">;
+export type StateBucket = Omit<Bucket, "commit" | "list" | "scan" | "changedSince">;
 
 export interface LogPart {
   readonly bytes: Uint8Array;

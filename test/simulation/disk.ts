@@ -1,5 +1,6 @@
 // A store that can suffer a power cut. It keeps everything up to its last durable write, and a prefix of the rest.
 
+import { applyWhenReady } from "../../src/storage/commit.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { heartbeatsBucket } from "../../src/storage/records/records.js";
 
@@ -40,13 +41,17 @@ export class Disk {
         this.#turn = this.#turn.then(() => write(...args));
         return this.#turn;
       };
+    const put = inTurn(async (key, value, { expect, ttlMs, sync } = {}) => {
+      const revision = await bucket.put(key, value, { expect, ttlMs });
+      if (revision !== "conflict") this.#note({ name, key, value, untilMs: this.#clock.now() + ttlMs }, sync);
+      return revision;
+    });
     return {
       ...bucket,
-      put: inTurn(async (key, value, { expect, ttlMs, sync } = {}) => {
-        const revision = await bucket.put(key, value, { expect, ttlMs });
-        if (revision !== "conflict") this.#note({ name, key, value, untilMs: this.#clock.now() + ttlMs }, sync);
-        return revision;
-      }),
+      put,
+      // Others may see each write before the commit ends, so each is synced by itself.
+      commit: (writes, { sync } = {}) =>
+        applyWhenReady(writes, ({ key, value, expect }) => put(key, value, { expect, sync })),
       delete: inTurn(async (key, options) => {
         const [before, result] = await Promise.all([bucket.get(key), bucket.delete(key, options)]);
         if (before && result !== "conflict") this.#note({ name, key }, options?.sync);

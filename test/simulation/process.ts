@@ -1,5 +1,6 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
 import { defaultTimings } from "../../src/core/timings.js";
+import { applyWhenReady, checkCommit } from "../../src/storage/commit.js";
 import { pagedScan } from "../../src/storage/paging.js";
 import { openRecords } from "../../src/storage/records/records.js";
 import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
@@ -175,6 +176,21 @@ export class SimulatedProcess {
       if (result !== "conflict") sim.checker.deleted?.(key);
       return result;
     };
+    /** The revisions that this process's commits return. */
+    const committed = new Set();
+    const putWithFaults = async (key, value, options, onAnswered = () => {}) => {
+      const write = () => put(key, value, options);
+      if (this.#strikes("lostAnswer"))
+        return this.#withLostAnswer(write, async (revision) => (await bucket.get(key))?.revision === revision);
+      if (this.role !== "worker" || !key.includes(".claims.") || !this.#strikes("falseConflict")) {
+        const revision = await write();
+        onAnswered(revision);
+        return revision;
+      }
+      // A leader that is being replaced refuses a write, which may land all the same.
+      if (JSON.parse(value).state === "running" || sim.rng.chance(0.5)) await write();
+      return "conflict";
+    };
     return {
       get: this.#remote(async (key) => {
         const entry = await bucket.get(key);
@@ -194,18 +210,22 @@ export class SimulatedProcess {
             )
           : remove(...args),
       ),
-      put: this.#remote(async (key, value, options) => {
-        const write = () => put(key, value, options);
-        if (this.#strikes("lostAnswer"))
-          return this.#withLostAnswer(write, async (revision) => (await bucket.get(key))?.revision === revision);
-        if (this.role !== "worker" || !key.includes(".claims.") || !this.#strikes("falseConflict")) return write();
-        // A leader that is being replaced refuses a write, which may land all the same.
-        if (JSON.parse(value).state === "running" || sim.rng.chance(0.5)) await write();
-        return "conflict";
+      put: this.#remote(putWithFaults),
+      // The writes land in any order that their needs allow, and anything may happen between two of them.
+      commit: this.#remote((writes, { sync } = {}) => {
+        checkCommit(writes);
+        return applyWhenReady(writes, async ({ key, value, expect }) => {
+          await this.#pause();
+          return putWithFaults(key, value, { expect, sync }, (revision) => committed.add(revision));
+        });
       }),
       // A slow watcher falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {
-        const watch = await bucket.watch(options, (change) => this.#pause(4000).then(() => handler(change)));
+        const leavesOut = options.exceptCommits && sim.rng.chance(0.7);
+        const watch = await bucket.watch(options, async (change) => {
+          await this.#pause(4000);
+          if (!leavesOut || change.current || !committed.has(change.revision)) await handler(change);
+        });
         this.onDeath(watch.stop);
         return watch;
       }),

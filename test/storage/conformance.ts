@@ -124,6 +124,26 @@ function writes(setUp, { valueBytes }) {
   });
 }
 
+function commits(setUp) {
+  test("a write is applied only if all that it needs are, and after them", async () => {
+    const { bucket, other } = await setUp();
+    const taken = await other.put("taken", "0");
+    const results = await bucket.commit([
+      { key: "a", value: "1", expect: absent },
+      { key: "taken", value: "1", expect: absent },
+      { key: "b", value: "1", needs: [0] },
+      { key: "no", value: "1", needs: [0, 1] },
+      { key: "nor", value: "1", needs: [3] },
+      { key: "taken", value: "2", expect: taken, needs: [2] },
+    ]);
+    const entries = await other.list();
+    expect(entries.map(({ key, value }) => key + value)).toEqual(["a1", "b1", "taken2"]);
+    const [a, b, last] = entries.map(({ revision }) => revision);
+    expect(results).toEqual([a, "conflict", b, "skipped", "skipped", last]);
+    expect(a < b && b < last).toBe(true);
+  });
+}
+
 function listings(setUp) {
   const all = ["a", "a-b", "a.b", "a.b.c", "a.c", "ab.b", "b.b"];
   const filled = async () => {
@@ -437,6 +457,6 @@ export function conformance(open, { valueBytes = limits.stateValueBytes } = {}) 
     onTestFinished(() => Promise.all([store.close(), second.close()]));
     return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
   }
-  for (const topic of [writes, listings, buckets, watches, expiry, blobs, dumps])
+  for (const topic of [writes, commits, listings, buckets, watches, expiry, blobs, dumps])
     describe(topic.name, () => topic(setUp, { valueBytes }));
 }

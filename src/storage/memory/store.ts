@@ -1,5 +1,6 @@
 // A store that lasts as long as its process, and runs on any clock. The simulation uses it.
 import type { Cancel, Clock } from "../../core/platform.js";
+import { applyInOrder, checkCommit } from "../commit.js";
 import { inRange, pagedScan, trimEntry } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import {
@@ -60,6 +61,13 @@ export class MemoryStore implements Store {
         if (follows && !(await mayFollow(follows))) return "conflict";
         void this.declare(bucket, { keyTtl: use === "expiring" });
         return isAt(key, expect) ? this.write(bucket, key, value, ttlMs) : "conflict";
+      },
+      commit: async (writes) => {
+        checkCommit(writes);
+        void this.declare(bucket, { keyTtl: use === "expiring" });
+        return applyInOrder(writes, ({ key, value, expect }) =>
+          isAt(key, expect) ? this.write(bucket, key, value) : "conflict",
+        );
       },
       delete: async (key, { expect } = {}) => {
         if (!isAt(key, expect)) return "conflict";

@@ -1,6 +1,7 @@
 // A JetStream key-value bucket, in the layout that every NATS client shares.
 
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
+import { applyWhenReady, checkCommit } from "../commit.js";
 import { charactersIn, inRange, pageCharacters, pageSize, trimEntry } from "../paging.js";
 import {
   absent,
@@ -8,6 +9,7 @@ import {
   type BucketUse,
   type CallOptions,
   type ChangedKeys,
+  type CommitOptions,
   DamagedError,
   type DumpItem,
   type Entry,
@@ -19,7 +21,9 @@ import {
   UncertainWriteError,
   type Watch,
   type WatchOptions,
+  type Write,
   type WriteOptions,
+  type WriteResult,
 } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
 import type { ChangeFeed, FeedChange, KnownKeys, Watches } from "../watch.js";
@@ -28,7 +32,7 @@ import type { NatsClient } from "./client.js";
 import type { Delivery } from "./consumer.js";
 import type { Objects } from "./objects.js";
 import { Overflow, overflowHeader } from "./overflow.js";
-import { NoTtlError, Publisher, type Write } from "./publisher.js";
+import { type Write as Message, NoTtlError, Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";
 import type { RetryBudget } from "./retry-budget.js";
 import { bytesOf, headerOf, ignoreDenied, NatsStream, type StoredMessage } from "./stream.js";
@@ -124,6 +128,11 @@ export class NatsBucket implements Bucket {
       if (left > 0) this.unanswered.set(key, left);
       else this.unanswered.delete(key);
     }
+  }
+
+  async commit(writes: readonly Write[], { urgent }: CommitOptions = {}): Promise<WriteResult[]> {
+    checkCommit(writes);
+    return applyWhenReady(writes, ({ key, value, expect }) => this.put(key, value, { expect, urgent }));
   }
 
   async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
@@ -263,7 +272,7 @@ export class NatsBucket implements Bucket {
 
   private async write(
     key: string,
-    content: Pick<Write, "data" | "headers">,
+    content: Pick<Message, "data" | "headers">,
     { expect, ttlMs, urgent }: PutOptions,
     retry: RetryBudget,
   ): Promise<number | "conflict"> {

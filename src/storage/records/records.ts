@@ -9,7 +9,7 @@ import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
-import type { Blobs, Bucket, Store } from "../store.js";
+import type { Blobs, Bucket, CommitOptions, Store, Write } from "../store.js";
 import { Definitions } from "./definitions.js";
 import { RunIndex, type RunIndexRecord } from "./run-index.js";
 import { type RecordCodec, TypedBucket } from "./typed-bucket.js";
@@ -51,6 +51,8 @@ function recordViews(bucket: Bucket) {
   } as const;
   return {
     ...views,
+    /** Commits writes of any of the kinds above, which their `writeOf` builds. */
+    commit: (writes: readonly Write[], options?: CommitOptions) => bucket.commit(writes, options),
     getRun: (name: stored.RunName) => views.runs.read(storeKeys.run(name)),
     /** Returns a node's latest result in a partition. */
     getResult: (name: stored.RunName, node: Node) => views.outcomes.read(storeKeys.record(name, node)),

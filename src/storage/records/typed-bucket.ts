@@ -11,6 +11,7 @@ import {
   StoreError,
   type Watch,
   type WatchOptions,
+  type Write,
   type WriteOptions,
 } from "../store.js";
 
@@ -81,6 +82,11 @@ export class TypedBucket<T> {
 
   async put(key: string, value: T, options?: UpdateOptions): Promise<void> {
     await this.bucket.put(key, this.codec.encode(value), options);
+  }
+
+  /** Returns a write for `Records.commit`. */
+  writeOf(key: string, value: T, expect?: number, needs?: readonly number[]): Write {
+    return { key, value: this.codec.encode(value), expect, needs };
   }
 
   delete(key: string, options?: WriteOptions): Promise<"deleted" | "conflict"> {

@@ -25,15 +25,19 @@ interface Queue {
   readonly isUrgent: boolean;
   waiting: Write[];
   flushing?: Promise<void>;
+  /** True while a batch is tried again. No later write may overtake it. */
+  isRetrying: boolean;
 }
+
+const ignore = (): void => {};
 
 const outageRetryMs = 1000;
 /** How often an urgent write is tried, since another process may refill the reserve before the write. */
 const urgentTries = 4;
 
 export class Committer {
-  private readonly ordinary: Queue = { isUrgent: false, waiting: [] };
-  private readonly urgent: Queue = { isUrgent: true, waiting: [] };
+  private readonly ordinary: Queue = { isUrgent: false, waiting: [], isRetrying: false };
+  private readonly urgent: Queue = { isUrgent: true, waiting: [], isRetrying: false };
   private lastWritten?: Promise<unknown>;
   private syncs = true;
   private closed = false;
@@ -63,6 +67,18 @@ export class Committer {
     return written as Promise<T>;
   }
 
+  /** Like `write`, but commits before it returns if nothing is in the way, along with the writes that wait. */
+  writeNow<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
+    const queue = urgent ? this.urgent : this.ordinary;
+    if (!this.closed && !queue.isRetrying) {
+      const write: Write = { apply, durable, resolve: ignore, reject: ignore, result: undefined };
+      queue.waiting.push(write);
+      if (this.tryWaiting(queue)) return Promise.resolve(write.result as T);
+      queue.waiting.pop();
+    }
+    return this.write(durable, apply, urgent);
+  }
+
   /** If `written` is the last ordinary write and still queued, returns a getter of its result for a later write. */
   resultOf(written: Promise<unknown>): (() => unknown) | undefined {
     const write = written === this.lastWritten ? this.ordinary.waiting.at(-1) : undefined;
@@ -77,11 +93,27 @@ export class Committer {
   private async flush(queue: Queue): Promise<void> {
     do {
       await new Promise(setImmediate);
+      if (queue.waiting.length === 0 || this.tryWaiting(queue)) break;
       const batch = queue.waiting;
       queue.waiting = [];
+      queue.isRetrying = true;
       await this.commitBatch(batch, queue.isUrgent);
+      queue.isRetrying = false;
     } while (queue.waiting.length > 0);
     queue.flushing = undefined;
+  }
+
+  /** Tries once to commit the waiting writes. If that fails they go on waiting, and `commitBatch` finds out why. */
+  private tryWaiting(queue: Queue): boolean {
+    const batch = queue.waiting;
+    try {
+      this.transact(batch, queue.isUrgent);
+    } catch {
+      return false;
+    }
+    queue.waiting = [];
+    for (const write of batch) write.resolve(write.result);
+    return true;
   }
 
   private async commitBatch(batch: readonly Write[], isUrgent: boolean): Promise<void> {

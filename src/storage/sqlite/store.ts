@@ -1,5 +1,6 @@
 // A store in a folder, which any number of processes on one machine share.
 import { statSync } from "node:fs";
+import { applyInOrder, checkCommit } from "../commit.js";
 import { pagedScan } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import { revisionAfter } from "../revisions.js";
@@ -17,6 +18,7 @@ import {
   type OutageHandler,
   type Store,
   StoreError,
+  type Write,
 } from "../store.js";
 import { checkKey, checkWrite } from "../validate.js";
 import { sqliteBlobs } from "./blobs.js";
@@ -105,6 +107,7 @@ class SqliteStore implements Store {
           isDeclared = false;
         });
     };
+    const commitOne = (write: Write): number | "conflict" => entries.put(bucket, write.key, write.value, write);
     return {
       get: async (key) => {
         checkKey(key);
@@ -124,6 +127,15 @@ class SqliteStore implements Store {
         const earlier = !urgent && committer.resultOf(follows);
         if (earlier) return committer.write(sync, () => (typeof earlier() === "number" ? apply() : "conflict"));
         return mayFollow(follows).then((may) => (may ? committer.write(sync, apply, urgent) : "conflict"));
+      },
+      commit: (writes, options) => {
+        try {
+          checkCommit(writes);
+        } catch (error) {
+          return Promise.reject(error);
+        }
+        declareOnce(options?.urgent);
+        return committer.writeNow(options?.sync ?? true, () => applyInOrder(writes, commitOne), options?.urgent);
       },
       delete: async (key, { expect, sync = true, urgent } = {}) => {
         checkKey(key);
