@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { storeKeys } from "../../src/core/records/store-keys.js";
 import { Engine } from "../../src/engine/engine.js";
 import { expire, purgeExpired } from "../../src/features/retention/expire.js";
-import { copyOutcome } from "../../src/storage/records/task-results.js";
+import { recordOutcome } from "../../src/storage/records/task-results.js";
 import { dirs, memoryPlatform, node, succeeded } from "./in-memory.js";
 
 const name = { graph: "g", partition: "none" };
@@ -42,7 +42,7 @@ test("an offer that comes again starts nothing, though no task state is left to 
 test("a late copy of an outcome leaves the record of the run that has taken its place", async () => {
   const { records, make, task, claim } = await afterExpiry();
   const { id } = (await make()).value;
-  await copyOutcome(records, task, claim);
+  await recordOutcome(records, task, claim);
   expect(id).not.toBe(task.run.id);
   expect((await records.outcomes.get(storeKeys.record(name, task.node))).value.run).toBe(id);
 });

@@ -123,6 +123,8 @@ export function missingTicks(sim, untilMs) {
   return problems;
 }
 
+const resultIn = ({ last_good, last_failure, ...result } = {}) => result;
+
 export function losses({ history, promises, backfills }, hasRetention) {
   const problems = [];
   for (const { name, id, what, holds } of promises) {
@@ -131,9 +133,10 @@ export function losses({ history, promises, backfills }, hasRetention) {
   }
   for (const id of hasRetention ? [] : backfills.keys())
     if (!history.values.has(`freshet.backfills.${id}`)) problems.push(`the backfill ${id} is lost`);
-  for (const { key, ...record } of history.records.values()) {
+  for (const { key, ...head } of history.records.values()) {
+    const record = resultIn(head);
     const dirs = [key, `freshet.history.${record.run}.${record.node}.${record.rerun}`];
-    const isKept = dirs.some((place) => isDeepStrictEqual(history.values.get(place), record));
+    const isKept = dirs.some((place) => isDeepStrictEqual(resultIn(history.values.get(place)), record));
     if (hasRetention && history.isReplaced(record)) continue;
     if (!isKept && !history.runs.get(record.run).hasExpired) problems.push(`${record.run_id} is lost`);
   }

@@ -6,7 +6,7 @@ import type { Node } from "../graph/graph.js";
 import { shownPartition } from "../partitions/partition-keys.js";
 import { partitionFromStored, storedPartition } from "../partitions/stored-partition.js";
 import { sha256 } from "../runs/ids.js";
-import type { RunName } from "./records.js";
+import type { NodeRecord, ResultId, RunName } from "./records.js";
 
 /** One node of a run, or one member of it. */
 export interface TaskName {
@@ -24,6 +24,21 @@ const runPart = ({ graph, partition }: RunName): string => `${graph}.${storedPar
 
 const assetKey = (asset: string, partition: string): string => `swale.assets.${asset}.${storedPartition(partition)}`;
 
+const resultPrefix = "freshet.history.";
+
+/** Returns a result's id. `asset` is given for the result of one asset of a node with several. */
+export function resultId(result: Pick<NodeRecord, "run" | "node" | "rerun" | "amendment">, asset?: string): ResultId {
+  const { run, node, rerun, amendment = 0 } = result;
+  const rest = asset !== undefined ? `.${amendment}.${asset}` : amendment > 0 ? `.${amendment}` : "";
+  return `${run}.${node}.${rerun}${rest}` as ResultId;
+}
+
+/** Returns the id of the result that was read at a store key. */
+export function resultIdAt(key: string, result: NodeRecord): ResultId {
+  if (key.startsWith(resultPrefix)) return key.slice(resultPrefix.length) as ResultId;
+  return resultId(result, result.part && key.split(".")[2]);
+}
+
 export const storeKeys = {
   graph: (graph: string) => `swale.graphs.${graph}`,
   run: (run: RunName) => `swale.runs.${runPart(run)}`,
@@ -34,7 +49,8 @@ export const storeKeys = {
   owner: (asset: string) => `freshet.owners.${asset}`,
   open: (run: RunName, revision: number) => `freshet.open.${runPart(run)}.${revision}`,
   taskState: (runId: string, task: TaskName) => `freshet.claims.${runId}.${taskPart(task)}`,
-  history: (runId: string, node: string, rerun: number) => `freshet.history.${runId}.${node}.${rerun}`,
+  /** Where a result lies once its head has moved off it. */
+  result: (id: ResultId) => `${resultPrefix}${id}`,
   epoch: (runId: string, epoch: number) => `freshet.epochs.${runId}.${epoch}`,
   published: (graph: string, hash: string) => `freshet.published.${graph}.${hash}`,
   cursor: (graph: string) => `freshet.cursors.${graph}`,
@@ -78,8 +94,8 @@ export const keyPatterns = {
   open: ({ graph = "*", partition = "*" }: Partial<RunName> = {}) =>
     `freshet.open.${graph}.${storedPartition(partition)}.*`,
   taskStates: (runId: string) => `freshet.claims.${runId}.**`,
-
-  history: (runId: string) => `freshet.history.${runId}.*.*`,
+  history: (runId: string) => `${resultPrefix}${runId}.**`,
+  amendments: (id: ResultId) => `${resultPrefix}${id}.*`,
   epochs: (runId: string) => `freshet.epochs.${runId}.*`,
   asset: (asset: string) => `swale.assets.${asset}.*`,
   requests: "swale.requests.*",

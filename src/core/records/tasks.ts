@@ -1,6 +1,7 @@
-// Records about a task: its state, its outcome and its node's result.
+// Records about a task: its state and its outcome.
 import type { Json } from "../../util/json/text.js";
 import type { Fingerprint } from "./fingerprints.js";
+import type { ResultId } from "./results.js";
 
 export type Status = "succeeded" | "failed" | "cancelled";
 
@@ -9,8 +10,9 @@ export interface BlobRef {
   readonly bytes: number;
 }
 
-/** Identifies the record that holds an output, as it was when it was read. */
-export interface OutputLocation extends Pick<NodeRecord, "run" | "node" | "rerun"> {
+/** Identifies the result that holds an output, and the store key at which it was read. */
+export interface OutputLocation {
+  readonly id: ResultId;
   readonly key: string;
   readonly bytes: number;
 }
@@ -20,13 +22,6 @@ export interface StoredOutput {
   readonly output_in?: OutputLocation;
   readonly output?: Json;
   readonly output_blob?: BlobRef;
-}
-
-/** Records that somebody declared a result valid for a definition's code. */
-export interface AcceptanceRecord {
-  readonly by: string;
-  readonly at_ms: number;
-  readonly definition: string;
 }
 
 export interface Outcome extends StoredOutput {
@@ -43,29 +38,6 @@ export interface Outcome extends StoredOutput {
   readonly fingerprint?: Fingerprint;
   /** The version that dependents fingerprint. A task state has it only if it differs from `plainVersion`. */
   readonly version?: string;
-}
-
-/** A node's result: the outcome of its latest finished task. */
-export interface NodeRecord extends Outcome {
-  /** The task's id, under swale's name for it. */
-  readonly run_id: string;
-  readonly definition: string;
-  readonly rerun: number;
-  readonly output_omitted?: true;
-  /** The `id` of the run that this record counts for. */
-  readonly run: string;
-  readonly node: string;
-  readonly epoch: number;
-  readonly attempts: number;
-  readonly started_at_ms?: number;
-  /** The asset that the node checks, if it is a check. */
-  readonly checks?: string;
-  /** Set on the copies that a node with several assets writes at each asset's store key. */
-  readonly part?: true;
-  /** When the node last succeeded with data in this partition. It is set on a skip, a failure or a cancel. */
-  readonly data_at_ms?: number;
-  readonly members?: number;
-  readonly accepted?: readonly AcceptanceRecord[];
 }
 
 export interface Mapping {

@@ -1,6 +1,7 @@
 // Trims large outputs from records held in memory. A process may hold thousands, each with an output of up to 250 KiB,
 // so it keeps only the output's location, and `storage/records/trimmed-records.ts` reads the output when a task needs it.
 import type { NodeRecord, StoredOutput, TaskState } from "../records/records.js";
+import { resultIdAt } from "../records/store-keys.js";
 
 /** About the size of the rest of a record. */
 const outputCharactersMax = 512;
@@ -8,10 +9,9 @@ const outputCharactersMax = 512;
 const isLarge = ({ output }: StoredOutput): boolean => output !== undefined && output.length > outputCharactersMax;
 
 /** Replaces a large output with its location. `key` is the record's store key. */
-export function trimRecord(record: NodeRecord, key: string): NodeRecord {
+export function trimRecord<Result extends NodeRecord>(record: Result, key: string): Result {
   if (!isLarge(record)) return record;
-  const { run, node, rerun } = record;
-  return { ...record, output: undefined, output_in: { key, run, node, rerun, bytes: sizeOfOutput(record) } };
+  return { ...record, output: undefined, output_in: { id: resultIdAt(key, record), key, bytes: sizeOfOutput(record) } };
 }
 
 /** Drops a large output from a task state. The state is read again when its output is copied to the node's record. */

@@ -2,13 +2,7 @@
 
 import { partitionAt } from "../partitions/partition.js";
 import { timeOf } from "../partitions/partition-keys.js";
-import type { NodeRecord } from "../records/records.js";
-import { succeededWithData } from "../runs/kept-outcomes.js";
 import { boundsIn, firstOf, type Timeline, ticksAfter } from "./timeline.js";
-
-/** Returns when the node last produced data. A skip or a failure leaves that time as it was. */
-export const dataAtMs = (record: NodeRecord): number | undefined =>
-  succeededWithData(record) ? record.terminated_at_ms : record.data_at_ms;
 
 /** Returns when a partition is due: at the tick after its end, or else at the end of the next. `none` is never due. */
 export function dueAtMs(timeline: Timeline, partition: string): number {

@@ -3,6 +3,7 @@ import { afterAllTimes, withKey } from "../../core/partitions/partition-keys.js"
 import type { NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { succeededWithData } from "../../core/runs/kept-outcomes.js";
+import { lastGoodOf } from "../../storage/records/heads.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
@@ -10,8 +11,6 @@ import { blockingChecks, skippedResult } from "./source-partition.js";
 
 /** Page sizes, which grow: most readers stop at the first record, but one reads all the keys of a period. */
 const pageSizes = { first: 20, most: 2000 };
-/** How many earlier outcomes of a partition are searched. */
-const rerunsMax = 50;
 
 type PartitionRecord = readonly [partition: string, record: NodeRecord];
 
@@ -51,26 +50,6 @@ async function* recordsOf(
   }
 }
 
-/** Returns the latest wanted outcome among those that a record replaced. */
-async function lastBefore(
-  records: Records,
-  { run, node, rerun }: NodeRecord,
-  isWanted: (record: NodeRecord) => boolean,
-): Promise<NodeRecord | undefined> {
-  for (let earlier = rerun - 1; earlier >= Math.max(0, rerun - rerunsMax); earlier--) {
-    const record = (await getTrimmed(records, storeKeys.history(run, node, earlier)))?.value;
-    if (record && isWanted(record)) return record;
-  }
-  return undefined;
-}
-
-export const lastSuccessBefore = (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
-  lastBefore(records, record, succeededWithData);
-
-/** Returns the record or, since a cancel decides nothing, the outcome that a cancelled record replaced. */
-export const lastUncancelled = async (records: Records, record: NodeRecord): Promise<NodeRecord | undefined> =>
-  record.status === "cancelled" ? lastBefore(records, record, ({ status }) => status !== "cancelled") : record;
-
 /** Returns an asset's newest success that passed its `error` checks. It counts even while it is being rerun. */
 export async function newestSuccess(
   records: Records,
@@ -81,9 +60,7 @@ export async function newestSuccess(
   const checks = blockingChecks(nodeProducing(producer, asset), asset);
   for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
     // The success that a failure replaced still serves, unless the results of its checks are unknown.
-    const record = succeededWithData(newest)
-      ? newest
-      : checks.length === 0 && !newest.part && (await lastSuccessBefore(records, newest));
+    const record = (succeededWithData(newest) || checks.length === 0) && (await lastGoodOf(records, newest));
     if (!record) continue;
     const name = { graph: producer.name, partition };
     const passes = async (check: Node): Promise<boolean> => {

@@ -11,7 +11,7 @@ import type { PartitionRange } from "../../core/schedules/timeline.js";
 import { digest, versionOf } from "../../core/staleness/fingerprint.js";
 import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
-import { assetOutput } from "../../storage/records/trimmed-records.js";
+import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
@@ -267,7 +267,7 @@ export async function asUpstream(store: Records, runId: string, name: string, re
   return store.largeValues.spend(bytes, async () => {
     const outputs: Json[] = [];
     for (const record of records) {
-      if (record.output_in) outputs.push(await assetOutput(store, record));
+      if (record.output_in) outputs.push(await fullOutput(store, record));
       else outputs.push(await loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`)));
     }
     const values = times ? byKey(ready, times, outputs) : outputs;

@@ -12,7 +12,7 @@ import { latestFirst } from "../../engine/sources/newest-success.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { outputBytes } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { assetOutput, getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
+import { fullOutput, getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
 import { UsageError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { pickedKeys } from "../partition-keys/expand.js";
@@ -121,7 +121,7 @@ class PointBuilder {
   private async numbersOf(record: NodeRecord): Promise<[string, string][]> {
     this.bytes += outputBytes([record]);
     const isAffordable = this.bytes <= 2 * maximums.bytes;
-    const output = isAffordable ? await assetOutput(this.app.records, record).catch(ignoreUnreadable) : undefined;
+    const output = isAffordable ? await fullOutput(this.app.records, record).catch(ignoreUnreadable) : undefined;
     if (output === undefined) {
       this.unread++;
       return [];

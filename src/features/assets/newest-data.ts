@@ -2,10 +2,11 @@
 
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
-import type { NodeRecord } from "../../core/records/records.js";
+import type { Head } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import { dataAtMs, dueAtMs } from "../../core/schedules/due-times.js";
-import { keyedTimes, lastSuccessBefore, latestFirst } from "../../engine/sources/newest-success.js";
+import { dataAtMs } from "../../core/runs/heads.js";
+import { dueAtMs } from "../../core/schedules/due-times.js";
+import { keyedTimes, latestFirst } from "../../engine/sources/newest-success.js";
 import { type KeyList, keyListOf, keysAt, NoKeysError } from "../../engine/sources/partition-keys.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
@@ -18,7 +19,7 @@ export interface PartitionData {
   readonly partition: string;
   readonly madeAtMs: number;
   /** The partition's latest result, which may be a skip or a failure that came after its data. */
-  readonly record: NodeRecord;
+  readonly record: Head;
 }
 
 /** The newest data of one current partition key, or of a whole graph without keys. */
@@ -48,8 +49,8 @@ const timesBeyond = 30;
 
 const lastTimeOf = ({ partitioning }: Graph): string => (partitioning.kind === "none" ? "~" : afterAllTimes);
 
-async function dataIn(records: Records, partition: string, record: NodeRecord): Promise<PartitionData | undefined> {
-  const madeAtMs = dataAtMs(record) ?? (await lastSuccessBefore(records, record))?.terminated_at_ms;
+function dataIn(partition: string, record: Head): PartitionData | undefined {
+  const madeAtMs = dataAtMs(record);
   return madeAtMs === undefined ? undefined : { partition, madeAtMs, record };
 }
 
@@ -63,7 +64,7 @@ async function newestTime(records: Records, graph: Graph, asset: string) {
     earliest = partition;
     if (time === latest && record.status === "failed") failed ??= partition;
     if (time === latest && record.skipped) skipped ??= partition;
-    const data = await dataIn(records, partition, record);
+    const data = dataIn(partition, record);
     if (data) newest.push(data);
   }
   return { newest, earliest, failed, skipped };
@@ -89,7 +90,7 @@ async function searchEarlier(
     await mapConcurrently([...open], async ([key, before]) => {
       const partition = withKey(time, key);
       const record = had.has(key) ? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value : undefined;
-      const data = record && (await dataIn(records, partition, record));
+      const data = record && dataIn(partition, record);
       if (data) return void (open.delete(key) && found.push({ key, data }));
       const isAwaited = had.has(key) || !whole;
       open.set(key, {

@@ -8,9 +8,9 @@ import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import { Readiness } from "../../core/runs/readiness.js";
 import { isCurrentRecord } from "../../core/runs/reruns.js";
 import { factIn, RunView } from "../../core/runs/run-view.js";
-import { lastUncancelled } from "../../engine/sources/newest-success.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { lastFailureOf } from "../../storage/records/heads.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
@@ -76,8 +76,8 @@ async function readWarnings(records: Records, listed: ListedRun, graph: Graph): 
 async function unresolvedFailure(records: Records, view: RunView, node: Node): Promise<NodeProblem | undefined> {
   const [record, state] = [view.recordOf(node), view.stateOf(node)];
   if (!record || state === "skipped" || state === "omitted") return undefined;
-  const last = await lastUncancelled(records, record);
-  if (last?.status !== "failed") return undefined;
+  const last = await lastFailureOf(records, record);
+  if (!last) return undefined;
   return {
     ...failureOf(node, last),
     rerun: isCancelled(view, node) ? "cancelled" : view.isUnfinished(node) ? "open" : undefined,

@@ -1,9 +1,10 @@
 // Decides which stored logs a selection of member, rerun and attempt means.
 import type { Node } from "../../core/graph/graph.js";
-import { blobNames, type LogName, parseLogName, storeKeys } from "../../core/records/store-keys.js";
+import { blobNames, type LogName, parseLogName } from "../../core/records/store-keys.js";
 import { firstFailedMember, firstRerunMember, memberNamedIn } from "../../core/runs/failed-member.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
+import { replacedResultOf } from "../../storage/records/heads.js";
 import { NotFoundError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import type { AppContext } from "../context.js";
@@ -92,7 +93,7 @@ async function memberOfEarlierRerun(app: AppContext, view: RunView, node: Node, 
   const record =
     latest?.rerun === rerun
       ? latest
-      : (await app.records.outcomes.get(storeKeys.history(view.run.id, node.name, rerun)))?.value;
+      : (await replacedResultOf(app.records, { run: view.run.id, node: node.id, rerun }))?.value;
   const failed = memberNamedIn(record?.error);
   if (failed !== undefined || rerun === 0) return failed ?? 0;
   return (await storedLogs(app, view, node, { rerun })).find((log) => log.member !== undefined)?.member ?? 0;

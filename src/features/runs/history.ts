@@ -3,11 +3,13 @@
 import { type Node, unknownNode } from "../../core/graph/graph.js";
 import type { EpochRecord, NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { hasReached } from "../../core/runs/heads.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { nodeRecordOf } from "../../core/runs/task-state.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { replacedResultOf } from "../../storage/records/heads.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
@@ -83,11 +85,13 @@ async function outcomesOfDropped({ records }: AppContext, view: RunView): Promis
 
 /** Returns the outcomes of a run or of one node, in the order in which they ended, earliest first. */
 export async function historyOf(app: AppContext, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
-  // A map removes duplicates, since a crash while replacing a result leaves it both current and in the history.
+  // A task has one row, which shows what `accept` last made of its result.
   const outcomes = new Map<string, NodeRecord>();
   const add = (record: NodeRecord | undefined): void => {
     if (!record || (nodeName !== undefined && record.node !== nodeName)) return;
-    outcomes.set(taskKey(record.node, record.rerun), { ...record, output: undefined });
+    const key = taskKey(record.node, record.rerun);
+    const known = outcomes.get(key);
+    if (!record.part && !(known && hasReached(known, record))) outcomes.set(key, { ...record, output: undefined });
   };
   for await (const page of app.records.outcomes.scan(keyPatterns.history(view.run.id))) {
     for (const { value } of page) add(value);
@@ -114,7 +118,9 @@ export async function outputOf(
   const where = `${node.name} of ${runLabel(view.ref)}`;
   if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no result`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
-  const record = isEarlier ? await records.outcomes.read(storeKeys.history(view.run.id, node.name, rerun)) : latest;
+  const record = isEarlier
+    ? (await replacedResultOf(records, { run: view.run.id, node: node.id, rerun }))?.value
+    : latest;
   if (!record) {
     const remark = (rerun ?? 0) < latest.rerun ? ", or retention has removed it" : "";
     throw new NotFoundError(`${where} has no rerun ${rerun}${remark}; its latest is ${latest.rerun}`);

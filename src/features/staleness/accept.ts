@@ -1,11 +1,13 @@
-// The `accept` operation declares that stale results are still right under the current code. It changes only their
-// fingerprints. Outputs, versions and times stay, so nothing downstream goes stale and nothing runs.
+// The `accept` operation declares that stale results are still right under the current code. It replaces each with
+// a copy that has today's fingerprint. Outputs, versions and times stay, so nothing downstream goes stale and nothing runs.
 
 import type { Node } from "../../core/graph/graph.js";
 import type { Directories, Fingerprint, NodeRecord, RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import { resultIn } from "../../core/runs/heads.js";
 import type { Selection } from "../../core/runs/selection.js";
 import type { StaleCause } from "../../core/staleness/staleness.js";
+import { moveHeadFrom } from "../../storage/records/heads.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import { changedSincePreview, type Previewed, previewOf } from "../previews/preview.js";
@@ -48,7 +50,7 @@ function isUpToDate(plan: Plan, node: Node): boolean {
   return !cause || (cause.kind === "upstream" ? plan.get(cause.root) : cause)?.kind === "env";
 }
 
-/** Stores a result's new fingerprint. Returns false if the result has been replaced meanwhile. */
+/** Moves a head to a copy of its result with a new fingerprint. Returns false if the result has been replaced meanwhile. */
 async function writeFingerprint(
   { records, platform }: AppContext,
   name: RunName,
@@ -60,11 +62,12 @@ async function writeFingerprint(
   if (stored?.value.run !== old.run || stored.value.rerun !== old.rerun) return false;
   const acceptance = { by: platform.user, at_ms: platform.clock.now(), definition };
   const record = {
-    ...stored.value,
+    ...resultIn(stored.value),
+    amendment: (stored.value.amendment ?? 0) + 1,
     fingerprint: { ...fingerprint, ...(await storeTracedFiles(records.blobs, old.run, fingerprint.found)) },
     accepted: [...(stored.value.accepted ?? []), acceptance].slice(-acceptancesMax),
   };
-  return (await records.outcomes.update(key, record, stored.revision)) !== "conflict";
+  return moveHeadFrom(records, stored, record);
 }
 
 /** The changes that `accept` would make in one run. */

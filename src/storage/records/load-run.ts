@@ -4,6 +4,7 @@ import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-
 import { RunView } from "../../core/runs/run-view.js";
 import { LostError } from "../store.js";
 import { loadCounts, loadMarks } from "./blob-values.js";
+import { replacedResultOf } from "./heads.js";
 import type { Records } from "./records.js";
 import { getTrimmed } from "./trimmed-records.js";
 
@@ -13,7 +14,7 @@ async function findRecord(records: Records, view: RunView, node: Node): Promise<
   // The asset has moved to another graph or node. An active run takes the key back; a finished one shows its history.
   const taskState = view.taskStateOf(node)?.value;
   if (view.run.state === "active" || taskState?.state !== "ended") return undefined;
-  return getTrimmed(records, storeKeys.history(view.ref.id, node.name, taskState.rerun));
+  return replacedResultOf(records, { run: view.ref.id, node: node.id, rerun: taskState.rerun });
 }
 
 /** Loads a run's view, unless the run is missing or expired. Reads only that run's own keys. */

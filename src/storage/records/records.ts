@@ -26,8 +26,8 @@ function recordViews(bucket: Bucket) {
     runs: view<stored.RunRecord>(),
     open: view<stored.OpenRecord>(),
     taskStates: view<stored.TaskState>(codecWithOutput()),
-    /** Nodes' records, and their history. */
-    outcomes: view<stored.NodeRecord>(codecWithOutput()),
+    /** Heads, and the results that they have moved off. Only `heads.ts` writes these. */
+    outcomes: view<stored.Head>(codecWithOutput()),
     requests: view<stored.RequestRecord>(),
     epochs: view<stored.EpochRecord>(),
     /** The directories of each definition that was ever published. */

@@ -2,16 +2,15 @@
 // wait for. A crash between them leaves an ended task state, which the next scheduler copies.
 
 import { assetIdIn, hasParts, type Node } from "../../core/graph/graph.js";
-import type { EndedTaskState, NodeRecord, RunName, StoredOutput, TaskState } from "../../core/records/records.js";
+import type { EndedTaskState, NodeRecord, StoredOutput, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { endedState, failedOutcome, nodeRecordOf } from "../../core/runs/task-state.js";
-import { dataAtMs } from "../../core/schedules/due-times.js";
 import { jsonNull, memberMap } from "../../util/json/text.js";
 import { LostError } from "../store.js";
 import { loadOutput, storeOutput } from "./blob-values.js";
-import { noSync, type Records } from "./records.js";
+import { moveHead } from "./heads.js";
+import type { Records } from "./records.js";
 import { fullOutput } from "./trimmed-records.js";
 
 export interface TaskRef {
@@ -23,49 +22,36 @@ export interface TaskRef {
 export const taskStateKey = ({ run, node, member }: TaskRef): string =>
   storeKeys.taskState(run.id, { node: node.id, member });
 
-/** Writes a node's record, after saving the old one in the history. Never replaces a higher count or a later run's. */
-function putRecord(records: Records, name: RunName, key: string, record: NodeRecord): Promise<void> {
-  const replace = async (old: NodeRecord | undefined): Promise<NodeRecord | undefined> => {
-    if (!old) return record;
-    const { run, node, rerun, part } = old;
-    if (run === record.run && node === record.node && rerun >= record.rerun) return undefined;
-    if (run !== record.run && (await records.getRun(name))?.id !== record.run) return undefined;
-    if (!part) await records.outcomes.put(storeKeys.history(run, node, rerun), old, noSync);
-    return succeededWithData(record) ? record : { ...record, data_at_ms: dataAtMs(old) };
-  };
-  return records.outcomes.modify(key, replace);
-}
-
-async function copyToAssets(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
+async function moveAssetHeads(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
   const outputs = record.status === "succeeded" ? memberMap(await loadOutput(records.blobs, record)) : undefined;
   const copy = async (asset: string): Promise<void> => {
     const part = outputs && (outputs.get(asset) ?? jsonNull);
     const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
     const assetRecord = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
-    await putRecord(records, run, storeKeys.asset(assetIdIn(node, asset), run.partition), assetRecord);
+    await moveHead(records, run, storeKeys.asset(assetIdIn(node, asset), run.partition), assetRecord);
   };
   await Promise.all(node.assets.map(copy));
 }
 
-/** Copies an outcome to the records of a node's assets, and last to its own, whose absence marks a copy to repeat. */
-export async function copyOutcome(records: Records, task: TaskRef, taskState: EndedTaskState): Promise<void> {
+/** Moves the heads of a node's assets to an outcome, and last its own, which thus proves that they all agree. */
+export async function recordOutcome(records: Records, task: TaskRef, taskState: EndedTaskState): Promise<void> {
   let record = nodeRecordOf(task.run, task.node, taskState);
   try {
-    if (hasParts(task.node)) await copyToAssets(records, task, record);
+    if (hasParts(task.node)) await moveAssetHeads(records, task, record);
   } catch (error) {
     if (!(error instanceof LostError)) throw error;
     // No later task of the node can start until this one has a record.
     const failure = failedOutcome(`its output cannot be read: ${error.message}`, taskState.terminated_at_ms);
     record = nodeRecordOf(task.run, task.node, endedState(taskState, failure));
-    await copyToAssets(records, task, record);
+    await moveAssetHeads(records, task, record);
   }
-  await putRecord(records, task.run, storeKeys.record(task.run, task.node), record);
+  await moveHead(records, task.run, storeKeys.record(task.run, task.node), record);
 }
 
-/** Completes a copy that a crash interrupted. Reads the task state again, because a view lacks its output. */
-export async function finishCopy(records: Records, task: TaskRef): Promise<void> {
+/** Records an outcome that a crash left in a task state only. It reads that again, because a view lacks its output. */
+export async function recoverResult(records: Records, task: TaskRef): Promise<void> {
   const taskState = await records.taskStates.read(taskStateKey(task));
-  if (taskState?.state === "ended") await copyOutcome(records, task, taskState);
+  if (taskState?.state === "ended") await recordOutcome(records, task, taskState);
 }
 
 /** Writes a task state at `revision`, and records the outcome if a node has ended. Returns false on a conflict. */
@@ -96,6 +82,8 @@ export async function advanceTaskState(
       ? records.outcomes.create(storeKeys.record(run, node), nodeRecordOf(run, node, taskState), { follows: writing })
       : "conflict";
   const [written, copied] = await Promise.all([writing, copying]);
-  if (written !== "conflict" && copied === "conflict") await copyOutcome(records, task, taskState);
+  if (written !== "conflict" && copied === "conflict") await recordOutcome(records, task, taskState);
   return written !== "conflict";
 }
+
+export { recoverResult as finishCopy };

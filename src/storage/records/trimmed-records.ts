@@ -1,5 +1,5 @@
 import { limits } from "../../core/limits.js";
-import type { NodeRecord, OutputLocation, StoredOutput, TaskState } from "../../core/records/records.js";
+import type { Head, OutputLocation, StoredOutput, TaskState } from "../../core/records/records.js";
 import { shownKey, storeKeys } from "../../core/records/store-keys.js";
 import type { MemberState } from "../../core/runs/member-states.js";
 import type { Upstream } from "../../core/runs/task.js";
@@ -8,33 +8,23 @@ import { ignoring } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { type ListOptions, LostError } from "../store.js";
 import { loadOutput, outputBytes } from "./blob-values.js";
+import { readResult } from "./heads.js";
 import type { Records } from "./records.js";
 import type { TypedEntry } from "./typed-bucket.js";
 
-class ReplacedError extends LostError {}
+class RemovedError extends LostError {}
 
-/** A `catch` handler for callers that read a replaced record again. */
-export const ignoreReplaced = ignoring(ReplacedError);
+/** A `catch` handler for callers that start over when retention or `forget` removes a result under them. */
+export const ignoreReplaced = ignoring(RemovedError);
 
-async function outputIn({ outcomes }: Records, { key, run, node, rerun }: OutputLocation): Promise<Json> {
-  const record = await outcomes.read(key);
-  const isSame = record?.run === run && record.node === node && record.rerun === rerun;
-  const output = (isSame ? record : await outcomes.read(storeKeys.history(run, node, rerun)))?.output;
-  if (output === undefined) throw new ReplacedError(`${shownKey(key)} was removed while it was read; try again`);
+async function outputIn(records: Records, { key, id }: OutputLocation): Promise<Json> {
+  const output = (await readResult(records, key, id))?.output;
+  if (output === undefined) throw new RemovedError(`${shownKey(key)} was removed while it was read; try again`);
   return output;
 }
 
 export const fullOutput = (records: Records, stored: StoredOutput): Promise<Json> =>
   stored.output_in ? outputIn(records, stored.output_in) : loadOutput(records.blobs, stored);
-
-/** Like `fullOutput`, but the record may be one asset of a node with several, which has no history of its own. */
-export async function assetOutput(records: Records, stored: StoredOutput & Pick<NodeRecord, "part">): Promise<Json> {
-  if (!stored.output_in || !stored.part) return fullOutput(records, stored);
-  const { key, run, rerun } = stored.output_in;
-  const record = await records.outcomes.read(key);
-  if (record?.run === run && record.rerun === rerun) return loadOutput(records.blobs, record);
-  throw new ReplacedError(`${shownKey(key)} was replaced while it was read; try again`);
-}
 
 /** Upstreams being read or in use, so that concurrent tasks share an output. `holders` keeps each entry alive. */
 const shared = new WeakMap<OutputLocation, WeakRef<Promise<Upstream>>>();
@@ -62,13 +52,13 @@ export async function fullUpstreams(records: Records, upstreams: readonly Upstre
   return Promise.all(upstreams.map((each) => (each.output_in ? fullUpstream(records, each, each.output_in) : each)));
 }
 
-export async function getTrimmed({ outcomes }: Records, key: string): Promise<TypedEntry<NodeRecord> | undefined> {
+export async function getTrimmed({ outcomes }: Records, key: string): Promise<TypedEntry<Head> | undefined> {
   const entry = await outcomes.get(key);
   return entry && { ...entry, value: trimRecord(entry.value, key) };
 }
 
 /** Lists records, trimming each as it is read so that their outputs are never in memory together. */
-export const listTrimmed = ({ outcomes }: Records, options: ListOptions): Promise<TypedEntry<NodeRecord>[]> =>
+export const listTrimmed = ({ outcomes }: Records, options: ListOptions): Promise<TypedEntry<Head>[]> =>
   outcomes.list({
     ...options,
     trim(entry) {
