@@ -1,12 +1,13 @@
 // Watches for a backend that can be asked what changed after a revision: SQLite and memory.
 
-import { pageSize } from "./paging.js";
+import { pageCharacters, pageSize } from "./paging.js";
 import type { Entry, Handler, KeyChange, Watch, WatchOptions } from "./store.js";
 import { type KeyPattern, parsePattern } from "./validate.js";
-import { type ChangeFeed, type FeedBatch, type FeedChange, type KnownKeys, Watches } from "./watch.js";
+import { type ChangeFeed, type FeedBatch, type FeedChange, type KnownKeys, knownChange, Watches } from "./watch.js";
 
 export interface StoredChange extends FeedChange {
   readonly bucket: string;
+  readonly knownTo?: Watch;
 }
 
 export interface ChangePage {
@@ -32,12 +33,18 @@ interface ChangeSource {
 }
 
 class QueryFeed implements ChangeFeed {
-  wake?: () => void;
+  watch?: Watch;
+  private wake?: () => void;
   private readonly pattern: KeyPattern;
   private seen?: number;
   /** The revisions of the current values that are still to be delivered, in reverse order. */
   private unread: number[] = [];
   private wasOverwritten = false;
+  /** This process's changes up to `seen` that are still to be delivered. They need no query. */
+  private queued: FeedChange[] = [];
+  private queuedCharacters = 0;
+  /** False while the queue is short and has nothing for the handler. */
+  private isQueueDue = false;
 
   constructor(
     private readonly watches: QueryWatches,
@@ -51,11 +58,12 @@ class QueryFeed implements ChangeFeed {
     const { watches, bucket } = this;
     if (this.seen === undefined) return this.begin();
     if (this.unread.length > 0) return this.currentValues();
-    while (this.seen >= watches.latest) {
+    while (!this.hasNews) {
       await new Promise<void>((wake) => {
         this.wake = wake;
       });
     }
+    if (this.queued.length > 0) return this.takeQueued();
     const announced = watches.latest;
     const { changes, mayHaveMissed } = await watches.source.changesAfter(bucket, this.seen);
     this.seen = changes.at(-1)?.revision ?? announced;
@@ -67,16 +75,54 @@ class QueryFeed implements ChangeFeed {
     };
   }
 
+  /** Queues the matching changes of a transaction, if the feed has seen everything before it and has room. */
+  offer(changes: readonly StoredChange[]): void {
+    if (this.seen !== (changes[0] as StoredChange).revision - 1 || this.isQueueFull) return;
+    for (const change of changes) {
+      const { bucket, key, value, revision, knownTo } = change;
+      this.seen = revision;
+      if (bucket !== this.bucket) continue;
+      const isKnown = knownTo !== undefined && knownTo === this.watch;
+      // Only a watch from the current values keeps track of keys.
+      if ((isKnown && this.options.from !== "current") || !this.pattern.matches(key)) continue;
+      this.queued.push(isKnown ? knownChange(key, revision) : change);
+      if (!isKnown) this.queuedCharacters += value?.length ?? 0;
+      this.isQueueDue ||= !isKnown || this.isQueueFull;
+    }
+  }
+
+  wakeIfNews(): void {
+    if (this.hasNews) this.wake?.();
+  }
+
   knownKeys(): Promise<KnownKeys> {
     return this.watches.source.knownKeys(this.bucket, this.options.pattern);
   }
 
   async revisionReached(): Promise<number | undefined> {
-    return this.seen;
+    if (this.queued.length === 0) return this.seen;
+    this.isQueueDue = true;
+    return undefined;
   }
 
   close(): void {
     this.watches.leave(this);
+  }
+
+  private get hasNews(): boolean {
+    return this.isQueueDue || (this.seen ?? 0) < this.watches.latest;
+  }
+
+  private get isQueueFull(): boolean {
+    return this.queued.length >= pageSize || this.queuedCharacters > pageCharacters;
+  }
+
+  private takeQueued(): FeedBatch {
+    const changes = this.queued;
+    this.queued = [];
+    this.queuedCharacters = 0;
+    this.isQueueDue = false;
+    return { changes, isCaughtUp: !this.hasNews, isPastStart: true, mayHaveMissed: false };
   }
 
   private async begin(): Promise<FeedBatch> {
@@ -119,16 +165,23 @@ export class QueryWatches extends Watches {
   announce(revision: number): void {
     if (revision <= this.latest) return;
     this.latest = revision;
-    for (const feed of this.feeds) feed.wake?.();
+    for (const feed of this.feeds) feed.wakeIfNews();
   }
 
-  watch(bucket: string, options: WatchOptions, handler: Handler<KeyChange>): Promise<Watch> {
+  /** Announces this process's own transaction. It wakes only the watches that have something to get from it. */
+  publish(changes: readonly StoredChange[]): void {
+    for (const feed of this.feeds) feed.offer(changes);
+    this.announce((changes.at(-1) as StoredChange).revision);
+  }
+
+  async watch(bucket: string, options: WatchOptions, handler: Handler<KeyChange>): Promise<Watch> {
+    const feed = new QueryFeed(this, bucket, options);
     const join = (): ChangeFeed => {
-      const feed = new QueryFeed(this, bucket, options);
       if (this.feeds.add(feed).size === 1) this.source.setWatched?.(true);
       return feed;
     };
-    return this.start(join, options, handler);
+    feed.watch = await this.start(join, options, handler);
+    return feed.watch;
   }
 
   leave(feed: QueryFeed): void {

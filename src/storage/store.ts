@@ -107,7 +107,10 @@ export interface Write {
 /** A write's revision, or why it was not applied. It is skipped if a write that it needs was not applied. */
 export type WriteResult = number | "conflict" | "skipped";
 
-export type CommitOptions = Pick<WriteOptions, "sync" | "urgent">;
+export interface CommitOptions extends Pick<WriteOptions, "sync" | "urgent"> {
+  /** A watch whose owner applies the results itself. It may leave out the writes that are reported as applied. */
+  readonly knownTo?: Watch;
+}
 
 export interface ListOptions {
   /** Names between dots, where `*` matches one name and a final `**` the rest. An empty pattern matches every key. */
@@ -136,8 +139,6 @@ export interface WatchOptions {
   readonly from: "current" | "now" | number;
   /** Stops the watch like `stop`, but also while it delivers the current values. */
   readonly signal?: AbortSignal;
-  /** Lets the watch leave out the changes whose revisions a `commit` of this connection returns. */
-  readonly exceptCommits?: boolean;
 }
 
 export type Handler<T> = (change: T) => void | Promise<void>;

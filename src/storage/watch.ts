@@ -2,7 +2,12 @@
 // slow handler costs only one batch of memory, plus the names of the keys that have a value.
 import { closedError, type Handler, type KeyChange, type Watch, type WatchOptions } from "./store.js";
 
-export type FeedChange = Omit<KeyChange, "current">;
+export interface FeedChange extends Omit<KeyChange, "current"> {
+  readonly isKnown?: boolean;
+}
+
+/** Stands for a write that the watch's owner knows of. The handler does not get it, but the key now has a value. */
+export const knownChange = (key: string, revision: number): FeedChange => ({ key, value: "", revision, isKnown: true });
 
 export interface FeedBatch {
   /** In revision order. A feed from the current values may include deletes that came before them. */
@@ -96,7 +101,7 @@ class Watcher {
     return batch;
   }
 
-  private deliver({ key, value, revision }: FeedChange): void | Promise<void> {
+  private deliver({ key, value, revision, isKnown }: FeedChange): void | Promise<void> {
     if (this.end) throw this.end;
     if (this.isStarting) {
       this.undelivered?.delete(key);
@@ -106,7 +111,7 @@ class Watcher {
     if (value === undefined) this.live?.delete(key);
     else this.live?.add(key);
     this.revision = Math.max(this.revision, revision);
-    return this.handler({ key, value, revision, current: this.isCurrent });
+    if (!isKnown) return this.handler({ key, value, revision, current: this.isCurrent });
   }
 
   /** Reports forgotten deletes, each of which left a revision free. A manual purge did not, so `all` may repeat one. */

@@ -176,8 +176,8 @@ export class SimulatedProcess {
       if (result !== "conflict") sim.checker.deleted?.(key);
       return result;
     };
-    /** The revisions that this process's commits return. */
-    const committed = new Set();
+    /** The revisions that each watch leaves out. Some watches leave out none. */
+    const leftOut = new Map();
     const putWithFaults = async (key, value, options, onAnswered = () => {}) => {
       const write = () => put(key, value, options);
       if (this.#strikes("lostAnswer"))
@@ -212,20 +212,21 @@ export class SimulatedProcess {
       ),
       put: this.#remote(putWithFaults),
       // The writes land in any order that their needs allow, and anything may happen between two of them.
-      commit: this.#remote((writes, { sync } = {}) => {
+      commit: this.#remote((writes, { sync, knownTo } = {}) => {
         checkCommit(writes);
         return applyWhenReady(writes, async ({ key, value, expect }) => {
           await this.#pause();
-          return putWithFaults(key, value, { expect, sync }, (revision) => committed.add(revision));
+          return putWithFaults(key, value, { expect, sync }, (revision) => leftOut.get(knownTo)?.add(revision));
         });
       }),
       // A slow watcher falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {
-        const leavesOut = options.exceptCommits && sim.rng.chance(0.7);
+        const known = new Set();
         const watch = await bucket.watch(options, async (change) => {
           await this.#pause(4000);
-          if (!leavesOut || change.current || !committed.has(change.revision)) await handler(change);
+          if (!known.has(change.revision)) await handler(change);
         });
+        if (sim.rng.chance(0.7)) leftOut.set(watch, known);
         this.onDeath(watch.stop);
         return watch;
       }),

@@ -142,6 +142,20 @@ function commits(setUp) {
     expect(results).toEqual([a, "conflict", b, "skipped", "skipped", last]);
     expect(a < b && b < last).toBe(true);
   });
+
+  test.each(["current", "now"])("a watch from %s leaves out only the commits that are known to it", async (from) => {
+    const { bucket, other } = await setUp();
+    const changes = [];
+    const knownTo = await bucket.watch({ from }, ({ key, value }) => void changes.push(key + value));
+    const witness = await watched(bucket, { from });
+    const commit = (key, options) => bucket.commit([{ key, value: "1" }], options);
+    await commit("known", { knownTo });
+    await other.put("theirs", "1");
+    await Promise.all([bucket.put("put", "1"), commit("known.too", { knownTo })]);
+    await commit("last");
+    await until(() => changes.includes("last1") && witness.changes.length === 5);
+    expect(changes.filter((change) => !/^known.*1$/.test(change))).toEqual(["theirs1", "put1", "last1"]);
+  });
 }
 
 function listings(setUp) {

@@ -1,8 +1,18 @@
 // The SQL behind buckets. Everything here is synchronous; the writes run inside the committer's transaction.
 
+import { applyInOrder } from "../commit.js";
 import { type PageOptions, trimEntry } from "../paging.js";
 import type { ChangePage, Snapshot, StoredChange } from "../query-watches.js";
-import { absent, type BucketSettings, type ChangedKeys, type Entry, type PutOptions } from "../store.js";
+import {
+  absent,
+  type BucketSettings,
+  type ChangedKeys,
+  type Entry,
+  type PutOptions,
+  type Watch,
+  type Write,
+  type WriteResult,
+} from "../store.js";
 import { parsePattern } from "../validate.js";
 import type { KnownKeys } from "../watch.js";
 import { type SqliteDb, statements } from "./database.js";
@@ -167,16 +177,20 @@ export class Entries {
     this.changes = [];
   }
 
-  put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions): number | "conflict" {
+  put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions, knownTo?: Watch): number | "conflict" {
     if (ttlMs === undefined && this.tryFastPut(bucket, key, value, expect))
-      return this.recordChange(bucket, key, value);
+      return this.recordChange(bucket, key, value, knownTo);
     if (!this.isAt(bucket, key, this.revisionOf(bucket, key), expect)) return "conflict";
     // Removes expired values faster than they are written, so that they do not pile up where nobody watches.
     if (ttlMs !== undefined) this.removeExpired(2);
-    const revision = this.recordChange(bucket, key, value);
+    const revision = this.recordChange(bucket, key, value, knownTo);
     const expiresAt = ttlMs === undefined ? null : Math.ceil(Date.now() + ttlMs);
     this.statement("put").run(revision, bucket, key, expiresAt, value);
     return revision;
+  }
+
+  commit(bucket: string, writes: readonly Write[], knownTo: Watch | undefined): WriteResult[] {
+    return applyInOrder(writes, (write) => this.put(bucket, write.key, write.value, write, knownTo));
   }
 
   delete(bucket: string, key: string, expect: number | undefined): "deleted" | "conflict" {
@@ -219,8 +233,8 @@ export class Entries {
     this.statement("compact").run(this.revision - removalsKept);
   }
 
-  private recordChange(bucket: string, key: string, value: string | undefined): number {
-    this.changes.push({ bucket, key, value, revision: ++this.revision });
+  private recordChange(bucket: string, key: string, value: string | undefined, knownTo?: Watch): number {
+    this.changes.push({ bucket, key, value, revision: ++this.revision, knownTo });
     return this.revision;
   }
 }

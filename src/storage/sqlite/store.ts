@@ -1,6 +1,6 @@
 // A store in a folder, which any number of processes on one machine share.
 import { statSync } from "node:fs";
-import { applyInOrder, checkCommit } from "../commit.js";
+import { checkCommit } from "../commit.js";
 import { pagedScan } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import { revisionAfter } from "../revisions.js";
@@ -18,7 +18,7 @@ import {
   type OutageHandler,
   type Store,
   StoreError,
-  type Write,
+  type WriteResult,
 } from "../store.js";
 import { checkKey, checkWrite } from "../validate.js";
 import { sqliteBlobs } from "./blobs.js";
@@ -44,8 +44,6 @@ class SqliteStore implements Store {
   private readonly notifier: ChangeNotifier;
   private readonly inode: number;
   private readonly watches: QueryWatches;
-  /** This process's last commit. A watcher that keeps up gets it from here, without a query. */
-  private recent: readonly StoredChange[] = [];
   private knowsFile = false;
   private closing?: Promise<void>;
 
@@ -84,10 +82,7 @@ class SqliteStore implements Store {
         ),
       entriesAt: (revisions) => this.read(() => entries.entriesAt(revisions)),
       knownKeys: (bucket, pattern) => this.read(db.transaction(() => entries.knownKeys(bucket, pattern))),
-      changesAfter: async (bucket, revision) =>
-        this.recent[0]?.revision === revision + 1
-          ? { changes: this.recent, mayHaveMissed: false }
-          : this.read(() => entries.changesAfter(bucket, revision)),
+      changesAfter: (bucket, revision) => this.read(() => entries.changesAfter(bucket, revision)),
       setWatched: (watched) =>
         watched ? this.notifier.listen((isPoll) => void this.checkForChanges(isPoll)) : this.notifier.stopListening(),
     });
@@ -107,7 +102,6 @@ class SqliteStore implements Store {
           isDeclared = false;
         });
     };
-    const commitOne = (write: Write): number | "conflict" => entries.put(bucket, write.key, write.value, write);
     return {
       get: async (key) => {
         checkKey(key);
@@ -135,7 +129,8 @@ class SqliteStore implements Store {
           return Promise.reject(error);
         }
         declareOnce(options?.urgent);
-        return committer.writeNow(options?.sync ?? true, () => applyInOrder(writes, commitOne), options?.urgent);
+        const apply = (): WriteResult[] => entries.commit(bucket, writes, options?.knownTo);
+        return committer.writeNow(options?.sync ?? true, apply, options?.urgent);
       },
       delete: async (key, { expect, sync = true, urgent } = {}) => {
         checkKey(key);
@@ -211,10 +206,8 @@ class SqliteStore implements Store {
   }
 
   private publish(changes: readonly StoredChange[]): void {
-    const last = changes.at(-1);
-    if (!last) return;
-    this.recent = changes;
-    this.watches.announce(last.revision);
+    if (changes.length === 0) return;
+    this.watches.publish(changes);
     this.notifier.notify();
   }
 
