@@ -11,6 +11,7 @@ import { resumeArgs } from "../features/explain/explanation.js";
 import { findRun } from "../features/runs/find.js";
 import { platformFor } from "../runtime/platform.js";
 import { locateStore, openStore, type StoreAddress } from "../storage/location.js";
+import { underCurrentNames } from "../storage/records/current-names.js";
 import { openRecords, recordsBucket } from "../storage/records/records.js";
 import type { OutageHandler } from "../storage/store.js";
 import { clauses, printedWord } from "../util/text.js";
@@ -45,7 +46,8 @@ export async function withStore<const Result>(
   const settings = { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler };
   const store = await openStore(address, { ...settings, checksRestore: !isRestoring });
   try {
-    return await use({ records: openRecords(store), platform: platformFor(address) });
+    const records = isRestoring ? openRecords(store) : await underCurrentNames(openRecords(store));
+    return await use({ records, platform: platformFor(address) });
   } finally {
     await store.close();
   }

@@ -7,6 +7,12 @@ import { WorkerRegistry } from "../engine/coordination/worker-registry.js";
 import type { Engine } from "../engine/engine.js";
 import { withFinalizer } from "../features/runs/finalize.js";
 import { Leader, type LeaderOptions } from "./leader.js";
+import type { RenameFollower } from "./rename-follower.js";
+
+interface DaemonOptions extends LeaderOptions {
+  /** Gives the engine's records their names. Without it, the daemon shows each graph under its id. */
+  readonly renames?: RenameFollower;
+}
 
 /** The lease's time to live in a fleet, where only a slow heartbeat would show that a remote daemon has died. */
 const fleetLeaseMs = 3000;
@@ -17,7 +23,7 @@ export class Daemon {
 
   constructor(
     private readonly engine: Engine,
-    private readonly options: LeaderOptions,
+    private readonly options: DaemonOptions,
   ) {
     this.leading = this.lead().catch(engine.options.onError);
   }
@@ -38,8 +44,7 @@ export class Daemon {
   private async lead(): Promise<void> {
     const { log } = this.options;
     const { leases, fleetQueue } = this.engine;
-    const { records, platform, onError, role } = this.engine.options;
-    const isDev = role === "dev";
+    const isDev = this.engine.options.role === "dev";
     const { signal } = this.stopping;
     while (!signal.aborted) {
       let loggedHolder: number | undefined;
@@ -56,18 +61,31 @@ export class Daemon {
         ttlMs: fleetQueue && fleetLeaseMs,
       });
       if (!release) return;
-      const registry = fleetQueue && (await WorkerRegistry.open(records, platform, onError));
-      const leader = new Leader(this.engine, this.options, registry);
-      try {
-        await leader.start();
-        if (await leases.whenLost(storeKeys.daemonLease, signal)) {
-          const when = isDev ? "" : " while this one was silent";
-          log("warn", "deposed", `another daemon took over${when}, and may have taken its tasks`);
-        }
-      } finally {
-        await leader.stop();
-      }
+      while (!signal.aborted && (await this.leadUntilInterrupted()) === "renamed");
       await release();
+    }
+  }
+
+  /** Leads until the lease is lost, the daemon stops or a graph is renamed. The tasks that are running go on. */
+  private async leadUntilInterrupted(): Promise<"renamed" | "over"> {
+    const { log, renames } = this.options;
+    const { leases, permits, fleetQueue } = this.engine;
+    const { records, platform, onError, role } = this.engine.options;
+    const renamed = new AbortController();
+    const signal = AbortSignal.any([this.stopping.signal, renamed.signal]);
+    const registry = fleetQueue && (await WorkerRegistry.open(records, platform, onError));
+    const leader = new Leader(this.engine, this.options, registry);
+    const releaseNames = renames?.hold(() => renamed.abort());
+    try {
+      await leader.start();
+      if (!(await leases.whenLost(storeKeys.daemonLease, signal))) return renamed.signal.aborted ? "renamed" : "over";
+      const when = role === "dev" ? "" : " while this one was silent";
+      log("warn", "deposed", `another daemon took over${when}, and may have taken its tasks`);
+      return "over";
+    } finally {
+      await leader.stop();
+      if (renamed.signal.aborted) await permits.idle();
+      releaseNames?.();
     }
   }
 }

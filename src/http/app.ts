@@ -2,6 +2,7 @@
 import { type Context, Hono } from "hono";
 import { compress } from "hono/compress";
 import type { AppContext } from "../features/context.js";
+import { underCurrentNames } from "../storage/records/current-names.js";
 import { UserError } from "../util/errors.js";
 import { quote } from "../util/text.js";
 import type { ListenAddress } from "./address.js";
@@ -52,6 +53,12 @@ const isView = (path: string): boolean =>
 export function buildApp(baseApp: AppContext, streams: EventStreams, settings: AppSettings): Hono<Env> {
   const { address, publicUrls, version, vitals, onBug } = settings;
   const app = withYieldingReads(baseApp, () => false);
+  let named = baseApp.records;
+  /** Returns a context with the graphs' present names, which one request keeps throughout. */
+  async function currentApp(): Promise<AppContext> {
+    named = await underCurrentNames(named);
+    return { ...baseApp, records: named };
+  }
   const callerOf = (context: Context<Env>) => identify(context, app);
   const limited = requestLimiter();
   const health = healthCheck(app, vitals);
@@ -78,9 +85,13 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
     const { incoming, outgoing } = context.env;
     const body = each.method === "get" ? "" : await readBody(incoming);
     const user = caller ? `${caller.name} (token)` : app.platform.user;
-    const reader = withYieldingReads(baseApp, () => outgoing.destroyed);
-    const writer = each.method === "get" ? reader : { ...app, platform: { ...app.platform, user } };
-    return limited(() => each.respond({ context, app: writer, reader, caller }, body));
+    return limited(async () => {
+      const current = caller ? await currentApp() : baseApp;
+      const reader = withYieldingReads(current, () => outgoing.destroyed);
+      const asUser = { ...current, platform: { ...current.platform, user } };
+      const writer = each.method === "get" ? reader : withYieldingReads(asUser, () => false);
+      return each.respond({ context, app: writer, reader, caller }, body);
+    });
   }
 
   const hono = new Hono<Env>({ getPath: ({ url }) => withoutPrefix(new URL(url).pathname, publicUrls) || "/.." });
@@ -107,7 +118,8 @@ export function buildApp(baseApp: AppContext, streams: EventStreams, settings: A
   hono.get("/metrics", (context) =>
     limited(async () => {
       await callerOf(context);
-      return (await import("./metrics.js")).metricsResponse(app, version, streams.count);
+      const current = withYieldingReads(await currentApp(), () => false);
+      return (await import("./metrics.js")).metricsResponse(current, version, streams.count);
     }),
   );
   hono.get("/static/:name", compress(), staticFile);

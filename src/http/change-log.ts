@@ -1,12 +1,15 @@
 // Tracks what has changed in the store, for any number of readers. A reader keeps only its position, so a slow reader
 // costs nothing, and receives each changed item once however often it changed.
 
-import type { RunName, RunRecord } from "../core/records/records.js";
+import { GraphNames } from "../core/graph/graph-names.js";
+import type { NameChange, RunName, RunRecord } from "../core/records/records.js";
 import { type ParsedStoreKey, parseStoreKey, runLabel, storeKeys } from "../core/records/store-keys.js";
 import { randomId } from "../core/runs/ids.js";
 import type { RunState } from "../core/statuses.js";
 import type { AppContext } from "../features/context.js";
 import { activeRuns } from "../features/runs/find.js";
+import { readNameChanges } from "../storage/records/current-names.js";
+import { GraphNaming } from "../storage/records/graph-naming.js";
 import type { TypedChange } from "../storage/records/typed-bucket.js";
 import { LruCache } from "../util/collections/lru-cache.js";
 
@@ -48,10 +51,15 @@ export class ChangeLog {
   private horizon = 0;
   /** The changed topics, in the order of their last change. */
   private readonly topics = new Map<string, { readonly topic: Topic; readonly sequence: number }>();
+  /** The runs that have changed, each with its graph's id. */
   private readonly runsById = new LruCache<string, ChangedRun>(cachedRunsMax);
   private readonly heartbeats = new Map<string, string | undefined>();
 
-  constructor(private readonly app: AppContext) {
+  private readonly naming = GraphNaming.of([]);
+  private readonly app: AppContext;
+
+  constructor(app: AppContext) {
+    this.app = { ...app, records: app.records.under(this.naming) };
     this.origin = randomId(app.platform.random).slice(0, 8);
   }
 
@@ -74,6 +82,7 @@ export class ChangeLog {
         else this.heartbeats.set(change.key, summary);
       }),
     ]);
+    this.adoptNames(await readNameChanges(this.app.records));
     for (const { run, ...name } of await activeRuns(this.app)) if (!this.runsById.get(run.id)) this.cacheRun(name, run);
     return { done: Promise.all(watches.map(({ done }) => done)) };
   }
@@ -93,21 +102,33 @@ export class ChangeLog {
     };
   }
 
-  private cacheRun(name: RunName, { id, state }: RunRecord): void {
-    this.runsById.set(id, { ...name, state });
+  /** Makes every reader reload everything after a rename, which changes what all lists show. */
+  private adoptNames(changes: readonly NameChange[]): void {
+    if (changes.length <= this.naming.names.changes.length) return;
+    this.naming.names = new GraphNames(changes);
+    this.topics.clear();
+    this.horizon = ++this.sequence;
+    this.onChange();
+  }
+
+  private cacheRun({ graph, partition }: RunName, { id, state }: RunRecord): void {
+    this.runsById.set(id, { graph: this.naming.idOf(graph), partition, state });
   }
 
   private recordChanged(change: TypedChange<string>): void {
-    const { runs, outcomes, requests } = this.app.records;
+    const { runs, outcomes, requests, graphNames } = this.app.records;
     const key = parseStoreKey(change.key);
     const entry = change.op === "put" ? change : undefined;
-    if (key.kind === "graph") this.touch(storeKeys.graph(key.graph), { graph: key.graph });
+    if (entry?.key === storeKeys.graphNames) this.adoptNames(graphNames.decode(entry).value.changes);
+    else if (key.kind === "graph") this.touch(storeKeys.graph(key.graph), { graph: key.graph });
     else if (key.kind === "run") {
       const [name, run] = [{ graph: key.graph, partition: key.partition }, entry && runs.decode(entry).value];
       if (run) this.cacheRun(name, run);
       this.touch(runLabel(name), { run: { ...name, state: run?.state } });
     } else if (key.kind === "task_state" || key.kind === "record") {
-      const run = entry && this.runsById.get(key.kind === "task_state" ? key.runId : outcomes.decode(entry).value.run);
+      const known =
+        entry && this.runsById.get(key.kind === "task_state" ? key.runId : outcomes.decode(entry).value.run);
+      const run = known && { ...known, graph: this.naming.nameOf(known.graph) };
       if (run) this.touch(runLabel(run), { run });
     } else if (key.kind === "request" && entry) {
       // `accept` changes the results of runs that may have finished before this log began, and so are unknown to it.

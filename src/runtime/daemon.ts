@@ -1,6 +1,7 @@
 import { blobNames } from "../core/records/store-keys.js";
 import { Daemon } from "../daemon/daemon.js";
 import type { LeaderOptions } from "../daemon/leader.js";
+import { RenameFollower } from "../daemon/rename-follower.js";
 import type { EngineOptions } from "../engine/engine.js";
 import { Workspace } from "../execution/workspace/workspace.js";
 import type { AppContext } from "../features/context.js";
@@ -31,7 +32,8 @@ async function startInWorkspace(
   runtime: Runtime,
   settings: WorkerSettings & Pick<EngineOptions, "role">,
 ) {
-  const { records, platform } = app;
+  const renames = await RenameFollower.start(app, settings.log, settings.onError);
+  const [{ records }, { platform }] = [renames, app];
   const workspace = new Workspace({
     location: records.location,
     isFleet: records.store.queue !== undefined,
@@ -40,35 +42,37 @@ async function startInWorkspace(
     workDir: settings.workDir,
   });
   const { copies, localize } = workspace;
-  const execute = workspace.withFolderHints(runtime.execute);
-  const engine = await startEngine(runtime, { ...app, ...settings, execute, localize, showsVariables: true });
+  const execute = renames.noting(workspace.withFolderHints(runtime.execute));
+  const engine = await startEngine(runtime, { ...app, ...settings, records, execute, localize, showsVariables: true });
   // Retention runs on the leader alone, so a fleet's other machines drop their copies of what it has removed.
   const prefix = blobNames.files("");
   const sweep = async (): Promise<void> =>
     copies.keepOnly((await records.blobs.names(prefix)).map((name) => name.slice(prefix.length)));
   const onFailed = (error: unknown): void => settings.log("error", "retention_failed", messageOf(error));
   if (engine.fleetQueue) engine.every(sweepMs, () => sweep().catch(onFailed));
-  return { engine, copies };
+  return { engine, copies, renames };
 }
 
 export async function startDaemon(app: AppContext, runtime: Runtime, settings: DaemonSettings): Promise<Service> {
-  const { engine, copies } = await startInWorkspace(app, runtime, settings);
+  const { engine, copies, renames } = await startInWorkspace(app, runtime, settings);
   const daemon = new Daemon(engine, {
     ...settings,
+    renames,
     alertTransport: settings.role === "daemon" ? { post: runtime.post, page: settings.page } : undefined,
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });
   await ensurePublishedBaselines(app);
-  return daemon;
+  return { stop: (...given) => daemon.stop(...given).finally(() => renames.stop()) };
 }
 
 export async function startWorker(app: AppContext, runtime: Runtime, settings: WorkerSettings) {
-  const { engine } = await startInWorkspace(app, runtime, { ...settings, role: "worker" });
+  const { engine, renames } = await startInWorkspace(app, runtime, { ...settings, role: "worker" });
   const stop: Service["stop"] = async (graceOver, onDrained) => {
     await engine.drain(graceOver);
     onDrained?.();
     await engine.stop();
+    renames.stop();
   };
   return { id: engine.heartbeat.id, stop };
 }

@@ -4,6 +4,7 @@ import { stringify } from "smol-toml";
 import { expect } from "vitest";
 import { defaultTimings } from "../../src/core/timings.js";
 import { Daemon } from "../../src/daemon/daemon.js";
+import { RenameFollower } from "../../src/daemon/rename-follower.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { Engine } from "../../src/engine/engine.js";
 import { queueRunAlerts } from "../../src/features/alerts/queue.js";
@@ -76,7 +77,12 @@ export class SimulatedSystem {
       log: (level, event, message) => this.logged.push({ level, event, message, pid: process.pid }),
       ...options,
     };
-    Engine.start(all).then((engine) => Object.assign(process, { daemon: new Daemon(engine, all) }), onError);
+    const start = async () => {
+      const renames = await RenameFollower.start(all, all.log, onError);
+      const engine = await Engine.start({ ...all, records: renames.records, execute: renames.noting(all.execute) });
+      process.daemon = new Daemon(engine, { ...all, renames });
+    };
+    start().catch(onError);
     return process;
   }
 

@@ -11,10 +11,12 @@ import { checkWritable, graphsState, parseStateName, roundedTtl, type StateName 
 import { openForState } from "../../storage/location.js";
 import { checkSubjectOptions } from "../../storage/nats-address.js";
 import { grantsFor } from "../../storage/nats-grants.js";
+import { readNameChanges } from "../../storage/records/current-names.js";
+import { GraphNaming } from "../../storage/records/graph-naming.js";
 import { type BucketSettings, type BucketUse, DeniedError, type Store } from "../../storage/store.js";
 import { checkKey, parsePattern, valueTooLarge } from "../../storage/validate.js";
 import { decodeText, utf16Refusal } from "../../util/encoding.js";
-import { messageOf, UsageError, UserError } from "../../util/errors.js";
+import { ignoring, messageOf, UsageError, UserError } from "../../util/errors.js";
 import { stringifyWith } from "../../util/json/text.js";
 import { quote, shellWord, shorten } from "../../util/text.js";
 import { defineCommand, type FlagsOf, jsonUsage, storeUsage } from "../command.js";
@@ -69,6 +71,12 @@ function asArgument<T>(check: () => T): T {
   }
 }
 
+/** Returns the graphs' names. A user who may read their State but not freshet's records gets their ids. */
+async function graphNaming(store: Store): Promise<GraphNaming | undefined> {
+  const changes = await readNameChanges({ store }).catch(ignoring(DeniedError));
+  return changes && GraphNaming.of(changes);
+}
+
 async function withState(
   typed: string,
   flags: StoreOptions,
@@ -78,11 +86,13 @@ async function withState(
   const name = asArgument(() => parseStateName(typed));
   if (access !== "read" && name.bucket !== graphsState.bucket) checkWritable(name);
   const store = await openForState(storeOf(flags), access === "create");
-  const state = (bucketUse: BucketUse): State<string> =>
-    new Handle(typed, name, () =>
-      bind(store.bucket(name.bucket, bucketUse), name, bucketUse, asText, new AbortController().signal),
-    );
   try {
+    const naming = name.bucket === graphsState.bucket ? await graphNaming(store) : undefined;
+    const state = (bucketUse: BucketUse): State<string> => {
+      const bucket = store.bucket(name.bucket, bucketUse);
+      const named = naming?.wrapState(name.bucket, bucket) ?? bucket;
+      return new Handle(typed, name, () => bind(named, name, bucketUse, asText, new AbortController().signal));
+    };
     await use({ store, name, state });
   } catch (error) {
     const cause = toStateError(error, name);

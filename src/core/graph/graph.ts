@@ -116,6 +116,10 @@ export interface ShippedFiles {
 
 export interface Graph extends Timeline, GraphSettings {
   readonly name: string;
+  /** What the store knows the graph by. Only `GraphNaming`, a task's State and a worker's folders use it. */
+  readonly id: string;
+  /** The name in the definition's file, if the graph has since been renamed. */
+  readonly nameInFile?: string;
   readonly renamedFrom: string | undefined;
   readonly description: string | undefined;
   readonly labels: Labels;

@@ -33,6 +33,20 @@ export interface GraphRecord extends Directories {
   readonly paused?: { readonly at_ms: number; readonly by: string };
 }
 
+/** A graph's rename, or without `from`, a new graph whose name could not be its id. */
+export interface NameChange {
+  readonly id: string;
+  readonly from?: string;
+  readonly to: string;
+  /** The graph's definition before the rename, by which a copy of its old file is recognised. */
+  readonly definition?: string;
+}
+
+/** All changes of graphs' names, oldest first. The list only grows. */
+export interface GraphNamesRecord {
+  readonly changes: readonly NameChange[];
+}
+
 /** The last tick that a daemon applied for a graph. */
 export interface CursorRecord {
   readonly fired_at_ms: number;

@@ -55,6 +55,8 @@ export interface TaskLog {
 /** The code of a TypeScript graph. */
 export interface Script {
   readonly bundle: string;
+  /** The graph's name in the bundle, which a rename does not change. */
+  readonly graph: string;
   readonly dirs: Directories;
 
   read(): Promise<Uint8Array>;
@@ -68,6 +70,7 @@ export interface TaskInputs {
 
 /** One try of a task, as an operator sees it. */
 export interface Attempt<P extends Params = Params> extends RunName {
+  readonly graphId: string;
   readonly node: string;
   readonly taskId: string;
   readonly idempotencyKey: string;

@@ -159,6 +159,7 @@ export function readHeader(table: Table): { header: GraphHeader; kindIsKnown: bo
   const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
   const header = {
     name,
+    id: name,
     renamedFrom,
     description: table.string("description", "Any text."),
     labels: readLabels(table),

@@ -66,9 +66,11 @@ export class FleetQueue implements Queue<Offer> {
   }
 
   private async send(pool: string, id: string, offer: Offer): Promise<void> {
-    const { upstreams, item } = offer;
+    const { run, upstreams, item } = offer;
     const message: Message = {
       ...offer,
+      // The worker may know the graph by another name, so the message has its id.
+      run: { ...run, graph: this.records.naming?.idOf(run.graph) ?? run.graph },
       upstreams: await this.toPayload(offer, upstreams, () => JSON.stringify(upstreams)),
       item: item && (await this.toPayload(offer, offer, () => item)),
     };
@@ -117,6 +119,8 @@ export class FleetQueue implements Queue<Offer> {
         Math.min(cachedCharactersMax, Math.max(outputBytes(upstreams), text.length, inlineCharacters)),
       );
     }
-    return { ...message, upstreams, item: message.item && ((await this.textOf(message.item)) as Json) } as Offer;
+    const item = message.item && ((await this.textOf(message.item)) as Json);
+    const graph = this.records.naming?.nameOf(message.run.graph) ?? message.run.graph;
+    return { ...message, run: { ...message.run, graph }, upstreams, item } as Offer;
   }
 }

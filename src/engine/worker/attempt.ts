@@ -112,6 +112,7 @@ export class Attempts {
       const startedAtMs = clock.now();
       const unmasked = await execute({
         graph: run.graph,
+        graphId: graph.id,
         partition: run.partition,
         node: node.name,
         taskId: taskId(run.graph, run.partition, node.name, rerun),
@@ -125,7 +126,10 @@ export class Attempts {
         bounds: run.bounds,
         vars: run.vars,
         parts: node.parts,
-        script: bundle === undefined ? undefined : { bundle, dirs, read: () => records.definitions.bundle(bundle) },
+        script:
+          bundle === undefined
+            ? undefined
+            : { bundle, graph: graph.nameInFile ?? graph.name, dirs, read: () => records.definitions.bundle(bundle) },
         isLast: progress.failures >= node.retry.retries,
         log,
         signal,

@@ -160,7 +160,7 @@ export class Invocation {
       get state() {
         self.stateLifetime ??= new AbortController();
         if (self.isOver) self.abandon();
-        self.state ??= graphState(services.stateBucket, call.graph, self.stateLifetime.signal);
+        self.state ??= graphState(services.stateBucket, call.graphId, self.stateLifetime.signal);
         return self.state;
       },
     };

@@ -16,7 +16,9 @@ export const reportsDescriptor = 4;
 export type Input = string | number;
 
 export interface FunctionCall {
+  /** The graph's name in the bundle, and its id, under which its State is kept. */
   readonly graph: string;
+  readonly graphId: string;
   readonly node: string;
   readonly partition: string;
   readonly bounds?: Bounds;

@@ -201,14 +201,29 @@ export class Runner implements RunnerEvents {
 
   private start(task: RunnerTask): void {
     const { child } = this;
-    const { graph, node, partition, bounds, vars, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
+    const { graphId, node, partition, bounds, vars, number: attempt, taskId, idempotencyKey, item } = task.job.attempt;
+    const graph = task.job.attempt.script?.graph ?? task.job.attempt.graph;
     const { output } = task.job;
     const upstreams = output === undefined ? task.job.attempt.inputs.upstreams : [];
     const inputs = sortUpstreams(upstreams).flatMap((each) =>
       each.output ? [[each.node, child.share(each.output)] as const] : [],
     );
     const parts = task.job.attempt.parts.length > 0 ? task.job.attempt.parts : undefined;
-    const call = { graph, node, partition, bounds, vars, parts, attempt, taskId, idempotencyKey, inputs, item, output };
+    const call = {
+      graph,
+      graphId,
+      node,
+      partition,
+      bounds,
+      vars,
+      parts,
+      attempt,
+      taskId,
+      idempotencyKey,
+      inputs,
+      item,
+      output,
+    };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unacked.push(task);
     // The task's timeout has not started yet, so only this timer ends the wait for a process that spins.

@@ -70,11 +70,11 @@ export class Workspace {
       );
     }
     const lacksWork = this.workDir === undefined && !canEnter(published.work);
-    if (!this.options.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.name, lacksWork ? published.work : dir);
-    else this.missed.delete(graph.name);
+    if (!this.options.isFleet && (lacksWork || lacksDir)) this.missed.set(graph.id, lacksWork ? published.work : dir);
+    else this.missed.delete(graph.id);
     const workDir = lacksWork ? makeWorkFolder(this.spareWorkDir(), ownerOnly.folder) : this.workDir;
     if (workDir === undefined) return { ...published, dir };
-    const work = makeWorkFolder(join(workDir, graph.name));
+    const work = makeWorkFolder(join(workDir, graph.id));
     // A command such as `cat *.csv | wc -l` would succeed without its files, and give a wrong result.
     const needed = lacksWork ? published.needs?.find(([name]) => name === node.name)?.[1] : undefined;
     if (needed !== undefined && !existsSync(join(work, needed)))
@@ -86,7 +86,7 @@ export class Workspace {
   withFolderHints(execute: Execute): Execute {
     return async (attempt) => {
       const result = await execute(attempt);
-      const folder = this.missed.get(attempt.graph);
+      const folder = this.missed.get(attempt.graphId);
       const usesFiles = ["shell", "subprocess", "function", "object_exists"].includes(attempt.params.operator);
       if (result.kind !== "failed" || folder === undefined || !usesFiles) return result;
       const note = `The task ran in ${attempt.cwd}, and ${describeMissing(folder)}. If it needs that folder, ${advice}`;

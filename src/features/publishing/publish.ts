@@ -17,6 +17,7 @@ import { ExpectedFiles } from "../staleness/expected-files.js";
 import { variablesOf } from "../staleness/task-environment.js";
 import { checkAcyclic } from "./cycles.js";
 import { checkDropped } from "./followed-assets.js";
+import { ProductionError } from "./production-error.js";
 import { notPublishedMessage } from "./published.js";
 import { checkShipsNoSecrets } from "./shipped-secrets.js";
 
@@ -49,8 +50,6 @@ function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undef
   const found = cronAmbiguity(schedule);
   if (found) throw new UserError(`${name} is not published, since its schedule ${found.problem}; ${found.hint}`);
 }
-
-export class ProductionError extends UserError {}
 
 /** Keeps `dev` from replacing a production graph. A graph that an earlier release published may be one. */
 function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): void {

@@ -8,9 +8,12 @@ import { isGraphFile } from "../../definition/definition.js";
 import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote } from "../../util/text.js";
 import type { AppContext, HashedGraph } from "../context.js";
+import { renamedMessage } from "../renames/renamed-message.js";
 
-export async function notPublishedMessage({ records }: AppContext, graph: string): Promise<string> {
-  const names = (await records.listGraphs()).map(({ key }) => lastKeyPart(key));
+export async function notPublishedMessage(app: AppContext, graph: string): Promise<string> {
+  const renamed = renamedMessage(app, graph);
+  if (renamed) return renamed;
+  const names = (await app.records.listGraphs()).map(({ key }) => lastKeyPart(key));
   const hint = isGraphFile(graph) ? "give the graph's name, not its file" : didYouMean(graph, names);
   return clauses(`the graph ${quote(graph)} is not published`, hint ?? 'run "freshet publish FILE" first');
 }

@@ -26,6 +26,7 @@ import { clauses, didYouMean, printedWord, quote, someOf } from "../../util/text
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { findTypedKey } from "../partition-keys/expand.js";
+import { renamedMessage } from "../renames/renamed-message.js";
 import { nextTick } from "../schedules/missing-runs.js";
 
 /** Returns the sorted names of the graphs that are published or have a run. It reads one run of each. */
@@ -63,6 +64,8 @@ export async function activeRuns({ records }: AppContext, ofGraph?: string): Pro
 
 /** Returns the message for a graph that has no runs or does not exist. */
 export async function noRunsMessage(app: AppContext, graph: string): Promise<string> {
+  const renamed = renamedMessage(app, graph);
+  if (renamed) return renamed;
   const names = await graphNames(app);
   if (names.includes(graph)) {
     const record = await app.records.getGraph(graph);

@@ -27,6 +27,7 @@ import { checkNatsOptions } from "../../state/declaration.js";
 import { onAbort } from "../../state/signals.js";
 import { checkKind, checkOptions } from "../../state/validate.js";
 import { locateProgramStore, openStore, type StoreAddress } from "../../storage/location.js";
+import { underCurrentNames } from "../../storage/records/current-names.js";
 import { openRecords, recordsBucket } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import { parseValue } from "../../util/json/values.js";
@@ -118,33 +119,35 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
     keepsReserve: true,
     checksRestore: true,
   });
-  const app = { records: openRecords(store), platform: platformFor(address) };
+  const platform = platformFor(address);
+  let records = openRecords(store);
   const closing = new AbortController();
   // Each run adds a listener.
   setMaxListeners(0, closing.signal);
   const calls = new Set<Promise<unknown>>();
 
   /** Runs `work` after checking that `names` are strings. `close` waits for the work to finish. */
-  async function call<T>(names: Readonly<Record<string, unknown>>, work: () => Promise<T>): Promise<T> {
+  async function call<T>(names: Readonly<Record<string, unknown>>, work: (app: AppContext) => Promise<T>): Promise<T> {
     closing.signal.throwIfAborted();
     for (const [what, name] of Object.entries(names)) checkKind(`the ${what}`, name, "string");
-    const working = work();
+    const working = underCurrentNames(records).then((current) => {
+      records = current;
+      return work({ records, platform });
+    });
     calls.add(working);
     return working.finally(() => calls.delete(working));
   }
 
-  const runNamed = (graph: string, partition: string) => resolveRunName(app, graph, partition);
-
   function status(graph?: string, partition?: string): Promise<unknown> {
-    if (graph === undefined) return call({}, () => graphStatuses(app));
-    if (partition === undefined) return call({ graph }, () => partitionSummaries(app, graph, undefined, runsListed));
-    return call({ graph, partition }, async () => statusOf(app, await runNamed(graph, partition)));
+    if (graph === undefined) return call({}, (app) => graphStatuses(app));
+    if (partition === undefined) return call({ graph }, (app) => partitionSummaries(app, graph, undefined, runsListed));
+    return call({ graph, partition }, async (app) => statusOf(app, await resolveRunName(app, graph, partition)));
   }
 
   return {
-    run: (file, runOptions = {}) => call({}, () => run(app, address, file, runOptions, closing.signal)),
+    run: (file, runOptions = {}) => call({}, (app) => run(app, address, file, runOptions, closing.signal)),
     start: (graph, given = "latest", startOptions) =>
-      call({ graph }, async () => {
+      call({ graph }, async (app) => {
         const partitions = [given].flat();
         checkOptions("start's options", startOptions, { stale: "boolean", vars: "object" });
         for (const partition of partitions) checkKind("a partition", partition, "string");
@@ -152,19 +155,21 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
         return outcome.kind === "started" ? [...outcome.partitions] : [];
       }),
     rerun: (graph, partition, node, rerunOptions) =>
-      call({ graph, partition, node }, async () => {
+      call({ graph, partition, node }, async (app) => {
         checkOptions("rerun's options", rerunOptions, { latest: "boolean", vars: "object" });
-        const outcome = outcomeOrThrow(await rerun(app, await runNamed(graph, partition), node, rerunOptions));
+        const outcome = outcomeOrThrow(
+          await rerun(app, await resolveRunName(app, graph, partition), node, rerunOptions),
+        );
         return outcome.kind === "rerun" ? outcome.run_id : "";
       }),
     cancel: (graph, partition) =>
       call(
         { graph, partition },
-        async () => void outcomeOrThrow(await cancelAndFinalize(app, await runNamed(graph, partition))),
+        async (app) => void outcomeOrThrow(await cancelAndFinalize(app, await resolveRunName(app, graph, partition))),
       ),
     status: status as Client["status"],
     output: <T>(graph: string, partition: string, node: string, which?: { readonly rerun?: number | undefined }) =>
-      call({ graph, partition, node }, async () => {
+      call({ graph, partition, node }, async (app) => {
         checkOptions("output's options", which, { rerun: "number" });
         const view = await findRun(app, graph, partition);
         return parseValue((await outputOf(app, view, nodeNamed(view.graph, node), which?.rerun)).output) as T;

@@ -34,10 +34,19 @@ function cached<T>(cache: Map<string, Promise<T>>, sizeMax: number, key: string,
 
 /** Stored definitions by hash. A run reads its graph from here, never from the user's file. */
 export class Definitions {
-  private readonly graphs = new Map<string, Promise<Graph>>();
-  private readonly shipped = new Map<string, Promise<Hashes>>();
+  private readonly renamed = new WeakMap<Graph, Graph>();
 
-  constructor(private readonly blobs: Blobs) {}
+  constructor(
+    private readonly blobs: Blobs,
+    private readonly nameOf?: (id: string) => string,
+    private readonly graphs = new Map<string, Promise<Graph>>(),
+    private readonly shipped = new Map<string, Promise<Hashes>>(),
+  ) {}
+
+  /** Returns the same definitions, whose graphs have the names that `nameOf` gives instead of those in their files. */
+  under(nameOf: (id: string) => string): Definitions {
+    return new Definitions(this.blobs, nameOf, this.graphs, this.shipped);
+  }
 
   /** Stores the shipped files, which only a published definition needs. */
   async putFiles({ graph, files }: Definition): Promise<void> {
@@ -52,7 +61,8 @@ export class Definitions {
   }
 
   get(hash: string): Promise<Graph> {
-    return cached(this.graphs, graphsMax, hash, async () => (await this.load(hash)).graph);
+    const graph = cached(this.graphs, graphsMax, hash, async () => (await this.parse(hash)).graph);
+    return this.nameOf ? graph.then((each) => this.named(each)) : graph;
   }
 
   /** Like `get`, but ignores a missing or unreadable definition. */
@@ -61,6 +71,21 @@ export class Definitions {
   }
 
   async load(hash: string): Promise<Definition> {
+    const definition = await this.parse(hash);
+    return { ...definition, graph: this.named(definition.graph) };
+  }
+
+  private named(graph: Graph): Graph {
+    const name = this.nameOf?.(graph.id) ?? graph.id;
+    if (name === graph.name) return graph;
+    const known = this.renamed.get(graph);
+    if (known?.name === name) return known;
+    const renamed = { ...graph, name, nameInFile: graph.nameInFile ?? graph.name, renamedFrom: undefined };
+    this.renamed.set(graph, renamed);
+    return renamed;
+  }
+
+  private async parse(hash: string): Promise<Definition> {
     const bytes = await this.read(blobNames.definition(hash), `the definition ${hash}`);
     return parseStored(`the stored definition ${hash.slice(0, 12)}`, bytes);
   }

@@ -11,6 +11,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
 import type { Blobs, Bucket, CommitOptions, Store, Write } from "../store.js";
 import { Definitions } from "./definitions.js";
+import type { GraphNaming } from "./graph-naming.js";
 import { RunIndex, type RunIndexRecord } from "./run-index.js";
 import { type RecordCodec, TypedBucket } from "./typed-bucket.js";
 
@@ -22,6 +23,7 @@ function recordViews(bucket: Bucket) {
   const view = <T>(codec?: RecordCodec<T>) => new TypedBucket(bucket, codec);
   const views = {
     graphs: view<stored.GraphRecord>(),
+    graphNames: view<stored.GraphNamesRecord>(),
     owners: view<stored.OwnerRecord>(),
     runs: view<stored.RunRecord>(),
     open: view<stored.OpenRecord>(),
@@ -91,6 +93,10 @@ export interface Records extends ReturnType<typeof recordViews>, ReturnType<type
   /** Returns a bucket of State, for reading. */
   stateBucket(name: string): Bucket;
   readonly store: Omit<Store, "location" | "blobs" | "close">;
+  /** The names under which these records show the graphs. Without it, each graph's name is its id. */
+  readonly naming: GraphNaming | undefined;
+  /** Returns the same store's records under other names for the graphs. */
+  under(naming: GraphNaming): Records;
   /** Returns the same records, with their bucket wrapped by `adapt`. */
   through(adapt: (bucket: Bucket) => Bucket): Records;
 }
@@ -138,22 +144,35 @@ function codecWithOutput<T extends object>(): RecordCodec<T> {
   };
 }
 
-export function openRecords(store: Store): Records {
-  const records = store.bucket(recordsBucket, "tidy");
+/** Opens a store's records, with each graph under its id. `underCurrentNames` gives the graphs their names. */
+export const openRecords = (store: Store): Records =>
+  recordsOf(store, new Definitions(store.blobs), new Budget(largeValuesBytes), undefined);
+
+function recordsOf(
+  store: Store,
+  definitions: Definitions,
+  largeValues: Budget,
+  naming: GraphNaming | undefined,
+): Records {
+  const named = (bucket: Bucket): Bucket => naming?.wrapRecords(bucket) ?? bucket;
+  const namedState = (name: string, bucket: Bucket): Bucket => naming?.wrapState(name, bucket) ?? bucket;
+  const records = named(store.bucket(recordsBucket, "tidy"));
   const states = new Map<string, Bucket>();
   return {
     location: store.location,
     ...recordViews(records),
-    ...heartbeatViews(store.bucket(heartbeatsBucket, "expiring")),
+    ...heartbeatViews(named(store.bucket(heartbeatsBucket, "expiring"))),
+    naming,
+    under: (other) => recordsOf(store, definitions.under(other.nameOf), largeValues, other),
     through(adapt) {
       const through = (outer: (bucket: Bucket) => Bucket): Records => this.through((bucket) => outer(adapt(bucket)));
       return { ...this, ...recordViews(adapt(records)), through };
     },
     runIndex: new RunIndex(),
-    definitions: new Definitions(store.blobs),
+    definitions,
     blobs: store.blobs,
-    largeValues: new Budget(largeValuesBytes),
-    stateBucket: (name) => getOrCreate(states, name, () => store.bucket(name, "foreign")),
+    largeValues,
+    stateBucket: (name) => getOrCreate(states, name, () => namedState(name, store.bucket(name, "foreign"))),
     store,
   };
 }

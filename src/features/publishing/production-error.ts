@@ -1,0 +1,4 @@
+import { UserError } from "../../util/errors.js";
+
+/** A command for development would change what production has published. */
+export class ProductionError extends UserError {}
