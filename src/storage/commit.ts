@@ -30,9 +30,9 @@ export function applyInOrder(writes: readonly Write[], put: (write: Write) => nu
 }
 
 /** Starts each write as soon as those that it needs are applied. An error is thrown once no write is in flight. */
-export async function applyWhenReady(
-  writes: readonly Write[],
-  put: (write: Write, at: number) => Promise<WriteResult>,
+export async function applyWhenReady<W extends Pick<Write, "needs">>(
+  writes: readonly W[],
+  put: (write: W, at: number) => Promise<WriteResult>,
 ): Promise<WriteResult[]> {
   const results: Promise<WriteResult>[] = [];
   const errors: unknown[] = [];

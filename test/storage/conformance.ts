@@ -17,6 +17,17 @@ async function watched(bucket, options, handle = () => {}) {
 const keysOf = async (bucket, options) => (await bucket.list(options)).map(({ key }) => key);
 const textOf = (parts) => Buffer.concat(parts.map(({ bytes }) => bytes)).toString();
 
+/** Returns the writes of one turn of the engine: each task's state and result, then claims that need every result. */
+export function turnOf(tasks) {
+  const each = (make) => Array.from({ length: tasks }, (_, i) => make(i));
+  const create = (key, needs) => ({ key, value: "1", expect: absent, needs });
+  const results = each((i) => 2 * i + 1);
+  return [
+    ...each((i) => [create(`state.${i}`), create(`result.${i}`, [2 * i])]).flat(),
+    ...each((i) => create(`claim.${i}`, results)),
+  ];
+}
+
 function writes(setUp, { valueBytes }) {
   test("a value comes back as it was written, to every connection", async () => {
     const { bucket, other } = await setUp();
@@ -124,7 +135,58 @@ function writes(setUp, { valueBytes }) {
   });
 }
 
-function commits(setUp) {
+function commits(setUpAny, { valueBytes }) {
+  const setUp = () => setUpAny("tidy");
+
+  test.each([1, 2, 40])("the revisions of a turn of %i tasks rise along its needs", async (tasks) => {
+    const { bucket, other } = await setUp();
+    // A key that was deleted counts as absent.
+    await other.put("result.0", "0");
+    await other.delete("result.0");
+    const writes = turnOf(tasks);
+    const results = await bucket.commit(writes);
+    expect(await Promise.all(writes.map(async ({ key }) => (await other.get(key)).revision))).toEqual(results);
+    expect(writes.filter(({ needs = [] }, at) => needs.some((need) => results[need] >= results[at]))).toEqual([]);
+  });
+
+  test.each([1, 2, 40])(
+    "of two racing turns of %i tasks, each key has one winner, who also won its needs",
+    async (tasks) => {
+      const { bucket, other } = await setUp();
+      await bucket.put("made", "1");
+      const writes = turnOf(tasks);
+      const both = await Promise.all([bucket.commit(writes), other.commit(writes)]);
+      for (const [at, { key, needs = [] }] of writes.entries()) {
+        const stored = await bucket.get(key);
+        expect(both.map((results) => results[at]).filter(Number.isInteger), key).toEqual(
+          stored ? [stored.revision] : [],
+        );
+        for (const results of both)
+          expect(results[at] === "skipped", key).toBe(!needs.every((need) => Number.isInteger(results[need])));
+      }
+      expect(await bucket.keys("result.*")).toHaveLength(tasks);
+    },
+  );
+
+  test("a commit may be empty, hold the largest value, and write a key twice", async () => {
+    const { bucket, other } = await setUp();
+    expect(await bucket.commit([])).toEqual([]);
+    const large = "x".repeat(valueBytes);
+    const [, revision] = await bucket.commit([
+      { key: "a", value: "1" },
+      { key: "a", value: large, needs: [0] },
+    ]);
+    expect(await other.get("a")).toEqual({ key: "a", value: large, revision });
+  });
+
+  test("a commit with an invalid write applies nothing", async () => {
+    const { bucket } = await setUp();
+    const after = (write) => bucket.commit([{ key: "a", value: "1" }, write]);
+    await expect(after({ key: "not a key", value: "1" })).rejects.toThrow(StoreError);
+    await expect(after({ key: "b", value: "1", needs: [1] })).rejects.toThrow("write 1 of a commit needs write 1");
+    expect(await bucket.keys()).toEqual([]);
+  });
+
   test("a write is applied only if all that it needs are, and after them", async () => {
     const { bucket, other } = await setUp();
     const taken = await other.put("taken", "0");
@@ -466,10 +528,10 @@ function dumps(setUp) {
 }
 
 export function conformance(open, { valueBytes = limits.stateValueBytes } = {}) {
-  async function setUp() {
+  async function setUp(use = "expiring") {
     const [store, second] = await open();
     onTestFinished(() => Promise.all([store.close(), second.close()]));
-    return { store, second, bucket: store.bucket("test", "expiring"), other: second.bucket("test", "expiring") };
+    return { store, second, bucket: store.bucket("test", use), other: second.bucket("test", use) };
   }
   for (const topic of [writes, commits, listings, buckets, watches, expiry, blobs, dumps])
     describe(topic.name, () => topic(setUp, { valueBytes }));

@@ -1,12 +1,12 @@
 // Group commit on NATS. A single server syncs for each write, but only a few times for an atomic batch.
 import { randomUUID } from "node:crypto";
-import { type MsgHdrs, headers as newHeaders } from "@nats-io/transport-node";
+import type { MsgHdrs } from "@nats-io/transport-node";
 import type { NatsClient, NatsRequest, NatsResponse } from "./client.js";
 import { errorCodes, type missReasons, type Reply } from "./stream.js";
 
-type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
+export type WriteReply = Reply<{ readonly seq: number; readonly duplicate?: true }> | keyof typeof missReasons;
 
-interface OutgoingWrite extends NatsRequest {
+export interface OutgoingWrite extends NatsRequest {
   readonly headers: MsgHdrs;
   /** True for a first try that is neither a delete marker nor an expiring value. */
   readonly isPlain: boolean;
@@ -34,6 +34,8 @@ const refusedWhole = new Set<unknown>([
   ...overLimits,
 ]);
 
+const batchHeaders = { id: "Nats-Batch-Id", sequence: "Nats-Batch-Sequence", commit: "Nats-Batch-Commit" } as const;
+
 const replyOf = (response: NatsResponse): WriteReply =>
   typeof response === "string" ? response : JSON.parse(response.string());
 
@@ -54,10 +56,37 @@ export class Batcher {
   ) {}
 
   send(write: OutgoingWrite): Promise<WriteReply> {
-    if (!this.isSending && !(this.isEnabled && gainsFromBatches(this.nats))) return this.sendAlone(write);
+    if (!this.isSending && !this.makesBatches) return this.sendAlone(write);
     if (!this.isSending) process.nextTick(() => void this.sendQueued());
     this.isSending = true;
     return new Promise((settle) => this.queued.push({ write, settle }));
+  }
+
+  /** Says how a commit of this many writes takes the fewest syncs. In the queue, it shares batches with others. */
+  wayToSend(length: number): "alone" | "batch" | "queue" {
+    if (!this.makesBatches) return "alone";
+    if (length >= batchMin) return "batch";
+    return this.unanswered >= behindAt || this.queued.length > 0 ? "queue" : "alone";
+  }
+
+  /** Sends writes as one batch, ahead of the queue. Returns undefined if none of them was stored. */
+  async sendAtomically(writes: readonly OutgoingWrite[]): Promise<WriteReply[] | undefined> {
+    const bytes = writes.reduce((sum, { data }) => sum + data.length, 0);
+    return writes.length > this.lengthMax || bytes > batchBytesMax ? undefined : this.sendBatch(writes);
+  }
+
+  /** Sends a write at once, ahead of the queue. */
+  async sendAlone(write: OutgoingWrite): Promise<WriteReply> {
+    this.unanswered++;
+    try {
+      return replyOf(await this.nats.request(write));
+    } finally {
+      this.unanswered--;
+    }
+  }
+
+  private get makesBatches(): boolean {
+    return this.isEnabled && gainsFromBatches(this.nats);
   }
 
   private async sendQueued(): Promise<void> {
@@ -65,7 +94,9 @@ export class Batcher {
       const round = this.queued.splice(0, this.roundLength());
       const writes = round.map(({ write }) => write);
       const isBatch = this.isEnabled && writes.length >= batchMin && writes.every(({ isPlain }) => isPlain);
-      const replies = (isBatch && (await this.sendBatch(writes))) || writes.map((write) => this.sendAlone(write));
+      const replies =
+        (isBatch && (await this.sendBatch(writes))) ||
+        writes.map((write) => this.sendAlone(isBatch ? unbatched(write) : write));
       for (const [at, { settle }] of round.entries()) settle(replies[at] as WriteReply);
       if (isBatch || this.unanswered >= behindAt) await Promise.allSettled(replies).then(nextTurn);
     }
@@ -81,27 +112,15 @@ export class Batcher {
     return end === -1 ? this.queued.length : end;
   }
 
-  private async sendAlone(write: OutgoingWrite): Promise<WriteReply> {
-    this.unanswered++;
-    try {
-      return replyOf(await this.nats.request(write));
-    } finally {
-      this.unanswered--;
-    }
-  }
-
   /** Sends an atomic batch. Returns undefined if none of it was stored. */
   private async sendBatch(writes: readonly OutgoingWrite[]): Promise<WriteReply[] | undefined> {
     const id = randomUUID();
-    const parts = writes.map((write, at) => {
-      const headers = newHeaders();
-      for (const [name, [value = ""]] of write.headers) headers.append(name, value);
-      headers.append("Nats-Batch-Id", id);
-      headers.append("Nats-Batch-Sequence", `${at + 1}`);
-      return { ...write, headers };
-    });
-    const last = parts.pop() as OutgoingWrite;
-    last.headers.append("Nats-Batch-Commit", "1");
+    for (const [at, { headers }] of writes.entries()) {
+      headers.append(batchHeaders.id, id);
+      headers.append(batchHeaders.sequence, `${at + 1}`);
+    }
+    const [parts, last] = [writes.slice(0, -1), writes.at(-1) as OutgoingWrite];
+    last.headers.append(batchHeaders.commit, "1");
     try {
       for (const { subject, data, headers } of parts) this.nats.publish(subject, data, headers);
     } catch {
@@ -117,6 +136,11 @@ export class Batcher {
     if (code === errorCodes.noBatches || this.lengthMax < batchMin) this.isEnabled = false;
     return refusedWhole.has(code) ? undefined : writes.map(() => "lost");
   }
+}
+
+function unbatched(write: OutgoingWrite): OutgoingWrite {
+  for (const name of Object.values(batchHeaders)) write.headers.delete(name);
+  return write;
 }
 
 /** Waits for the writes that a reply leads to, so that they join the queue. */

@@ -1,7 +1,7 @@
 // A JetStream key-value bucket, in the layout that every NATS client shares.
 
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
-import { applyWhenReady, checkCommit } from "../commit.js";
+import { checkCommit } from "../commit.js";
 import { charactersIn, inRange, pageCharacters, pageSize, trimEntry } from "../paging.js";
 import {
   absent,
@@ -26,13 +26,16 @@ import {
   type WriteResult,
 } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
-import type { ChangeFeed, FeedChange, KnownKeys, Watches } from "../watch.js";
+import { type ChangeFeed, type FeedChange, type KnownKeys, knownChange, type Watches } from "../watch.js";
 import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./bucket-setup.js";
 import type { NatsClient } from "./client.js";
+import { commitMessages } from "./commit.js";
 import type { Delivery } from "./consumer.js";
+import type { FirstTry } from "./first-tries.js";
+import { KnownWrites } from "./known-writes.js";
 import type { Objects } from "./objects.js";
 import { Overflow, overflowHeader } from "./overflow.js";
-import { type Write as Message, NoTtlError, Publisher } from "./publisher.js";
+import { type Message, NoTtlError, Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";
 import type { RetryBudget } from "./retry-budget.js";
 import { bytesOf, headerOf, ignoreDenied, NatsStream, type StoredMessage } from "./stream.js";
@@ -75,6 +78,7 @@ export class NatsBucket implements Bucket {
   private readonly writeQueue = new KeyedQueue();
   /** Counts the unqueued writes in flight. */
   private readonly unanswered = new Map<string, number>();
+  private readonly knownWrites = new WeakMap<Watch, KnownWrites>();
   private marker: Readonly<Record<string, string>>;
   private mayRead = true;
 
@@ -108,16 +112,9 @@ export class NatsBucket implements Bucket {
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const retry = this.stream.newBudget(options.isAbandoned);
     const data = Buffer.from(value);
-    // Only freshet's own records overflow. Other NATS clients share State, and could not read such a value.
-    const overflows = this.use === "tidy" && data.length > this.stream.nats.dataBytesMax;
-    const write = (): Promise<number | "conflict"> =>
-      overflows
-        ? this.overflow.write(key, data, options.urgent, (id) =>
-            this.write(key, { data: noData, headers: { [overflowHeader]: id } }, options, retry),
-          )
-        : this.write(key, { data }, options, retry);
+    const write = (): Promise<number | "conflict"> => this.writeValue(key, data, options, retry);
     if (options.urgent) return this.shared.track(write);
-    if (overflows || options.expect === absent || options.ttlMs !== undefined)
+    if (this.overflows(data) || options.expect === absent || options.ttlMs !== undefined)
       return this.shared.track(() => this.writeQueue.run(key, write));
     // Writes of one step need no queue: the connection keeps them in order.
     this.unanswered.set(key, (this.unanswered.get(key) ?? 0) + 1);
@@ -130,9 +127,18 @@ export class NatsBucket implements Bucket {
     }
   }
 
-  async commit(writes: readonly Write[], { urgent }: CommitOptions = {}): Promise<WriteResult[]> {
+  async commit(writes: readonly Write[], { urgent, knownTo }: CommitOptions = {}): Promise<WriteResult[]> {
     checkCommit(writes);
-    return applyWhenReady(writes, ({ key, value, expect }) => this.put(key, value, { expect, urgent }));
+    const messages = writes.map(({ key, value, expect, needs }) => {
+      return { key, subject: this.prefix + key, data: Buffer.from(value), expect, needs, urgent };
+    });
+    return this.shared.track(() =>
+      commitMessages(this.publisher, messages, knownTo && this.knownWrites.get(knownTo), (message, first) =>
+        first
+          ? this.write(message.key, message, message, first.pending.retry, first)
+          : this.writeValue(message.key, message.data, message, this.stream.newBudget()),
+      ),
+    );
   }
 
   async delete(key: string, { expect, isAbandoned, urgent }: WriteOptions = {}): Promise<"deleted" | "conflict"> {
@@ -182,8 +188,11 @@ export class NatsBucket implements Bucket {
     return { keys: [...changed], revision: last };
   }
 
-  watch(options: WatchOptions, handler: Handler<KeyChange>): Promise<Watch> {
-    return this.shared.watches.start(() => this.feed(options), options, handler);
+  async watch(options: WatchOptions, handler: Handler<KeyChange>): Promise<Watch> {
+    const known = new KnownWrites();
+    const watch = await this.shared.watches.start(() => this.feed(options, known), options, handler);
+    this.knownWrites.set(watch, known);
+    return watch;
   }
 
   /** Dumps the bucket. It follows concurrent writes until it has caught up, so it ends with one moment's values. */
@@ -209,15 +218,17 @@ export class NatsBucket implements Bucket {
     }
   }
 
-  private feed({ pattern, from }: WatchOptions): ChangeFeed {
+  private feed({ pattern, from }: WatchOptions, known: KnownWrites): ChangeFeed {
     const filter = this.filterOf(pattern);
     const reader = new StreamReader(this.stream, { filter, from });
     return {
       next: async () => {
         const { deliveries, ...progress } = await reader.next();
+        await known.untilTold();
         const changes: FeedChange[] = [];
         for (const delivery of deliveries) {
-          const reading = this.changeOf(delivery);
+          const key = known.take(delivery.sequence);
+          const reading = key === undefined ? this.changeOf(delivery) : knownChange(key, delivery.sequence);
           const change = reading instanceof Promise ? await reading : reading;
           if (change) changes.push(change);
         }
@@ -270,18 +281,34 @@ export class NatsBucket implements Bucket {
     return (await Promise.all(keys.map((key) => this.entry(key)))).filter((entry) => entry !== undefined);
   }
 
+  /** Only freshet's own records overflow. Other NATS clients share State, and could not read such a value. */
+  private overflows(data: Uint8Array): boolean {
+    return this.use === "tidy" && data.length > this.stream.nats.dataBytesMax;
+  }
+
+  private writeValue(key: string, data: Buffer, options: PutOptions, retry: RetryBudget): Promise<number | "conflict"> {
+    if (!this.overflows(data)) return this.write(key, { data }, options, retry);
+    return this.overflow.write(key, data, options.urgent, (id) =>
+      this.write(key, { data: noData, headers: { [overflowHeader]: id } }, options, retry),
+    );
+  }
+
   private async write(
     key: string,
     content: Pick<Message, "data" | "headers">,
     { expect, ttlMs, urgent }: PutOptions,
     retry: RetryBudget,
+    firstTry?: FirstTry,
   ): Promise<number | "conflict"> {
     const headers = ttlMs === undefined ? content.headers : { "Nats-TTL": `${Math.ceil(ttlMs / 1000)}` };
     if (ttlMs !== undefined) await this.expiry.prepare(ttlMs, retry);
     const write = { subject: this.prefix + key, data: content.data, headers, expect, urgent };
     try {
-      for (;;) {
-        const written = await this.publisher.publish(write, retry);
+      for (let first = firstTry; ; first = undefined) {
+        if (first?.result instanceof Error) throw first.result;
+        const written = await (first
+          ? this.publisher.finish(first.pending, first.result)
+          : this.publisher.publish(write, retry));
         if (written !== "conflict" || expect !== absent) return written;
         // A key without a value may still have a marker, whose sequence is then the one to expect.
         const last = await this.last(key, retry);

@@ -7,12 +7,12 @@ import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { ignoring, messageOf } from "../../util/errors.js";
 import { DeniedError, StoreError, UncertainWriteError } from "../store.js";
 import { valueTooLarge } from "../validate.js";
-import { Batcher } from "./batcher.js";
+import { Batcher, type OutgoingWrite, type WriteReply } from "./batcher.js";
 import { fullError, type RetryBudget } from "./retry-budget.js";
 import { type ApiError, errorCodes, headerOf, ignoreDenied, missReasons, type NatsStream, refusal } from "./stream.js";
 import { writePrefix } from "./subjects.js";
 
-export interface Write {
+export interface Message {
   readonly subject: string;
   readonly data: Uint8Array;
   /** The sequence of the subject's last message, or 0 for none. */
@@ -25,7 +25,7 @@ export interface Write {
 
 export class NoTtlError extends StoreError {}
 
-type SendResult = number | ApiError | keyof typeof missReasons;
+export type SendResult = number | ApiError | keyof typeof missReasons;
 
 /** What was known just before a write first had a chance to land. */
 interface BeforeWrite {
@@ -36,8 +36,8 @@ interface BeforeWrite {
   readonly serverId: string | undefined;
 }
 
-interface PendingWrite {
-  readonly write: Write;
+export interface PendingWrite {
+  readonly write: Message;
   readonly id: string;
   readonly retry: RetryBudget;
   before: BeforeWrite;
@@ -45,6 +45,7 @@ interface PendingWrite {
 }
 
 const idHeader = "Nats-Msg-Id";
+const lastIdHeader = "Nats-Expected-Last-Msg-Id";
 const expectHeader = "Nats-Expected-Last-Subject-Sequence";
 
 /** How often an urgent write may release the reserve, which another process may refill before the write. */
@@ -57,7 +58,7 @@ const uncertain = (why: string, cause?: unknown): UncertainWriteError =>
   new UncertainWriteError(`the write may or may not have been applied: ${why}`, { cause });
 
 /** Returns true if the write may have landed. A leader that fails midway cannot say whether its followers have it. */
-function isUnconfirmed(result: SendResult): boolean {
+export function isUnconfirmed(result: SendResult): boolean {
   if (typeof result !== "object") return result === "lost";
   const { err_code: code, description } = result;
   return code === errorCodes.sameIdInFlight || /raft|not leader|closed|temporarily|offline/i.test(description);
@@ -74,25 +75,49 @@ const isFull = ({ err_code, description }: ApiError): boolean =>
 export class Publisher {
   /** The writes that are being retried, by subject, so that a later write does not overtake them. */
   private readonly retrying = new KeyedQueue();
-  private readonly batcher: Batcher;
+  readonly batcher: Batcher;
 
   constructor(
-    private readonly stream: NatsStream,
+    readonly stream: NatsStream,
     { batches = false } = {},
   ) {
     this.batcher = new Batcher(stream.nats, batches);
   }
 
   /** Returns the message's sequence. @throws UncertainWriteError if the write may have landed, other errors if not. */
-  async publish(write: Write, retry = this.stream.newBudget()): Promise<number | "conflict"> {
+  async publish(write: Message, retry = this.stream.newBudget()): Promise<number | "conflict"> {
     const limit = this.stream.nats.dataBytesMax;
     if (write.data.length > limit) throw valueTooLarge(write.data.length, limit, "this server's");
     // The writes ahead of an urgent one may be waiting for the space that it frees.
     const ahead = write.urgent ? undefined : this.retrying.pending(write.subject);
     if (ahead) await ahead;
 
-    const pending = { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, before: this.snapshot() };
+    const pending = this.prepare(write, retry);
     const first = await this.send(pending, !write.headers);
+    return typeof first === "number" ? first : this.finish(pending, first);
+  }
+
+  /** Gives a write its id, just before its first try. */
+  prepare(write: Message, retry: RetryBudget): PendingWrite {
+    return { write, id: `${idPrefix}${(writes++).toString(36)}`, retry, before: this.snapshot() };
+  }
+
+  /** Makes a first try, which a standalone server stores only if `previous` is the stream's last message. */
+  async sendAfter(pending: PendingWrite, previous: PendingWrite | undefined): Promise<SendResult> {
+    const outgoing = this.outgoing(pending, true);
+    if (previous) outgoing.headers.append(lastIdHeader, previous.id);
+    return this.resultOf(pending, await this.batcher.sendAlone(outgoing));
+  }
+
+  /** Makes the first tries of writes in one batch. Returns undefined if none of them was stored. */
+  async sendAtomically(all: readonly PendingWrite[]): Promise<SendResult[] | undefined> {
+    const replies = await this.batcher.sendAtomically(all.map((pending) => this.outgoing(pending, true)));
+    return replies?.map((reply, at) => this.resultOf(all[at] as PendingWrite, reply));
+  }
+
+  /** Like `publish`, for a write that has had its first try. */
+  async finish(pending: PendingWrite, first: SendResult): Promise<number | "conflict"> {
+    const { write } = pending;
     if (typeof first === "number") return first;
     if (isWrongRevision(first) && !this.mayBeOutdated(first, write)) return "conflict";
     if (write.urgent) return this.retryWrite(pending, first);
@@ -133,7 +158,7 @@ export class Publisher {
   }
 
   /** Checks whether a conflict may come from a former leader, which refuses the revisions that it missed. */
-  private mayBeOutdated({ description }: ApiError, { expect }: Write): boolean {
+  private mayBeOutdated({ description }: ApiError, { expect }: Message): boolean {
     return !this.stream.nats.isStandalone && Number(/\d+$/.exec(description)?.[0]) < (expect ?? 0);
   }
 
@@ -180,8 +205,8 @@ export class Publisher {
     return `it has no room: ${description}`;
   }
 
-  /** Returns the sequence at which the write landed, if it did. */
-  private async findLanded(pending: PendingWrite): Promise<number | undefined> {
+  /** Returns the sequence at which the write landed, if it did. @throws UncertainWriteError */
+  async findLanded(pending: PendingWrite): Promise<number | undefined> {
     const { write, id, retry, before } = pending;
     const remembered = await this.probeId(pending);
     if (remembered !== undefined) return remembered;
@@ -212,7 +237,7 @@ export class Publisher {
     const data = new Uint8Array();
     for (;;) {
       const write = this.stream.nats.isStandalone
-        ? { subject, data, headers: { "Nats-Expected-Last-Msg-Id": `not-${pending.id}` } }
+        ? { subject, data, headers: { [lastIdHeader]: `not-${pending.id}` } }
         : { subject, data, expect: Number.MAX_SAFE_INTEGER };
       const result = await this.send({ ...pending, write });
       if (typeof result === "number") return result;
@@ -223,19 +248,24 @@ export class Publisher {
     }
   }
 
-  private async send({ write, id, retry, before }: PendingWrite, isPlain = false): Promise<SendResult> {
-    const { nats } = this.stream;
+  private async send(pending: PendingWrite, isPlain = false): Promise<SendResult> {
+    return this.resultOf(pending, await this.batcher.send(this.outgoing(pending, isPlain)));
+  }
+
+  private outgoing({ write, id, retry }: PendingWrite, isPlain: boolean): OutgoingWrite {
     const all = headers();
     all.append(idHeader, id);
     if (write.expect !== undefined) all.append(expectHeader, `${write.expect}`);
     for (const name in write.headers) all.append(name, write.headers[name] as string);
-    const subject = writePrefix(nats.remoteDomain) + write.subject;
-    const { deadline } = retry;
-    const reply = await this.batcher.send({ subject, data: write.data, headers: all, deadline, isPlain });
+    const subject = writePrefix(this.stream.nats.remoteDomain) + write.subject;
+    return { subject, data: write.data, headers: all, deadline: retry.deadline, isPlain };
+  }
+
+  private resultOf({ before }: PendingWrite, reply: WriteReply): SendResult {
     if (typeof reply === "string") return reply;
     const { seq, duplicate, error } = reply;
     if (error) return error;
-    nats.recordSuccess("write");
+    this.stream.nats.recordSuccess("write");
     if (!duplicate && seq <= before.highest && before.generation === this.stream.generation)
       this.stream.resetSequences();
     this.stream.isKnown = true;
