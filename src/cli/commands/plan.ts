@@ -1,7 +1,6 @@
-import type { Graph } from "../../core/graph/graph.js";
 import { shownPartition } from "../../core/partitions/partition-keys.js";
 import { checkSelection } from "../../core/runs/selection.js";
-import type { AppContext } from "../../features/context.js";
+import type { AppContext, HashedGraph } from "../../features/context.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { systemPlatform } from "../../platform/system-platform.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -22,8 +21,13 @@ type Row = Record<"partition" | "node" | "reason", string>;
 
 const columns: Column<Row>[] = [{ title: "PARTITION", cell: (row) => shownPartition(row.partition) }, "node", "reason"];
 
-async function printPlan(app: AppContext, file: string, graph: Graph, options: RunFlags): Promise<ExitCode> {
+async function printPlan(app: AppContext, file: string, definition: HashedGraph, options: RunFlags): Promise<ExitCode> {
+  const { graph } = definition;
   const partitions = await chooseRuns(app, graph, options);
+  if (options.upstream || options.downstream) {
+    await (await import("../run/cross-graph-plan.js")).printCrossGraphPlan(app, file, definition, partitions, options);
+    return 0;
+  }
   const rows: Row[] = [];
   let [tasks, runs, hasNewCode] = [0, 0, false];
   for await (const [partition, plan] of new Planner(app, graph, dirsOf(file)).planEach(partitions, options)) {
@@ -55,19 +59,20 @@ async function printPlan(app: AppContext, file: string, graph: Graph, options: R
 }
 
 export default defineCommand({
-  examples: ["graph.toml --from 2026-09-01 --to latest"],
+  examples: ["graph.toml --from 2026-09-01 --to latest", "graph.toml --upstream --downstream"],
   usage: planUsage,
   async run(file, flags) {
-    const graph = (await loadGraph(file, flags, storeOf(flags)))?.graph;
-    if (!graph) return 1;
+    const definition = await loadGraph(file, flags, storeOf(flags));
+    if (!definition) return 1;
+    const { graph } = definition;
     const options = { ...flags, ...resolveChoice(graph, flags) };
     checkSelection(graph, options);
     try {
-      return await withStore(options, (app) => printPlan(app, file, graph, options));
+      return await withStore(options, (app) => printPlan(app, file, definition, options));
     } catch (error) {
       if (!(error instanceof NoStoreError)) throw error;
       const platform = systemPlatform();
-      return printPlan({ records: openRecords(new MemoryStore(platform.clock)), platform }, file, graph, options);
+      return printPlan({ records: openRecords(new MemoryStore(platform.clock)), platform }, file, definition, options);
     }
   },
 });

@@ -60,6 +60,8 @@ async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Pro
 
   const interruption = new Interruption();
   const job = { ...asked, partitions, options };
+  if (options.upstream || options.downstream)
+    return (await import("../run/cross-graph-run.js")).runAcrossGraphs(app, runtime, job, interruption);
   const { states, blockedReason, reached } = await runAll(app, runtime, job, interruption);
   if (interruption.errors.length > 0) throw interruption.errors[0];
   if (blockedReason) terminal.error(blockedReason);
@@ -89,6 +91,7 @@ export default defineCommand({
   examples: [
     "graph.toml --partition 2026-09-15 --stale",
     "graph.toml --from 2026-09-01 --to 2026-09-15 --concurrency 8",
+    "graph.toml --partition 2026-09-15 --stale --upstream",
   ],
   usage,
   run(file, flags) {

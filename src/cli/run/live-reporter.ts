@@ -139,6 +139,8 @@ export class LiveReporter implements Reporter {
     private readonly app: AppContext,
     private readonly options: StoreOptions,
     private readonly runs: number,
+    /** True if the runs are of several graphs. */
+    private readonly namesGraphs = false,
   ) {
     terminal.live = this;
     this.drawAfter(frameMs);
@@ -146,7 +148,7 @@ export class LiveReporter implements Reporter {
 
   began(view: RunView, { did, run, raised }: PreparedRun): void {
     this.moved(view);
-    if (did === "nothing" && run.state !== "active") this.hadSettled.add(view.ref.partition);
+    if (did === "nothing" && run.state !== "active") this.hadSettled.add(runLabel(view.ref));
     else if (this.runs === 1) {
       const { succeeded } = view.totals;
       const rerunNote = raised > 0 ? `, ${raised} to rerun` : "";
@@ -156,7 +158,7 @@ export class LiveReporter implements Reporter {
   }
 
   moved(view: RunView): void {
-    this.views.set(view.ref.partition, view);
+    this.views.set(runLabel(view.ref), view);
   }
 
   recorded(view: RunView, record: NodeRecord, isNew: boolean): void {
@@ -182,9 +184,9 @@ export class LiveReporter implements Reporter {
   }
 
   async settled(view: RunView): Promise<void> {
-    this.views.delete(view.ref.partition);
+    this.views.delete(runLabel(view.ref));
     this.settledRuns++;
-    const isTimed = this.runs === 1 && !this.hadSettled.has(view.ref.partition);
+    const isTimed = this.runs === 1 && !this.hadSettled.has(runLabel(view.ref));
     const took = isTimed ? ` in ${formatDuration(Date.now() - this.startedAtMs)}` : "";
     const failures = await describeFailures(this.app, view, this.options);
     terminal.print([...failures, summaryLine(view, took)].join("\n"));
@@ -223,8 +225,8 @@ export class LiveReporter implements Reporter {
 
   private async frame(): Promise<string[]> {
     const views = [...this.views.values()];
-    const total = views[0]?.graph.nodes.length;
-    if (total === undefined) return [];
+    if (views.length === 0) return [];
+    const total = views.reduce((sum, { graph }) => sum + graph.nodes.length, 0) / views.length;
     const { paint } = terminal;
     const { activities, done } = collectActivity(views);
     const bar = progressBar((this.settledRuns + done / total) / this.runs, columns() - 30, paint);
@@ -240,7 +242,8 @@ export class LiveReporter implements Reporter {
   }
 
   private async activityLine({ view, node, member, taskState }: Activity): Promise<string> {
-    const label = `${this.runs > 1 ? `${shownPartition(view.ref.partition)} ` : ""}${node.name}`;
+    const run = this.namesGraphs ? runLabel(view.ref) : shownPartition(view.ref.partition);
+    const label = `${this.runs > 1 ? `${run} ` : ""}${node.name}`;
     const name = shorten(label, Math.max(8, Math.floor(columns() / 2))) + (member === undefined ? "" : `[${member}]`);
     const line = (mark: string, facts: string, detail: string): string => {
       const room = Math.max(1, columns() - 5);

@@ -46,7 +46,17 @@ export const planUsage = () =>
     .option("--stale", "run the nodes that are stale, failed, cancelled or missing")
     .option("--retry-failed", "rerun the nodes that failed or were cancelled")
     .option("--rerun <node>", "rerun this node and its downstream nodes (repeatable)", repeated)
-    .option("--all", "rerun every node, unless it has the option once and has succeeded");
+    .option("--all", "rerun every node, unless it has the option once and has succeeded")
+    .addOption(
+      new Option("--upstream", "like --stale, and first run what these partitions need in published graphs").implies({
+        stale: true,
+      }),
+    )
+    .addOption(
+      new Option("--downstream", "like --stale, and then run what reads these partitions in published graphs").implies({
+        stale: true,
+      }),
+    );
 
 export type RunFlags = FlagsOf<typeof planUsage> & Pick<Selection, "vars"> & { readonly force?: boolean };
 
@@ -76,7 +86,10 @@ export const runLine = (
   partitions: readonly string[],
   options: RunFlags,
   ...flags: readonly string[]
-): string => lineFor("run", file, partitions, options, options.force ? [...flags, "--force"] : flags);
+): string => {
+  const { upstream, downstream, force } = options;
+  return lineFor("run", file, partitions, options, [...flags, ...flagWords({ upstream, downstream, force })]);
+};
 
 export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunFlags): string =>
   lineFor("accept", file, partitions, options, []);

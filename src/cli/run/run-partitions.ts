@@ -2,10 +2,12 @@ import { resolve } from "node:path";
 import { readsOwnPast } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Slots } from "../../core/records/deployment.js";
+import type { HeartbeatRecord, RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
 import type { RunState } from "../../core/statuses.js";
 import type { Definition } from "../../definition/definition.js";
+import type { Engine, EngineOptions } from "../../engine/engine.js";
 import type { AppContext } from "../../features/context.js";
 import { prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
@@ -17,7 +19,8 @@ import { latch } from "../signals.js";
 import type { Interruption } from "./interruption.js";
 import { LiveReporter } from "./live-reporter.js";
 import type { RunFlags } from "./options.js";
-import { jsonReporter, lineReporter, listenerFor } from "./reporter.js";
+import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
+import { type OnWaiting, RunWindow } from "./run-window.js";
 
 /** How many runs of a range execute at once, unless there are more slots than that. */
 const concurrentRuns = 32;
@@ -30,40 +33,33 @@ export interface Job {
   readonly slots: Slots;
 }
 
-type OnWaiting = (isWaiting: boolean) => void;
+export const concurrentRunsFor = ({ each, pools }: Slots): number =>
+  Math.max(concurrentRuns, each, ...Object.values(pools));
 
-/** Limits how many runs of a range are open at once. Runs that are only waiting leave room for others. */
-class RunWindow {
-  private open = 0;
-  private waiting = 0;
-  private wake: (() => void) | undefined;
-
-  constructor(
-    private readonly workingMax: number,
-    private readonly waitingMax: number,
-  ) {}
-
-  /** Waits until another run may be opened. Only one caller may wait at a time. */
-  async enter(): Promise<{ readonly setWaiting: OnWaiting; leave(): void }> {
-    while (this.open - Math.min(this.waiting, this.waitingMax) >= this.workingMax) {
-      await new Promise<void>((wake) => {
-        this.wake = wake;
-      });
-    }
-    this.open++;
-    let waits = false;
-    const setWaiting = (isWaiting: boolean): void => {
-      this.waiting += Number(isWaiting) - Number(waits);
-      waits = isWaiting;
-      this.wake?.();
-    };
-    const leave = (): void => {
-      this.open--;
-      setWaiting(false);
-    };
-    return { setWaiting, leave };
-  }
+export async function startRunEngine(
+  app: AppContext,
+  runtime: Runtime,
+  slots: Slots,
+  interruption: Interruption,
+  workspace?: Pick<EngineOptions, "localize" | "execute">,
+): Promise<Engine> {
+  const engine = await startEngine(runtime, { ...app, ...workspace, role: "run", slots, onError: interruption.fail });
+  engine.permits.onWait = (name, limit) => {
+    terminal.note(`${name} has max_active_runs = ${limit}, and another process is running it; waiting for a turn`);
+    engine.permits.onWait = undefined;
+  };
+  return engine;
 }
+
+export function reporterFor(app: AppContext, options: RunFlags, runs: number, namesGraphs = false): Reporter {
+  if (options.json) return jsonReporter;
+  return terminal.isInteractive ? new LiveReporter(app, options, runs, namesGraphs) : lineReporter;
+}
+
+export const noteHolder =
+  (name: RunName) =>
+  ({ process, host }: HeartbeatRecord): void =>
+    terminal.note(`process ${process.pid} on ${host} is running ${runLabel(name)}; following it`);
 
 interface RangeResult {
   /** The states of the runs that finished. */
@@ -84,14 +80,8 @@ export async function runAll(
   const { definition, partitions, options, slots } = job;
   const { graph } = definition;
   const dirs = dirsOf(job.file);
-  const engine = await startEngine(runtime, { ...app, role: "run", slots, onError: interruption.fail });
-  engine.permits.onWait = (name, limit) => {
-    terminal.note(`${name} has max_active_runs = ${limit}, and another process is running it; waiting for a turn`);
-    engine.permits.onWait = undefined;
-  };
-  const plainReporter = options.json ? jsonReporter : lineReporter;
-  const isLive = terminal.isInteractive && !options.json;
-  const reporter = isLive ? new LiveReporter(app, options, partitions.length) : plainReporter;
+  const engine = await startRunEngine(app, runtime, slots, interruption);
+  const reporter = reporterFor(app, options, partitions.length);
   const prepared = new Set<string>();
   let lastPrepared: Promise<void> | undefined;
 
@@ -112,15 +102,7 @@ export async function runAll(
       prepared.add(partition);
       unfollow = engine.feed.follow(name, listenerFor(reporter, run));
     };
-    const view = await engine
-      .serve(name, {
-        dirs,
-        prepare,
-        onWaiting,
-        onHeld: ({ process, host }) =>
-          terminal.note(`process ${process.pid} on ${host} is running ${runLabel(name)}; following it`),
-      })
-      .finally(turn.open);
+    const view = await engine.serve(name, { dirs, prepare, onWaiting, onHeld: noteHolder(name) }).finally(turn.open);
     unfollow?.();
     if (!view) return undefined;
     await reporter.settled(view);
@@ -150,8 +132,7 @@ export async function runAll(
 
   let isStopped = false;
   async function runRange(): Promise<void> {
-    const runsMax = Math.max(concurrentRuns, slots.each, ...Object.values(slots.pools));
-    const window = new RunWindow(runsMax, waitingRunsMax(graph));
+    const window = new RunWindow(concurrentRunsFor(slots), waitingRunsMax(graph));
     const opened: Promise<void>[] = [];
     for (const [at, partition] of partitions.entries()) {
       const { setWaiting, leave } = await window.enter();

@@ -176,6 +176,22 @@ export class OwnPast {
     return { parts: new Map(parts.reverse()), flags, span: { from, to: newest } };
   }
 
+  /** Returns the partitions that `read` would examine if none blocked it, without those that never run. */
+  async partitionsBehind({ asset, last = 1 }: AssetSource, newest: string, key: string | undefined): Promise<string[]> {
+    const partitions: string[] = [];
+    let left = last;
+    for (const time of this.backFrom(newest)) {
+      const partition = withKey(time, key);
+      const part = await this.reader.part(asset, partition);
+      const isPassedOver = await this.isPassedOver(partition, part);
+      const hasNoRun = "problem" in part && part.hasNoRun;
+      if (!hasNoRun || !(isPassedOver || (this.graph.keying && (await this.reader.isBeforeKey(partition)))))
+        partitions.push(partition);
+      if (!isPassedOver && --left === 0) break;
+    }
+    return partitions.reverse();
+  }
+
   /** Returns the periods whose window may reach back to a partition, oldest first. */
   async timesUsing(source: AssetSource, partition: string): Promise<string[]> {
     const { graph } = this;

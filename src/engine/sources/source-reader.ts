@@ -155,6 +155,34 @@ export class SourceReader {
     return { ...window, partitions, times: window.partitions };
   }
 
+  /** Returns the partitions that decide a source's value, ready or not. Not for `latest`. @throws TaskError, NoKeysError */
+  async partitionsBehind(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<string[]> {
+    const key = partitionKeyOf(run.partition);
+    const window = await this.windowOf(source, producer, run);
+    const newest = window.partitions.at(-1);
+    if (source.isOwn && newest !== undefined && !window.times)
+      return this.past.partitionsBehind(source, timeOf(newest), key);
+    const partitions: string[] = [];
+    for (const [position, partition] of window.partitions.entries())
+      if (!(await this.isLeftOut(source, producer, window, position))) partitions.push(partition);
+    return partitions;
+  }
+
+  /** Returns true for an earlier partition of a window that has no run since its key had not appeared yet. */
+  private async isLeftOut(
+    source: AssetSource,
+    producer: Graph,
+    window: KeyedWindow,
+    position: number,
+  ): Promise<boolean> {
+    const { partitions, times } = window;
+    const isEarlier = source.offset < 0 || position < partitions.length - 1;
+    if (!producer.keying || times || !isEarlier) return false;
+    const partition = partitions[position] as string;
+    const part = await this.part(producer, source.asset, partition);
+    return "problem" in part && part.hasNoRun === true && this.isBeforeKey(producer, partition);
+  }
+
   private async keysFor(producer: Graph, time: string): Promise<readonly string[]> {
     this.onRead?.(storeKeys.keysAt(producer.name, time));
     const { keys: started = [], whole } = (await keysAt(this.records, producer.name, time)) ?? {};
@@ -186,9 +214,7 @@ export class SourceReader {
         found[position] = part;
         continue;
       }
-      const isEarlier = source.offset < 0 || position < partitions.length - 1;
-      if (part.hasNoRun && producer.keying && !times && isEarlier && (await this.isBeforeKey(producer, partition)))
-        continue;
+      if (await this.isLeftOut(source, producer, window, position)) continue;
       const suffix = partitions.length > 1 ? ` (${position + 1} of ${partitions.length})` : "";
       return { ...part, problem: part.problem + suffix, position };
     }

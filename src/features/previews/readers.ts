@@ -28,7 +28,13 @@ export class AssetReaders {
   private readonly consumers = new Map<string, Consumer>();
   private readonly keys = new Map<string, Promise<ReadonlySet<string>>>();
 
-  private constructor(private readonly app: AppContext) {}
+  private readonly times = new Map<SourceReader, Promise<Set<string>>>();
+
+  constructor(
+    private readonly app: AppContext,
+    /** Whether the runs of a graph without `refresh` count too. */
+    private readonly coversAllRuns = false,
+  ) {}
 
   static async of(app: AppContext): Promise<AssetReaders> {
     const readers = new AssetReaders(app);
@@ -54,11 +60,15 @@ export class AssetReaders {
         const times = await this.timesUsing(reader, source, produced);
         for (const time of times ?? active.keys())
           for (const partition of active.get(time) ?? []) yield { graph: graph.name, partition };
-        for (const time of isFollowed ? (times ?? (await this.allTimes(reader))) : [])
-          for (const partition of await this.keyed(graph, time, partitionKeyOf(produced)))
-            yield { graph: graph.name, partition };
+        for (const partition of isFollowed ? await this.partitionsAt(reader, times, produced) : [])
+          yield { graph: graph.name, partition };
       }
     }
+  }
+
+  /** Returns one graph's partitions that would read a partition of a source, whether or not they have runs. */
+  async partitionsReading(reader: SourceReader, source: AssetSource, produced: string): Promise<string[]> {
+    return this.partitionsAt(reader, await this.timesUsing(reader, source, produced), produced);
   }
 
   /** Returns a graph's current partition keys, and those stored for the period. */
@@ -90,13 +100,20 @@ export class AssetReaders {
     const graph = reader.consumer;
     const timesOf = async ({ name }: Graph): Promise<Set<string>> =>
       new Set((await this.app.records.runs.keys(keyPatterns.runs(name))).map((key) => timeOf(lastKeyPart(key))));
-    const times = graph.refresh ? await timesOf(graph) : new Set<string>();
+    const times = graph.refresh || this.coversAllRuns ? await timesOf(graph) : new Set<string>();
     for (const source of triggeringSources(graph)) {
       const producer = await reader.producerOf(source).catch(ignoreUnreadable);
       for (const produced of producer ? await timesOf(producer) : [])
         for (const time of (producer && partitionsUsing(source, graph, producer, produced)) ?? []) times.add(time);
     }
     return times;
+  }
+
+  private async partitionsAt(reader: SourceReader, times: string[] | undefined, produced: string): Promise<string[]> {
+    const partitions: string[] = [];
+    for (const time of times ?? (await getOrCreate(this.times, reader, () => this.allTimes(reader))))
+      partitions.push(...(await this.keyed(reader.consumer, time, partitionKeyOf(produced))));
+    return partitions;
   }
 
   private async keyed(graph: Graph, time: string, key: string | undefined): Promise<string[]> {

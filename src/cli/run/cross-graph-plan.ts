@@ -1,0 +1,67 @@
+// Prints the plan for `--upstream` and `--downstream`.
+
+import { shownPartition } from "../../core/partitions/partition-keys.js";
+import type { AppContext, HashedGraph } from "../../features/context.js";
+import { planAcrossGraphs, type Step } from "../../features/cross-graph/plan.js";
+import { dirsOf } from "../../runtime/runtime.js";
+import { plural } from "../../util/text.js";
+import { flagWords } from "../options.js";
+import { type Column, printReport } from "../output/table.js";
+import { terminal } from "../output/terminal.js";
+import { type RunFlags, runLine } from "./options.js";
+
+function rowsOf({ run, nodes, isAutomatic, obstacle }: Step, messages: ReadonlyMap<unknown, string>) {
+  return Array.from(nodes, ([{ name: node }, { cause, isCertain }]) => ({
+    ...run.name,
+    node,
+    reason: cause.reason,
+    certain: isCertain,
+    automatic: isAutomatic && !obstacle,
+    blocked: messages.get(obstacle),
+  }));
+}
+
+type Row = ReturnType<typeof rowsOf>[number];
+
+const outlookOf = ({ certain, automatic, blocked }: Row): string =>
+  blocked ? "blocked" : `${certain ? "yes" : "maybe"}${automatic ? ", by a daemon" : ""}`;
+
+const columns: Column<Row>[] = [
+  "graph",
+  { title: "PARTITION", cell: (row) => shownPartition(row.partition) },
+  "node",
+  { title: "RUNS", cell: outlookOf, style: (row) => (row.blocked ? "red" : undefined) },
+  "reason",
+];
+
+export async function printCrossGraphPlan(
+  app: AppContext,
+  file: string,
+  definition: HashedGraph,
+  partitions: readonly string[],
+  options: RunFlags,
+): Promise<void> {
+  const { groups, obstacles } = await planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
+  const messages = new Map(Array.from(obstacles, (obstacle) => [obstacle, obstacle.describe()]));
+  const steps = groups.flatMap((group) => group.steps).filter(({ nodes }) => nodes.size > 0);
+  const rows = steps.flatMap((step) => rowsOf(step, messages));
+  if (rows.length > 0) printReport(options, columns, rows);
+  for (const message of messages.values()) terminal.warn(message);
+  if (options.json) return;
+  if (rows.length === 0) {
+    const sides = [options.upstream && "upstream", options.downstream && "downstream"].filter(Boolean).join(" and ");
+    terminal.note(
+      `${definition.graph.name} is up to date, and so is ${messages.size > 0 ? "the rest" : "everything"} ${sides}`,
+    );
+    return;
+  }
+  const open = steps.filter(({ obstacle }) => !obstacle);
+  if (open.length === 0) return;
+  const tasks = rows.filter(({ blocked }) => !blocked);
+  const [graphs, unsure] = [new Set(tasks.map(({ graph }) => graph)), tasks.filter(({ certain }) => !certain)];
+  const flags = options.all ? ["--all"] : flagWords({ stale: true, rerun: options.rerun });
+  const cutoffNote = unsure.length > 0 ? `, of which a cutoff may skip ${unsure.length}` : "";
+  terminal.note(
+    `${plural(tasks.length, "node")} to run in ${plural(open.length, "run")} of ${plural(graphs.size, "graph")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
+  );
+}
