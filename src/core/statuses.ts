@@ -45,6 +45,12 @@ export interface RunSummary {
 
 type Instance = "pending" | "scheduled" | "running" | "cancelling";
 
+/** The latest success with data, which stays readable whatever becomes of a rerun. */
+export interface LastGood {
+  readonly task_id: string;
+  readonly terminated_at: string;
+}
+
 export interface NodeStatus {
   readonly node: string;
   readonly asset: string | undefined;
@@ -73,6 +79,8 @@ export interface NodeStatus {
   readonly checks?: string | undefined;
   readonly severity?: "error" | "warn" | undefined;
   readonly waits_for?: string | undefined;
+  /** The node's last good result, if a rerun of it has failed, was cancelled, is blocked or has yet to end. */
+  readonly last_good?: LastGood | undefined;
 }
 
 export interface RunStatus extends RunSummary {
@@ -235,6 +243,8 @@ export interface AssetHealth extends AssetStatus {
   readonly failed_partitions: number | undefined;
   /** A cancelled partition of the latest period. */
   readonly cancelled_partition: string | undefined;
+  /** The last good result of the partition that failed, or else of the one that was cancelled. */
+  readonly last_good?: (LastGood & { readonly partition: string }) | undefined;
   /** A failed node or a cancelled check that blocks the asset. */
   readonly blocked_by: Blocker | undefined;
   /** Why `stale_partition` is stale. */

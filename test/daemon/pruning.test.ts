@@ -2,7 +2,10 @@ import { expect, test } from "vitest";
 import { auditBlobs } from "../../src/features/doctor/blob-audit.js";
 import { findRun } from "../../src/features/runs/find.js";
 import { historyOf, outputOf } from "../../src/features/runs/history.js";
-import { node, succeeded } from "../engine/in-memory.js";
+import { start } from "../../src/features/runs/start.js";
+import { accept } from "../../src/features/staleness/accept.js";
+import { lastGoodOf } from "../../src/storage/records/heads.js";
+import { dirs, node, succeeded } from "../engine/in-memory.js";
 import { minute, SimulatedSystem } from "./simulated-system.js";
 
 const current = { schedule: "* * * * *", current: true };
@@ -91,4 +94,57 @@ test("without a retention, every result stays", async () => {
   sim.daemon({ logRetentionMs: 2 * minute });
   await sim.pass(6 * minute);
   expect((await sizeOf(sim)).blobs).toBe(6);
+});
+
+test("the assets of a node with several keep their last good results, and lose the others with their values", async () => {
+  const sim = busySim(1);
+  let made = 0;
+  sim.resultOf = () => {
+    const output = JSON.stringify({ x: `x${++made}`.padEnd(260_000), y: made });
+    return made > 4 ? { kind: "failed", error: "no", cause: "final" } : { ...succeeded, output };
+  };
+  await sim.publish(current, [node("a", { produces: ["x", "y"], retries: 0 })]);
+  sim.daemon(options);
+  await sim.pass(16 * minute);
+  const { records } = sim.app;
+  const good = await lastGoodOf(records, await records.outcomes.read("swale.assets.y.none"));
+  expect(good.output).toBe("4");
+  expect(await sim.keys("freshet.history.*.a.2.**")).toEqual([]);
+  // One value is the node's whole output, and the other is that of x.
+  expect([(await sizeOf(sim)).blobs, (await auditBlobs(sim.app)).problems]).toEqual([2, []]);
+});
+
+test("a run does not expire while another graph's failure points at its result", async () => {
+  const sim = busySim(1);
+  const moved = [node("a", { produces: "x", retries: 0 })];
+  await sim.publish({ name: "first" }, moved);
+  sim.daemon(options);
+  await start(sim.app, "first", ["none"]);
+  await sim.pass(minute);
+  await sim.publish({ name: "first" }, [node("other")]);
+  await sim.publish(current, moved);
+  sim.resultOf = () => ({ kind: "failed", error: "no", cause: "final" });
+  await sim.pass(10 * minute);
+  const view = await findRun(sim.app, "g", "none");
+  expect((await outputOf(sim.app, view, view.graph.nodes[0])).task_id).toBe("first-none-a-r0");
+  sim.resultOf = undefined;
+  await sim.pass(5 * minute);
+  expect((await sim.run("none", "first")).state).toBe("expired");
+});
+
+test("a result that accept replaced is removed, counted from when it was accepted", async () => {
+  const sim = busySim(1);
+  // The run cannot expire, since it waits for a source.
+  const [waiting, source] = [node("waits", { after: ["absent"] }), [{ asset: "absent" }]];
+  await sim.publish({}, [node("a"), waiting], source);
+  sim.daemon(options);
+  await start(sim.app, "g", ["none"]);
+  await sim.pass(10 * minute);
+  const definition = await sim.publish({}, [node("a", { params: { argv: ["edited"] } }), waiting], source);
+  await accept(sim.app, { definition, dirs, partitions: ["none"] });
+  await sim.pass(3 * minute);
+  expect(await sim.keys("freshet.history.**")).toHaveLength(1);
+  await sim.pass(4 * minute);
+  expect(await sim.keys("freshet.history.**")).toEqual([]);
+  expect([(await sizeOf(sim)).blobs, (await auditBlobs(sim.app)).problems]).toEqual([1, []]);
 });

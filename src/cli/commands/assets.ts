@@ -6,6 +6,7 @@ import { summarizeError } from "../../core/runs/error-summary.js";
 import type { AssetHealth, AssetState, CheckHealth } from "../../core/statuses.js";
 import { relativesOf } from "../../features/assets/catalogue.js";
 import { HealthReport } from "../../features/health/asset-health.js";
+import { describeLastGood } from "../../features/runs/last-good.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../util/text.js";
 import { defineCommand, storeUsage } from "../command.js";
@@ -145,7 +146,7 @@ function* walkLineage(
 function printAsset(assets: Assets, status: AssetHealth): void {
   const { paint } = terminal;
   const { asset, graph, node, description, partition, made_at, freshness, fresh_until, fresh_within } = status;
-  const { blocked_by, stale, failed_partitions: failures = 0 } = status;
+  const { blocked_by, stale, last_good, failed_partitions: failures = 0 } = status;
   const when = freshness === "late" ? "since" : "until";
   const fresh =
     freshness &&
@@ -160,6 +161,7 @@ function printAsset(assets: Assets, status: AssetHealth): void {
     ),
     fresh && `freshness: ${fresh}`,
     `state: ${stateCell(status)}`,
+    last_good && `last good result: ${describeLastGood(last_good)}`,
     failures > 1 && `failed: ${plural(failures, "partition")}`,
     blocked_by && status.state !== "blocked" && `blocked: by ${blocked_by.node} of ${runLabel(blocked_by)}`,
     stale &&

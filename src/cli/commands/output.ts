@@ -11,8 +11,12 @@ export default defineCommand({
     nodeUsage().option("--rerun <n>", "which rerun, where 0 is the original (default: the latest)", wholeNumber(0)),
   run: (graph, partition, node, flags) =>
     withRun(graph, partition, flags, async (app, view) => {
-      const { output, isSuperseded } = await outputOf(app, view, nodeNamed(view.graph, node), flags.rerun);
-      if (isSuperseded) terminal.note(`${node} is waiting for a rerun; this is its previous output`);
+      const { output, task_id, outdated } = await outputOf(app, view, nodeNamed(view.graph, node), flags.rerun);
+      if (outdated === "superseded") terminal.note(`${node} is waiting for a rerun; this is its previous output`);
+      else if (outdated) {
+        const ended = outdated === "failed" ? "failed" : "was cancelled";
+        terminal.note(`the latest task of ${node} ${ended}; this is its last good output, from ${task_id}`);
+      }
       terminal.jsonText(output);
     }),
 });

@@ -9,6 +9,7 @@ import { findGraph } from "../../features/graphs/outline.js";
 import { graphStatuses, withWarning } from "../../features/graphs/status.js";
 import { resolveKeys } from "../../features/partition-keys/expand.js";
 import { checkTimeName, keyedRuns, type ListedRun, resolveRunName } from "../../features/runs/find.js";
+import { describeLastGood } from "../../features/runs/last-good.js";
 import { listedSummaries, partitionSummaries } from "../../features/runs/run-lists.js";
 import { statusOf } from "../../features/runs/status.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -145,10 +146,12 @@ async function showRun(app: AppContext, graph: string, partition: string, flags:
     const vars = Object.entries(status.vars ?? {}).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
     if (vars.length > 0) terminal.print(oneLine(`vars: ${vars.join(" ")}`));
     if (status.state !== "expired") printTable(nodeColumns, status.nodes);
-    for (const { node, error, skip_reason } of status.nodes) {
+    for (const { node, state, error, skip_reason, last_good } of status.nodes) {
       if (skip_reason) terminal.print(`${terminal.paint("dim", `${node}:`)} skipped: ${oneLine(skip_reason)}`);
       if (error)
         terminal.print(`${terminal.paint("red", `${node}:`)} ${indent(stripControls(error), "    ").trimStart()}`);
+      if (last_good && (state === "failed" || state === "cancelled"))
+        terminal.print(`${terminal.paint("dim", `${node}:`)} last good result: ${describeLastGood(last_good)}`);
     }
   }
   const run = status.served === false && (await app.records.runs.get(storeKeys.run(name)))?.value;

@@ -5,6 +5,7 @@ import type { AppContext } from "../../features/context.js";
 import type { Finding } from "../../features/explain/explanation.js";
 import { explainNode } from "../../features/explain/why.js";
 import { resolveRunName } from "../../features/runs/find.js";
+import { describeLastGood } from "../../features/runs/last-good.js";
 import {
   type CurrentDefinition,
   commandsForFile,
@@ -42,10 +43,11 @@ async function definitionForRun(app: AppContext, name: RunName, load: Load): Pro
   return currentPublished(app, name);
 }
 
-function printNode({ node, state, reason, log }: Finding, margin: string, where = ""): void {
+function printNode({ node, state, reason, log, last_good }: Finding, margin: string, where = ""): void {
   const { headline, lines } = errorWithLog(reason, log);
   terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${headline}`);
   for (const line of lines) terminal.print(`${margin}  ${line}`);
+  if (last_good) terminal.print(`${margin}  last good result: ${describeLastGood(last_good)}`);
 }
 
 export default defineCommand({

@@ -6,12 +6,12 @@ import { boundsOf, edgePartition, normalizePartition } from "../../core/partitio
 import { afterAllTimes, afterTime, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import { latestIn, partitionsIn } from "../../core/schedules/timeline.js";
 import { latestFirst } from "../../engine/sources/newest-success.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { outputBytes } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { lastGoodOf } from "../../storage/records/heads.js";
 import { fullOutput, getTrimmed, listTrimmed } from "../../storage/records/trimmed-records.js";
 import { UsageError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
@@ -34,7 +34,7 @@ export interface HistoryPoint {
   /** For a sum: how many of the keys have data. */
   readonly keys_made: number | undefined;
   readonly duration_ms: number | undefined;
-  /** The numbers by their paths in the output, as exact decimal text. */
+  /** The numbers by their paths in the output, as exact decimal text. After a failure, the last good ones. */
   readonly numbers: Readonly<Record<string, string>>;
 }
 
@@ -100,7 +100,11 @@ class PointBuilder {
     records: readonly (NodeRecord | undefined)[],
     isSum: boolean,
   ): Promise<HistoryPoint> {
-    const done = records.flatMap((record) => (record && succeededWithData(record) ? record : []));
+    const done: NodeRecord[] = [];
+    for (const head of records) {
+      const good = head && !head.skipped && (await lastGoodOf(this.app.records, head));
+      if (good) done.push(good);
+    }
     const addends = new Map<string, string[]>();
     for (const record of done)
       for (const [field, text] of await this.numbersOf(record))

@@ -1,6 +1,6 @@
 // The shapes of the JSON that `why` prints, and the commands that it suggests.
 import type { RunName, RunRecord } from "../../core/records/records.js";
-import type { NodeState } from "../../core/statuses.js";
+import type { LastGood, NodeState } from "../../core/statuses.js";
 import { isScript } from "../../definition/definition.js";
 
 /** The arguments of a `freshet` command. */
@@ -12,6 +12,7 @@ export interface Finding extends RunName {
   /** The rest of a sentence that begins with the node's name. */
   readonly reason: string;
   readonly log: readonly string[];
+  readonly last_good?: LastGood | undefined;
 }
 
 export interface RootCause extends Finding {

@@ -167,7 +167,8 @@ async function explain(
     const status = statusOf(node);
     const hasLog = status.state === "failed" || status.instance === "running";
     const log = hasLog ? await lastLogLines(app, view, node, firstFailedMember(view, node), logLines) : [];
-    return { graph, partition, node: node.name, state: status.state, reason: reasonOf(view, node, status), log };
+    const { state, last_good } = status;
+    return { graph, partition, node: node.name, state, reason: reasonOf(view, node, status), log, last_good };
   };
   const found = await describe(asked);
   if (found.state === "succeeded" && asked.once)

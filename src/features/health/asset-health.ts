@@ -1,7 +1,8 @@
 // Judges the health of assets, as the worst state that their newest data and their graphs' recent runs show.
 
-import type { Graph, Node } from "../../core/graph/graph.js";
+import { assetIdIn, type Graph, type Node } from "../../core/graph/graph.js";
 import { afterAllTimes } from "../../core/partitions/partition-keys.js";
+import { storeKeys } from "../../core/records/store-keys.js";
 import {
   type AssetHealth,
   type AssetState,
@@ -9,6 +10,7 @@ import {
   type CheckHealth,
   type CheckStatus,
 } from "../../core/statuses.js";
+import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { reachable } from "../../util/collections/reachable.js";
 import {
@@ -19,6 +21,7 @@ import {
   upstreamsIn,
 } from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";
+import { shownLastGood } from "../runs/last-good.js";
 import { type Blockers, findBlockers } from "./blockers.js";
 import { countIfCut, problemsAmong, type RecentProblem, recentRuns } from "./recent-runs.js";
 import { type RecentStaleness, StaleSources, stalenessAmong } from "./recent-staleness.js";
@@ -129,12 +132,18 @@ export class HealthReport {
     const newest = own.filter(({ isNewest, listed }) => isNewest && counts(listed.partition));
     const newestIn = (...states: RecentProblem["state"][]): string | undefined =>
       newest.find(({ state }) => states.includes(state))?.listed.partition;
+    const cancelled_partition = blocked_by ? newestIn("cancelled") : newestIn("cancelled", "blocked");
+    const partition = status.failed_partition ?? failed[0] ?? cancelled_partition;
+    const { records } = this.app;
+    const head = partition && (await getTrimmed(records, storeKeys.asset(assetIdIn(node, asset), partition)));
+    const lastGood = head && (await shownLastGood(records, head.value));
     return {
       ...status,
+      last_good: lastGood ? { ...lastGood, partition } : undefined,
       earlier_failed_partition: status.failed_partition === undefined ? failed[0] : undefined,
       failed_partitions: new Set([status.failed_partition ?? [], failed].flat()).size || undefined,
       skipped_partition: newestIn("skipped") ?? status.skipped_partition,
-      cancelled_partition: blocked_by ? newestIn("cancelled") : newestIn("cancelled", "blocked"),
+      cancelled_partition,
       blocked_by,
       stale: stale[0]?.[1].results.get(node.name),
       stale_partition: stale[0]?.[0],

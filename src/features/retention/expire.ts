@@ -1,7 +1,8 @@
 // Removes old runs. A run is marked expired before its records are deleted, so that no operation changes it.
 
-import type { ExpiringRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
-import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import type { ExpiringRecord, Head, RunName, RunRecord, Versioned } from "../../core/records/records.js";
+import { blobNames, keyPatterns, lastKeyPart, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { resultIn } from "../../core/runs/heads.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
@@ -48,11 +49,30 @@ export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord)
 /** How many records are read at once. Each may contain an output. */
 const recordsAtOnce = 64;
 
+const pointsInto = (head: Head | undefined, runId: string): head is Head =>
+  head !== undefined && [head.last_good, head.last_failure].some((pointer) => pointer?.id.startsWith(`${runId}.`));
+
+/** Checks whether another run's head points at one of the run's results, as when an asset has moved to another graph. */
+export async function isPointedAt(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
+  const keys = await resultKeysOf(app, { ...name, definitions: [...(run.earlier ?? []), run.definition] });
+  const pointsHere = async (key: string): Promise<boolean> => {
+    const head = await app.records.outcomes.read(key);
+    return head?.run !== run.id && pointsInto(head, run.id);
+  };
+  const ofAssets = [...keys].filter((key) => {
+    const parsed = parseStoreKey(key);
+    return parsed.kind === "record" && parsed.asset !== undefined;
+  });
+  return (await mapConcurrently(ofAssets, pointsHere, recordsAtOnce)).includes(true);
+}
+
 async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord): Promise<void> {
   const { outcomes, raw } = app.records;
   const removeOwn = async (key: string): Promise<void> => {
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, sync: false });
+    else if (pointsInto(record?.value, runId))
+      await outcomes.modify(key, (head) => (pointsInto(head, runId) ? resultIn(head) : undefined));
   };
   await mapConcurrently([...(await resultKeysOf(app, run))], removeOwn, recordsAtOnce);
   await raw.delete(storeKeys.alertedRun(runId), noSync);

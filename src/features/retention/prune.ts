@@ -1,7 +1,8 @@
-// Removes old replaced results from runs that are rerun so often that they never expire. A run may be active meanwhile.
+// Removes old replaced results from runs that do not expire, as when they keep being rerun.
+// A run may be active meanwhile.
 // Records are deleted before the blobs that they name, and the next pass finishes an interrupted one.
 
-import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
+import type { RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import type { EpochRecord } from "../../core/records/runs.js";
 import {
   blobNames,
@@ -11,7 +12,6 @@ import {
   parseStoreKey,
   storeKeys,
 } from "../../core/records/store-keys.js";
-import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import { isMemberDone, progressOf } from "../../core/runs/task-state.js";
 import { getValue, loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -21,40 +21,20 @@ import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate, pushTo } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
 import { resultKeysOf } from "./expire.js";
-
-/** The part of an outcome that is kept in memory. */
-interface OutcomeSummary {
-  /** The store key, if the outcome is in the history and no longer current. */
-  readonly key: string | undefined;
-  readonly rerun: number;
-  readonly epoch: number;
-  readonly atMs: number;
-  readonly hasData: boolean;
-  readonly isReused: boolean;
-  readonly isCancelled: boolean;
-}
+import { type ResultSummary, sortResults } from "./run-results.js";
 
 const atOnce = 64;
 
-/** Returns those of a node's outcomes, given oldest first, that a later outcome replaced before a time. */
-function replacedBefore(outcomes: readonly OutcomeSummary[], beforeMs: number): OutcomeSummary[] {
-  // While a node fails or skips, its last data still determines how fresh its asset is.
-  const lastData = outcomes.findLast(({ hasData }) => hasData);
-  // A failure counts for health until something other than a cancel follows it.
-  const kept = [lastData, outcomes.findLast(({ isCancelled }) => !isCancelled)];
-  return outcomes.filter(
-    (each, at) => each.key !== undefined && !kept.includes(each) && (outcomes[at + 1]?.atMs ?? Infinity) < beforeMs,
-  );
-}
-
 class RunPruner {
-  private readonly outcomes = new Map<string, Map<number, OutcomeSummary>>();
+  /** The results that stay, by node and rerun count. */
+  private readonly outcomes = new Map<string, Map<number, ResultSummary>>();
   /** The task states of nodes, without their outputs. */
   private readonly nodeStates = new Map<string, TaskState>();
   /** The members whose outcome still counts or may yet count, as `NODE/MEMBER`. */
   private readonly members = new Set<string>();
   /** When the earliest running task began. */
   private busySinceMs = Infinity;
+  private acceptedAtMs = 0;
 
   constructor(
     private readonly context: JobContext,
@@ -67,20 +47,18 @@ class RunPruner {
   async prune(values: readonly string[]): Promise<number> {
     const { raw } = this.context.records;
     const definitions = [...(this.run.earlier ?? []), this.run.definition];
-    const current = await resultKeysOf(this.context, { ...this.name, definitions });
+    const heads = [...(await resultKeysOf(this.context, { ...this.name, definitions }))];
     await this.readTaskStates();
-    await this.readOutcomes(current);
-    const replaced = [...this.outcomes.values()].flatMap((byRerun) => {
-      const oldestFirst = [...byRerun.values()].sort((a, b) => a.rerun - b.rerun);
-      const old = replacedBefore(oldestFirst, this.beforeMs);
-      for (const { rerun } of old) byRerun.delete(rerun);
-      return old.flatMap(({ key }) => key ?? []);
-    });
-    await mapConcurrently(replaced, (key) => raw.delete(key, noSync), atOnce);
+    const { kept, replaced } = await sortResults(this.context.records, this.run.id, heads, this.beforeMs);
+    for (const result of kept) {
+      if (result.amendment > 0) this.acceptedAtMs = Math.max(this.acceptedAtMs, result.atMs);
+      if (!result.part) getOrCreate(this.outcomes, result.node, () => new Map()).set(result.rerun, result);
+    }
+    await mapConcurrently(replaced, ({ id }) => raw.delete(storeKeys.result(id), noSync), atOnce);
     await this.removeEpochs();
     await this.removeLogs();
-    await this.removeValues(values, current);
-    return replaced.length;
+    await this.removeValues(values, heads);
+    return replaced.filter(({ part }) => !part).length;
   }
 
   /** Reads the task states and empties those of leftover members. A node's state sorts before its members'. */
@@ -110,28 +88,6 @@ class RunPruner {
   private isLeftOver(member: TaskState, node: TaskState | undefined): boolean {
     if (member.state !== "ended" || node?.state !== "ended" || member.rerun >= node.rerun) return false;
     return member.terminated_at_ms < this.beforeMs && !isMemberDone(member, node);
-  }
-
-  private async readOutcomes(current: ReadonlySet<string>): Promise<void> {
-    const { outcomes } = this.context.records;
-    const remember = (record: NodeRecord | undefined, key?: string): void => {
-      if (record?.run !== this.run.id || record.part) return;
-      const { node, rerun, epoch, terminated_at_ms: atMs } = record;
-      const outcome = {
-        key,
-        rerun,
-        epoch,
-        atMs,
-        hasData: succeededWithData(record),
-        isReused: record.reused === true,
-        isCancelled: record.status === "cancelled",
-      };
-      getOrCreate(this.outcomes, node, () => new Map()).set(rerun, outcome);
-    };
-    await mapConcurrently([...current], async (key) => remember(await outcomes.read(key)), atOnce);
-    for await (const page of outcomes.scan(keyPatterns.history(this.run.id))) {
-      for (const { key, value } of page) remember(value, key);
-    }
   }
 
   private isKept(node: string, rerun: number): boolean {
@@ -173,7 +129,7 @@ class RunPruner {
       // A result that was reused or kept has only the log of the task that first produced it.
       const isCarried =
         member === undefined
-          ? [...(this.outcomes.get(node)?.values() ?? [])].some(({ isReused }) => isReused)
+          ? [...(this.outcomes.get(node)?.values() ?? [])].some(({ reused }) => reused)
           : this.members.has(task);
       return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
     });
@@ -185,10 +141,10 @@ class RunPruner {
   private async safeBeforeMs(): Promise<number> {
     const entries = await this.context.records.open.list({ pattern: keyPatterns.open(this.name) });
     const changedAtMs = this.run.settled_at_ms ?? Math.max(0, ...entries.map(({ value }) => value.at_ms));
-    return Math.min(this.beforeMs, this.busySinceMs, changedAtMs);
+    return Math.min(this.beforeMs, this.busySinceMs, Math.max(changedAtMs, this.acceptedAtMs));
   }
 
-  private async removeValues(values: readonly string[], current: ReadonlySet<string>): Promise<void> {
+  private async removeValues(values: readonly string[], heads: readonly string[]): Promise<void> {
     if (values.length === 0) return;
     const { raw, blobs } = this.context.records;
     const { id } = this.run;
@@ -207,7 +163,7 @@ class RunPruner {
     // Records are read in the order in which a blob's name passes between them, so that none is missed.
     use(await raw.read(storeKeys.run(this.name)));
     await useAll(keyPatterns.taskStates(id));
-    await mapConcurrently([...current], async (key) => use(await raw.read(key)), atOnce);
+    await mapConcurrently(heads, async (key) => use(await raw.read(key)), atOnce);
     await useAll(keyPatterns.history(id));
     await useAll(keyPatterns.epochs(id));
     for (const name of lists) if (unused.size > 0) use(await getValue(blobs, name).catch(ignoreUnreadable));

@@ -13,7 +13,7 @@ import { dayMs } from "../../util/time/zones.js";
 import type { AppContext } from "../context.js";
 import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { withReserve } from "../with-reserve.js";
-import { expire, purgeExpired, removeOldRequests } from "./expire.js";
+import { expire, isPointedAt, purgeExpired, removeOldRequests } from "./expire.js";
 import { protectedRuns } from "./protected-runs.js";
 import { pruneRuns } from "./prune.js";
 import { removeUnusedDefinitions, storedHashes } from "./unused-definitions.js";
@@ -33,6 +33,10 @@ const firstGapMs = 10_000;
 
 /** The longest gap since the last pass that is trusted. A clock that is ahead by less does little harm. */
 const trustedGapMs = 3 * dayMs;
+
+/** Checks whether any of a run's results was replaced. `accept` does that without beginning an epoch. */
+const hasHistory = async ({ records }: AppContext, runId: string): Promise<boolean> =>
+  (await records.raw.list({ pattern: keyPatterns.history(runId), limit: 1 })).length > 0;
 
 export class Retention {
   private readonly timers: JobTimers<"pass">;
@@ -118,20 +122,24 @@ export class Retention {
     const reruns: RunName[] = [];
     let runs = 0;
     for await (const page of context.records.runs.scan(keyPatterns.runs())) {
-      const expiring = page.flatMap((run) => {
+      const old = page.flatMap((run) => {
         const name = parseStoreKey(run.key);
-        const { state, definition, earlier = [], settled_at_ms = Infinity } = run.value;
+        const { id, epoch, state, definition, earlier = [], requested_at_ms, settled_at_ms = Infinity } = run.value;
         if (name.kind !== "run") return [];
         lastOf.set(name.graph, definition);
         if (state === "expired") return [];
         for (const hash of [definition, ...earlier]) used.add(hash);
-        const { graph, partition } = name;
-        if (settled_at_ms < beforeMs && !protectedKeys?.has(run.key)) return expire(context, { graph, partition }, run);
-        if (run.value.epoch > 0 && run.value.requested_at_ms < beforeMs) reruns.push({ graph, partition });
-        return [];
+        if (Math.min(requested_at_ms, settled_at_ms) >= beforeMs) return [];
+        return async (): Promise<void> => {
+          const own = { graph: name.graph, partition: name.partition };
+          const isDue = settled_at_ms < beforeMs && !protectedKeys?.has(run.key);
+          if (isDue && !(await isPointedAt(context, own, run.value))) {
+            if (await expire(context, own, run)) runs++;
+          } else if (epoch > 0 || (await hasHistory(context, id))) reruns.push(own);
+        };
       });
-      runs += (await Promise.all(expiring)).filter(Boolean).length;
-      if (expiring.length > 0) await purgeExpired(context);
+      await Promise.all(old.map((sweep) => sweep()));
+      if (old.length > 0) await purgeExpired(context);
       // Reads alone never yield to the event loop, so tasks would starve.
       await sleep(context.platform.clock, 0);
       if (context.signal.aborted) break;

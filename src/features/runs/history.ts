@@ -9,7 +9,7 @@ import { nodeRecordOf } from "../../core/runs/task-state.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { replacedResultOf } from "../../storage/records/heads.js";
+import { lastGoodOf, replacedResultOf } from "../../storage/records/heads.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
@@ -107,28 +107,39 @@ export async function historyOf(app: AppContext, view: RunView, nodeName?: strin
     .map((record) => entryOf(record, requestOf(record)));
 }
 
-/** Returns a node's latest output, or that of one rerun. `isSuperseded` means that a rerun will replace the latest. */
+export interface NodeOutput {
+  readonly output: Json;
+  /** The id of the task that gave the output. */
+  readonly task_id: string;
+  /** Why the output is not the node's current one, though that was asked for. */
+  readonly outdated?: "failed" | "cancelled" | "superseded";
+}
+
+/** Returns a node's latest output, or that of one rerun. After a failure or a cancel, it returns the last good one. */
 export async function outputOf(
   { records }: AppContext,
   view: RunView,
   node: Node,
   rerun?: number,
-): Promise<{ readonly output: Json; readonly isSuperseded: boolean }> {
+): Promise<NodeOutput> {
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;
   if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no result`);
   const isEarlier = rerun !== undefined && rerun !== latest.rerun;
-  const record = isEarlier
+  const asked = isEarlier
     ? (await replacedResultOf(records, { run: view.run.id, node: node.id, rerun }))?.value
     : latest;
-  if (!record) {
+  if (!asked) {
     const remark = (rerun ?? 0) < latest.rerun ? ", or retention has removed it" : "";
     throw new NotFoundError(`${where} has no rerun ${rerun}${remark}; its latest is ${latest.rerun}`);
   }
-  if (record.status !== "succeeded")
-    throw new NotFoundError(`${record.run_id} has no output: it ended as ${record.status}: ${record.error}`);
+  const { status } = asked;
+  const shown = status === "succeeded" ? asked : rerun === undefined && (await lastGoodOf(records, latest));
+  if (!shown) throw new NotFoundError(`${asked.run_id} has no output: it ended as ${status}: ${asked.error}`);
+  const isSuperseded = rerun === undefined && !view.currentRecordOf(node);
   return {
-    output: await fullOutput(records, record),
-    isSuperseded: rerun === undefined && !view.currentRecordOf(node),
+    output: await fullOutput(records, shown),
+    task_id: shown.run_id,
+    outdated: status !== "succeeded" ? status : isSuperseded ? "superseded" : undefined,
   };
 }

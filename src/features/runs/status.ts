@@ -6,15 +6,17 @@ import { severityOf } from "../../core/runs/check-warnings.js";
 import { taskId } from "../../core/runs/ids.js";
 import { blockingUpstreams } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import type { NodeStatus, RunStatus, RunSummary } from "../../core/statuses.js";
+import type { NodeState, NodeStatus, RunStatus, RunSummary } from "../../core/statuses.js";
 import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { NotFoundError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatOptionalTime, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { poolLimits, servingSlots } from "../pools/pools.js";
 import { noSuchRunMessage, readRun } from "./find.js";
+import { shownLastGood } from "./last-good.js";
 import { describeWait, QueuePositions, type WaitContext } from "./waits.js";
 
 export function runSummaryOf({ graph, partition }: RunName, run: RunRecord): RunSummary {
@@ -124,6 +126,8 @@ export async function liveWorkers({ records, platform }: AppContext, view: RunVi
   return workers;
 }
 
+const isMade = (state: NodeState): boolean => state === "succeeded" || state === "skipped";
+
 export async function runStatus(app: AppContext, view: RunView): Promise<RunStatus> {
   const { records, platform } = app;
   const served = await isServed(records, platform, view.ref, view.run);
@@ -136,11 +140,13 @@ export async function runStatus(app: AppContext, view: RunView): Promise<RunStat
     limits: await poolLimits(app),
     queued: served ? await new QueuePositions(app).of(view) : undefined,
   };
-  return {
-    ...runSummaryOf(view.ref, view.run),
-    served: view.run.state === "active" ? served : undefined,
-    nodes: view.graph.nodes.map((node) => nodeStatus(node, observer)),
-  };
+  const nodes = view.graph.nodes.map((node) => nodeStatus(node, observer));
+  const unmade = view.graph.nodes.filter((node) => view.recordOf(node) && !isMade(view.stateOf(node)));
+  await mapConcurrently(unmade, async (node) => {
+    const last_good = await shownLastGood(records, view.recordOf(node));
+    nodes[node.index] = { ...(nodes[node.index] as NodeStatus), last_good };
+  });
+  return { ...runSummaryOf(view.ref, view.run), served: view.run.state === "active" ? served : undefined, nodes };
 }
 
 /** Returns a run's status. An expired run has no nodes. @throws NotFoundError if there is no such run. */

@@ -84,15 +84,17 @@ export const nodeRoutes = [
       id: "getOutput",
       method: "get",
       path: `${nodePath}/output`,
-      summary: "A node's whole output",
+      summary: "A node's whole output, or after a failure or a cancel its last good one",
       query: { rerun: wholeNumberField.optional() },
       response: "application/json",
     },
     async ({ context, app, params, query }) => {
-      const { output } = await outputOf(app, ...(await findNode(app, params)), query.rerun);
+      const { output, task_id, outdated } = await outputOf(app, ...(await findNode(app, params)), query.rerun);
       return context.body(output, 200, {
         "content-type": "application/json",
         "content-length": String(Buffer.byteLength(output)),
+        "freshet-task-id": task_id,
+        ...(outdated && { "freshet-outdated": outdated }),
       });
     },
   ),

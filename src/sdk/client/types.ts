@@ -69,7 +69,10 @@ export interface Client {
   status(graph: string): Promise<(RunSummary | MissingRun)[]>;
   /** Returns the status of one run and its nodes. */
   status(graph: string, partition: string): Promise<RunStatus>;
-  /** Returns a node's whole output, or that of an earlier rerun. An integer outside the safe range is a `bigint`. */
+  /**
+   * Returns a node's whole output, or that of an earlier rerun. If the node's latest task failed or was cancelled, it
+   * returns the last good output. An integer outside the safe range is a `bigint`.
+   */
   output<T = unknown>(
     graph: string,
     partition: string,

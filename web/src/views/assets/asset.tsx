@@ -82,6 +82,7 @@ function Facts({
   failed_partitions,
   skipped_partition,
   cancelled_partition,
+  last_good,
   blocked_by,
   stale_partition,
   stale_partitions,
@@ -115,6 +116,12 @@ function Facts({
       {cancelled_partition && (
         <span>
           Cancelled in <RunLink run={{ graph, partition: cancelled_partition }} node={node} />
+        </span>
+      )}
+      {last_good && (
+        <span>
+          Last good result of <RunLink run={{ graph, partition: last_good.partition }} node={node} /> made{" "}
+          <Ago at={last_good.terminated_at} />
         </span>
       )}
       {skipped_partition && (

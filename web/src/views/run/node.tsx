@@ -6,19 +6,24 @@ import { Action } from "../../components/confirm.js";
 import { Labels } from "../../components/labels.js";
 import { Loaded } from "../../components/loaded.js";
 import { Badge, stateOfNode } from "../../components/state.js";
-import { Links, RunLink, Tabs } from "../../components/text.js";
+import { Ago, Links, RunLink, Tabs } from "../../components/text.js";
 import { useParam } from "../../hooks.js";
 import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
 import { ApproveDialog, MarkDialog, RejectDialog, RerunDialog } from "./dialogs.js";
 import { Attempts, Members, type NodeProps, Output } from "./tabs.js";
 
-function Why({ node, state, gist, causes, mend, accept }: Api["Why"]) {
+function Why({ node, state, gist, causes, mend, accept, last_good }: Api["Why"]) {
   return (
     <div className="why">
       <p>
         <strong>{node}</strong> {localReason(gist)}
       </p>
+      {last_good && (
+        <p>
+          Its last good result, <code>{last_good.task_id}</code>, was made <Ago at={last_good.terminated_at} />.
+        </p>
+      )}
       {causes.map((cause) => (
         <p key={[cause.graph, cause.partition, cause.node].join()} className="cause">
           {state === "stale" ? "The cause is " : "Because "}

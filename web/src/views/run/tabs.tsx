@@ -161,13 +161,13 @@ export function Output({ run, node }: NodeProps) {
   const [chosen, choose] = useParam("outcome");
   const outcomes = useListing<Api["Outcome"]>(`${path}/history`).data ?? [];
   const succeeded = outcomes.filter(({ status, skipped }) => status === "succeeded" && !skipped);
-  const hasOwn = node.state === "succeeded";
+  const hasOwn = node.state === "succeeded" || node.last_good !== undefined;
   return (
     <>
       {(chosen !== "" || succeeded.length > (hasOwn ? 1 : 0)) && (
         <div className="toolbar">
           <select aria-label="Outcome" value={chosen} onChange={({ target }) => choose(target.value)}>
-            <option value="">Current output</option>
+            <option value="">{node.last_good ? "Last good output" : "Current output"}</option>
             {succeeded.map(({ rerun, terminated_at }) => (
               <option key={rerun} value={rerun}>
                 {taskLabel(rerun)}, {localTime(terminated_at)}
@@ -175,6 +175,11 @@ export function Output({ run, node }: NodeProps) {
             ))}
           </select>
         </div>
+      )}
+      {node.last_good && chosen === "" && (
+        <p className="muted">
+          This is the last good output, from <Time at={node.last_good.terminated_at} />.
+        </p>
       )}
       {hasOwn || chosen !== "" ? (
         <WholeOutput path={`${path}/output`} rerun={chosen} />
