@@ -23,12 +23,13 @@ const mayImport = {
   "engine/worker": "storage storage/records engine dbt",
   "engine/scheduler": "storage storage/records engine",
   engine: "storage storage/records state engine/scheduler engine/worker",
-  features: "io platform definition storage storage/records state execution engine engine/scheduler",
+  features: "io platform definition storage storage/records state execution engine engine/scheduler migration",
+  migration: "io platform definition storage storage/records storage/sqlite storage/nats engine features",
   daemon: "storage storage/records engine engine/scheduler features",
-  runtime: "io platform definition storage storage/records execution engine features daemon",
+  runtime: "io platform definition storage storage/records execution engine features daemon migration",
   sdk: "platform definition storage storage/records state dbt execution engine features runtime",
   http: "io storage storage/records engine features",
-  cli: "io platform definition storage storage/records state dbt execution engine features daemon runtime http",
+  cli: "io platform definition storage storage/records state dbt execution engine features daemon runtime http migration",
   web: "http",
 };
 

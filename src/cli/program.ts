@@ -3,6 +3,7 @@ import { Command, type CommandUnknownOpts } from "commander";
 import { version } from "../platform/version.js";
 import type { CommandDefinition, ExitCode } from "./command.js";
 import { repeated } from "./options.js";
+import { withAccess } from "./writing-commands.js";
 
 type Definition = CommandDefinition | { readonly subcommands: Record<string, CommandDefinition> };
 type Entry = [summary: string, load: () => Promise<{ default: Definition }>];
@@ -57,6 +58,7 @@ const sections: Record<string, Record<string, Entry>> = {
     doctor: ["Check the store, the clocks, the daemon and the workers", () => import("./commands/doctor.js")],
     backup: ["Back up the store to one file, even while it is in use", () => import("./commands/backup.js")],
     restore: ["Restore a backup into an empty store, local or NATS", () => import("./commands/restore.js")],
+    migrate: ["Bring a store of an older freshet to the current format", () => import("./commands/migrate.js")],
     records: ["Print the store's raw records as JSON lines, sorted by key", () => import("./commands/records.js")],
   },
   "For your own programs:": {
@@ -99,7 +101,8 @@ export async function buildProgram(args?: readonly string[], onExit?: (exit: Exi
         );
     if (!isGroup)
       command.action(async () => {
-        const exit = await definition.run(...command.processedArgs, command.opts());
+        const given = command.processedArgs;
+        const exit = await definition.run(...given, withAccess(words.join(" "), given, command.opts()));
         onExit?.(exit ?? 0);
       });
     command.addHelpText("after", `\nExample:\n${examples.join("\n")}`);

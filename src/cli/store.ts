@@ -9,15 +9,16 @@ import { describeSilentDaemon, isServed, wasPublished } from "../engine/coordina
 import type { AppContext } from "../features/context.js";
 import { resumeArgs } from "../features/explain/explanation.js";
 import { findRun } from "../features/runs/find.js";
-import { platformFor } from "../runtime/platform.js";
-import { locateStore, openStore, type StoreAddress } from "../storage/location.js";
+import type { Opener } from "../migration/opener.js";
+import { type OpenAppOptions, openApp } from "../runtime/open-app.js";
+import { locateStore, type StoreAddress } from "../storage/location.js";
 import { underCurrentNames } from "../storage/records/current-names.js";
-import { openRecords, recordsBucket } from "../storage/records/records.js";
-import type { OutageHandler } from "../storage/store.js";
+import type { Logger } from "../util/logger.js";
 import { clauses, printedWord } from "../util/text.js";
 import type { FlagsOf, storeUsage } from "./command.js";
 import { flagWords } from "./options.js";
 import { terminal } from "./output/terminal.js";
+import { isWriting } from "./writing-commands.js";
 
 export type StoreOptions = FlagsOf<typeof storeUsage>;
 
@@ -27,29 +28,33 @@ export function storeOf({ store }: StoreOptions): StoreAddress {
 
 const suspend = (): void => void process.kill(process.pid, "SIGSTOP");
 
-interface OpenOptions {
+const log: Logger = (level, _event, message) => (level === "info" ? terminal.note(message) : terminal.warn(message));
+
+interface OpenOptions extends Pick<OpenAppOptions, "outageHandler" | "isRestoring"> {
   /** Creates the store if it is missing. Commands that only read never do. */
   readonly create?: boolean;
-  readonly outageHandler?: OutageHandler;
-  readonly isRestoring?: boolean;
+  /** How the command differs from others when the store has an older format. With false, it takes the store as it is. */
+  readonly opener?: Partial<Opener> | false;
 }
 
 /** Calls `use` with the store that the flags name, and then closes it. */
 export async function withStore<const Result>(
   options: StoreOptions,
   use: (app: AppContext) => Promise<Result>,
-  { create = false, outageHandler, isRestoring }: OpenOptions = {},
+  { create = false, opener, ...settings }: OpenOptions = {},
 ): Promise<Result> {
   // Ctrl-Z in the middle of a commit would lock every other process out. A signal handler runs only between commits.
   if (!process.listeners("SIGTSTP").includes(suspend)) process.on("SIGTSTP", suspend);
-  const address = storeOf(options);
-  const settings = { create, mainBucket: recordsBucket, keepsReserve: true, outageHandler };
-  const store = await openStore(address, { ...settings, checksRestore: !isRestoring });
+  const { app, isCurrent, close } = await openApp(storeOf(options), {
+    ...settings,
+    create,
+    opener: opener === false ? undefined : { writes: isWriting(options), log, ...opener },
+  });
   try {
-    const records = isRestoring ? openRecords(store) : await underCurrentNames(openRecords(store));
-    return await use({ records, platform: platformFor(address) });
+    if (!isCurrent || settings.isRestoring) return await use(app);
+    return await use({ ...app, records: await underCurrentNames(app.records) });
   } finally {
-    await store.close();
+    await close();
   }
 }
 

@@ -19,7 +19,7 @@ export function healthCheck(
 ): () => Promise<object> {
   let checking: Promise<boolean | undefined> | undefined;
   const isScheduling = async (): Promise<boolean> => {
-    await records.restoring.get(storeKeys.restoring);
+    await records.format.get(storeKeys.format);
     return (await leaseHolder(records, platform, storeKeys.daemonLease)) !== undefined;
   };
   /** Resolves to whether a daemon is scheduling, or to undefined if the store fails or is too slow. */

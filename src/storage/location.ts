@@ -5,7 +5,7 @@ import { fileURLToPath } from "node:url";
 import type { Environment } from "../core/platform.js";
 import { pathKind } from "../platform/folders.js";
 import { UsageError } from "../util/errors.js";
-import { shellWord } from "../util/text.js";
+import { checkWhole, readFormat } from "./format.js";
 import { type NatsAddress, natsAddress, natsOptionsIn } from "./nats-address.js";
 import type { NatsOptions } from "./nats-options.js";
 import { databaseFile } from "./sqlite/files.js";
@@ -15,8 +15,6 @@ export type StoreAddress = NatsAddress | { readonly location: string };
 
 export interface OpenStoreOptions {
   readonly create: boolean;
-  /** Refuses a store that is partly restored, where values would read as absent and writes could be overwritten. */
-  readonly checksRestore?: boolean;
   /** The bucket that shows whether a store exists on NATS, and in which format. */
   readonly mainBucket?: string;
   /** Makes a NATS store reserve space for urgent writes, as a folder always does. */
@@ -73,30 +71,27 @@ export function locateProgramStore(store: string | undefined, nats: NatsOptions 
   return locateStore(store, store === undefined ? process.env : {}, process.cwd(), nats);
 }
 
-async function openBackend(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
+export const holdsStore = (folder: string): boolean => pathKind(join(folder, databaseFile)) !== undefined;
+
+export async function openStore(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
   if ("servers" in address) return (await import("./nats/store.js")).openNatsStore(address, options);
   const { location } = address;
   if (pathKind(location) === "file") throw new StoreError(`${location} is a file; give a folder as the store`);
-  if (!options.create && pathKind(join(location, databaseFile)) === undefined) throw noStoreError(location);
+  if (!options.create && !holdsStore(location)) throw noStoreError(location);
   return (await import("./sqlite/store.js")).openSqliteStore(location, options.outageHandler);
 }
 
-export async function openStore(address: StoreAddress, options: OpenStoreOptions): Promise<Store> {
-  const store = await openBackend(address, options);
+/**
+ * Opens a store for State, which is the same in every format. On NATS it cannot check for a restore: a module's user may
+ * not read freshet's records.
+ */
+export async function openForState(address: StoreAddress, create: boolean): Promise<Store> {
+  const store = await openStore(address, { create });
   try {
-    // Opened as a foreign bucket, so that the read does not create it.
-    const entry = options.checksRestore && (await store.bucket("freshet_records", "foreign").get("freshet.restoring"));
-    if (!entry) return store;
-    throw new StoreError(
-      `the store at ${store.location} holds only part of a backup; wait for its restore, or if that was cut off, ` +
-        `repeat "freshet restore ${shellWord(JSON.parse(entry.value).file)}"`,
-    );
+    if (!("servers" in address)) checkWhole(store.location, (await readFormat(store))?.value);
+    return store;
   } catch (error) {
     await store.close();
     throw error;
   }
 }
-
-/** Opens a store for State. On NATS it cannot check for a restore: a module's user may not read freshet's records. */
-export const openForState = (address: StoreAddress, create: boolean): Promise<Store> =>
-  openStore(address, { create, checksRestore: !("servers" in address) });

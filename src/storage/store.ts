@@ -38,14 +38,6 @@ export const noStoreError = (location: string): StoreError =>
     `there is no store at ${location}; "freshet run FILE", "freshet publish FILE" or "freshet state put" creates one, and --store names another`,
   );
 
-/** @throws StoreError if a store's format is newer than `newest`, the newest that this freshet reads. */
-export function checkFormat(location: string, format: number, newest: number): void {
-  if (!(format > newest)) return;
-  throw new StoreError(
-    `the store at ${location} has format ${format}, and this freshet reads up to format ${newest}; upgrade freshet`,
-  );
-}
-
 export interface Entry {
   readonly key: string;
   readonly value: string;
@@ -247,13 +239,15 @@ export type DumpItem =
     }
   /** A log comes in parts, in order. */
   | { readonly kind: "blob" | "log"; readonly name: string; readonly bytes: Uint8Array }
-  /** A bucket on the same servers that freshet did not create, or a blob that cannot be read. */
-  | { readonly kind: "left out"; readonly name: string; readonly why: "foreign" | "damaged" };
+  /** A bucket that freshet did not create, a blob that cannot be read, or a bucket that the user may not read. */
+  | { readonly kind: "left out"; readonly name: string; readonly why: "foreign" | "damaged" | "denied" };
 
 export interface DumpOptions {
   /** The bucket to copy no later than any other. The dump has all the blobs and logs that it names. */
   readonly first: string;
   readonly except: string;
+  /** Leaves out the buckets that the user may not read, instead of failing. */
+  readonly skipsDenied?: boolean;
 }
 
 export interface DiagnoseOptions {

@@ -37,14 +37,14 @@ test("dev replaces a graph that publish has published only with --force, each ti
   expect(await project.freshet("dev branch/graph.toml")).toMatchObject(refusal("add --force"));
 });
 
-test("a graph of an earlier release, which recorded no publisher, takes --force once", async () => {
+test("a graph whose publisher is unknown, as after a migration, takes --force once", async () => {
   const project = new Project(nodesGiving(1));
   await project.freshet("publish graph.toml");
   const store = await openStore({ location: project.path("store") }, { create: false });
   const { graphs } = openRecords(store);
-  await graphs.put("swale.graphs.g", { ...(await graphs.get("swale.graphs.g")).value, published_by: undefined });
+  await graphs.put("swale.graphs.g", { ...(await graphs.get("swale.graphs.g")).value, published_by: "unknown" });
   await store.close();
-  expect(await project.freshet("dev graph.toml")).toMatchObject(refusal("earlier release"));
+  expect(await project.freshet("dev graph.toml")).toMatchObject(refusal("--force once"));
   await (await startDev(project, "graph.toml --force")).stop("SIGINT");
   expect((await (await startDev(project, "graph.toml")).stop("SIGINT")).exit).toBe(0);
 });

@@ -12,7 +12,10 @@ const folder = join(repository, "test/fixtures/stores");
 export const fixtures = readdirSync(folder).map((name) => join(folder, name));
 
 export const unzipped = (fixture, name) => gunzipSync(readFileSync(join(fixture, name)));
-const answersIn = (fixture) => JSON.parse(unzipped(fixture, "answers.json.gz").toString());
+
+/** A migration takes running tasks from their workers. */
+const anyWorker = (key, value) => (key === "worker" ? expect.any(String) : value);
+const answersIn = (fixture) => JSON.parse(unzipped(fixture, "answers.json.gz").toString(), anyWorker);
 
 export function projectOn(fixture, database = "freshet.db.gz") {
   const project = new Project();
@@ -37,7 +40,8 @@ function namesIn(fixture) {
 export function missingFamilies(fixtures) {
   const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
   // These are caches, or hold only while a process lives. No backup has them, so no later release needs to read them.
-  const { dbtTable, dbtLock, permits, runIndex, runRemoved, ...stored } = storeKeys;
+  // Only a NATS store has `engineStop`.
+  const { dbtTable, dbtLock, permits, runIndex, runRemoved, engineStop, ...stored } = storeKeys;
   const families = [...Object.values(stored), ...Object.values(blobNames)]
     .map((build) => (typeof build === "string" ? build : build(any, any, any)))
     .concat(storeKeys.record(any, { id: "ANY", assetId: undefined }), storeKeys.taskState("ANY", { node: "ANY" }))
@@ -52,11 +56,12 @@ export function missingFamilies(fixtures) {
   });
 }
 
-/** An index of open runs is named by revisions, which a restore begins anew. */
-const lasting = (lines) => lines.filter(({ key }) => !key?.startsWith("freshet/open/"));
+/** An index of open runs is named by revisions, which a restore begins anew. A migration adds baselines. */
+const lasting = (lines) => lines.filter(({ key }) => !/^freshet\/(open|baselines)\//.test(key));
 
 /** Expects the saved commands to print what they printed then, though their output may have gained fields. */
 export async function expectWhole(project, fixture) {
+  expect(await project.freshet("migrate")).toMatchObject({ exit: 0 });
   for (const [question, answer] of Object.entries(answersIn(fixture).answers))
     expect(lasting(await project.json(question)), question).toMatchObject(lasting(answer));
   await project.freshet("backup again.gz");

@@ -52,7 +52,7 @@ test("a file that is no whole backup is refused before any store is created", as
     [edited(/\{"end".*\n/, ""), /last line does not count/],
     [edited(/\{"blob".*\n/, ""), /last line does not count/],
     [edited('"key":"', '"key":"> '), /line \d+: .* is not a key/],
-    [edited('"freshet_backup":1', '"freshet_backup":2'), /has format 2.*upgrade freshet/],
+    [edited('"freshet_backup":2', '"freshet_backup":3'), /has format 3.*upgrade freshet/],
     [gzipSync("other\n"), /bad is not a backup/],
     ["text", /bad is not a backup/],
     ["", /bad is/],
@@ -123,7 +123,7 @@ describe.runIf(hasNats)("with NATS", { tags: "servers" }, () => {
     const restoring = project.start(`restore first --store ${proxies.store}`);
     // All is in but the end of the mark.
     proxies.toServer = (text) =>
-      /freshet\.restoring.*KV-Operation/s.test(text) && restoring.child.kill("SIGKILL") ? "" : text;
+      /freshet\.restoring.*"file":"\(no/s.test(text) && restoring.child.kill("SIGKILL") ? "" : text;
     expect((await restoring.ended).exit).toBe("SIGKILL");
 
     for (const line of ["status", "daemon", "run graph.toml", "backup third"])

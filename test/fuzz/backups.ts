@@ -91,8 +91,8 @@ export function backups(holds) {
       if (!taken) return;
       // As after a restore that was cut off, so that one store serves every case.
       const [records, mark] = [openRecords(store), { backup: "same", file: "backup" }];
-      await records.restoring.put("freshet.restoring", mark);
-      const options = { highestRevision: 0, keepsTokens: false };
+      await records.format.put("freshet.restoring", mark);
+      const options = { highestRevision: 0, keepsTokens: false, migrate: async () => {} };
       const restored = await restore(
         { records, platform: systemPlatform() },
         processLocation(),

@@ -53,7 +53,7 @@ test("a folder that holds only part of a backup is refused to State too", async 
   const project = new Project();
   await fenceIn(project.path("store"));
   const store = await openStore({ location: project.path("store") }, { create: false });
-  await store.bucket(recordsBucket, "tidy").put(storeKeys.restoring, '{"file":"b.gz"}');
+  await store.bucket(recordsBucket, "tidy").put(storeKeys.format, '{"backup":"hash","file":"b.gz"}');
   await store.close();
   await expect(billing(project.path("store"))).rejects.toThrow(/only part of a backup.*restore b.gz/);
   expect((await project.freshet("state get billing.cursors a")).stderr).toMatch(/only part of a backup/);

@@ -32,7 +32,7 @@ describe.runIf(hasNats)("one server", () => {
 
   test("a store of a newer format is refused", async () => {
     const address = deployment.newStore();
-    await new Kvm(await rawClient(address)).create("main", { metadata: { "freshet.format": "2" } });
-    await expect(opened(address)).rejects.toThrow(/has format 2.* up to format 1; upgrade freshet/);
+    await new Kvm(await rawClient(address)).create("main", { metadata: { "freshet.format": "3" } });
+    await expect(opened(address)).rejects.toThrow(/has format 3.* up to format 2; upgrade freshet/);
   });
 });

@@ -75,8 +75,8 @@ test("closing finishes the writes in flight, and revisions go on from a removal"
 test("a store of a newer format is refused", async () => {
   const folder = scratchFolder();
   await (await openSqliteStore(folder)).close();
-  alter(folder, "PRAGMA user_version = 2");
-  await expect(openSqliteStore(folder)).rejects.toThrow(/has format 2.* up to format 1; upgrade freshet/);
+  alter(folder, "PRAGMA user_version = 3");
+  await expect(openSqliteStore(folder)).rejects.toThrow(/has format 3.* up to format 2; upgrade freshet/);
 });
 
 test("files that are not a store are refused", async () => {

@@ -1,6 +1,8 @@
 import { streamBackup, writeBackup } from "../../features/backup/backup-file.js";
 import type { BackupTotals } from "../../features/backup/format.js";
+import type { AppContext } from "../../features/context.js";
 import { blobRepairHint, describeBlobProblem } from "../../features/doctor/blob-audit.js";
+import { storeFormat } from "../../storage/format.js";
 import { UsageError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { defineCommand, storeUsage } from "../command.js";
@@ -18,12 +20,14 @@ export default defineCommand({
       throw new UsageError("a backup is not text; give a file, or pipe it to a program");
     // Exiting runs the `exit` listener that removes the half-written file.
     for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => terminal.exitNow(130));
-    return withStore(flags, async (app) => {
+    const use = async (app: AppContext) => {
       const backup = file === "-" ? streamBackup(process.stdout, app) : writeBackup(file, app);
-      const { totals, foreign, problems, earlier } = await backup;
+      const { format, totals, foreign, problems, earlier } = await backup;
       if (file === "-") terminal.note(`backed up ${describeTotals(totals)}`);
-      else if (flags.json) terminal.json({ file, ...totals, left_out: problems.length > 0 ? problems : undefined });
+      else if (flags.json)
+        terminal.json({ file, format, ...totals, left_out: problems.length > 0 ? problems : undefined });
       else terminal.print(`${oneLine(file)}: ${describeTotals(totals)}`);
+      if (format < storeFormat) terminal.note(`the store has not been migrated, so the backup has format ${format}`);
       if (foreign.length > 0)
         terminal.warn(
           `buckets that freshet did not create are left out: ${someOf(foreign, 8)}; "nats stream backup" copies one`,
@@ -33,6 +37,7 @@ export default defineCommand({
       if (earlier) terminal.note(`an earlier backup, which may have them, is kept as ${oneLine(earlier)}`);
       terminal.error(`the backup is missing ${plural(problems.length, "blob")}; ${blobRepairHint}`);
       return 1;
-    });
+    };
+    return withStore(flags, use, { opener: false });
   },
 });

@@ -10,8 +10,8 @@ import type { Logger } from "../../util/logger.js";
 import { dayMs } from "../../util/time/zones.js";
 import { defineCommand, type ExitCode, type FlagsOf } from "../command.js";
 import { concurrencyOption, duration, slotsOf, swaleHelp, wholeNumber } from "../options.js";
-import { runService, serviceUsage } from "../service/service.js";
-import { listenOption, publicUrlOption, startWeb } from "../service/web-server.js";
+import { runService, type StartService, serviceUsage } from "../service/service.js";
+import { listenOption, publicUrlOption, startWeb, webAddress } from "../service/web-server.js";
 
 export const daemonUsage = () =>
   serviceUsage()
@@ -37,7 +37,7 @@ interface DaemonVariant {
 }
 
 export function runDaemon(flags: FlagsOf<typeof daemonUsage>, variant: DaemonVariant): Promise<ExitCode> {
-  return runService(flags, async (service) => {
+  const start: StartService = async (service) => {
     const { app, runtime, log, shutdown } = service;
     const retention = { retentionMs: flags.retention, logRetentionMs: flags.logRetention };
     // Start this before the first write, which would block on a full store.
@@ -70,7 +70,8 @@ export function runDaemon(flags: FlagsOf<typeof daemonUsage>, variant: DaemonVar
         return daemon.stop(...deadlines);
       },
     };
-  });
+  };
+  return runService(flags, start, flags.web ? webAddress(flags) : undefined);
 }
 
 export default defineCommand({

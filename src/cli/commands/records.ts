@@ -1,5 +1,6 @@
 import { shownKey, storedKey } from "../../core/records/store-keys.js";
 import type { AppContext } from "../../features/context.js";
+import { marksFormat } from "../../storage/format.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { terminal } from "../output/terminal.js";
 import { withStore } from "../store.js";
@@ -13,6 +14,7 @@ interface RawRecord {
 
 /** Prints a record as a line of JSON. The value is copied as text, so that its numbers keep every digit. */
 function printRecord({ key, value, revision }: RawRecord): void {
+  if (marksFormat(key)) return;
   const middle = value === undefined ? '"deleted":true' : `"value":${value}`;
   terminal.jsonText(`{"key":${JSON.stringify(shownKey(key))},${middle},"revision":${revision}}`);
 }

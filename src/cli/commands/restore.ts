@@ -2,12 +2,14 @@ import { resolve } from "node:path";
 import { BackupReader } from "../../features/backup/backup-file.js";
 import { restore } from "../../features/backup/restore.js";
 import type { AppContext } from "../../features/context.js";
+import { migrateRestored } from "../../migration/restored.js";
 import { processLocation } from "../../platform/processes.js";
+import { storeFormat } from "../../storage/format.js";
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { oneLine, terminal } from "../output/terminal.js";
-import { withStore } from "../store.js";
+import { storeOf, withStore } from "../store.js";
 import { describeTotals } from "./backup.js";
 
 export default defineCommand({
@@ -21,13 +23,17 @@ export default defineCommand({
     const checked = new BackupReader(file);
     const marker = { backup: await checked.verify(), file: resolve(file) };
     const { totals, header } = checked;
+    const format = header?.freshet_backup ?? storeFormat;
     const use = async (app: AppContext): Promise<void> => {
       const store = app.records.location;
       const content = new BackupReader(file).piecesOf(marker.backup);
       const { wasResumed, expiredTokens } = await restore(app, processLocation(), marker, content, {
         highestRevision: checked.revision,
         keepsTokens: flags.keepTokens === true,
+        migrate: () => migrateRestored(storeOf(flags), app, format),
       });
+      if (format < storeFormat)
+        terminal.note(`the backup has format ${format}, and was migrated to format ${storeFormat}`);
       if (wasResumed) terminal.note("this finished a restore that was cut off");
       if (expiredTokens > 0)
         terminal.note(
@@ -36,6 +42,6 @@ export default defineCommand({
       if (flags.json) terminal.json({ store, made_at: header?.made_at, ...totals });
       else terminal.print(oneLine(`${store}: ${describeTotals(totals)}, as of ${header?.made_at}`));
     };
-    return withStore(flags, use, { create: true, isRestoring: true });
+    return withStore(flags, use, { create: true, opener: false, isRestoring: true });
   },
 });

@@ -1,34 +1,17 @@
 import { limits } from "../../core/limits.js";
-import { sleep } from "../../core/platform.js";
 import type { Slots } from "../../core/records/records.js";
 import { startWorker } from "../../runtime/daemon.js";
-import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
 import { UsageError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import { defineCommand } from "../command.js";
 import { concurrencyOption, slotsOf } from "../options.js";
-import { runService, type ServiceContext, serviceUsage } from "../service/service.js";
+import { runService, serviceUsage } from "../service/service.js";
 import { storeOf } from "../store.js";
-
-const pollMs = 500;
 
 function describeSlots({ each, pools }: Slots): string {
   const named = Object.entries(pools).map(([pool, slots]) => `${plural(slots, "slot")} in ${pool}`);
   const others = each > 0 ? `${plural(each, "slot")} in ${named.length > 0 ? "any other" : "each"} pool` : [];
   return [named, others].flat().join(", ");
-}
-
-/** Waits until a daemon has set up the store, which a worker may lack the rights to do. Returns false if stopped. */
-async function awaitStore({ app: { records, platform }, log, shutdown }: ServiceContext): Promise<boolean> {
-  const exists = async (): Promise<boolean> =>
-    (await Promise.all([recordsBucket, heartbeatsBucket].map((bucket) => records.store.describe(bucket)))).every(
-      Boolean,
-    );
-  if (await exists()) return true;
-  log("warn", "no_daemon", `waiting: no daemon has run on ${records.location} yet; start one, or check the address`);
-  const stopped = shutdown.begun.then(() => true);
-  while (!(await exists())) if (await Promise.race([stopped, sleep(platform.clock, pollMs)])) return false;
-  return true;
 }
 
 export default defineCommand({
@@ -47,7 +30,6 @@ export default defineCommand({
     const hasOwnPools = [...(flags.pool?.values() ?? [])].some((slots) => slots > 0);
     const slots = slotsOf({ concurrency: hasOwnPools ? 0 : limits.defaultSlots, ...flags });
     return runService(flags, async (service) => {
-      if (!(await awaitStore(service))) return undefined;
       const { app, runtime, log, shutdown } = service;
       const worker = await startWorker(app, runtime, { slots, workDir: flags.workDir, log, onError: shutdown.fail });
       log("info", "working", `working: ${describeSlots(slots)}`, { worker: worker.id });

@@ -2,6 +2,7 @@
 
 import { Option } from "commander";
 import type { AppContext } from "../../features/context.js";
+import type { ListenAddress } from "../../http/address.js";
 import { version } from "../../platform/version.js";
 import type { Service } from "../../runtime/daemon.js";
 import { Runtime } from "../../runtime/runtime.js";
@@ -14,6 +15,7 @@ import { describeUnhandled } from "../output/describe-error.js";
 import { storeOf, withStore } from "../store.js";
 import { openLogger } from "./logger.js";
 import { Shutdown } from "./shutdown.js";
+import { Standby } from "./standby.js";
 
 /** Declares the flags of the services that run tasks. */
 export const serviceUsage = () =>
@@ -47,7 +49,7 @@ export interface ServiceContext {
 }
 
 /** Starts a service. Resolves to undefined if there is nothing to stop. */
-type StartService = (service: ServiceContext) => Promise<Service | undefined>;
+export type StartService = (service: ServiceContext) => Promise<Service | undefined>;
 
 const repeatMs = 60_000;
 
@@ -75,7 +77,12 @@ function waitOutOutages(
   };
 }
 
-async function serve(flags: ServiceFlags, start: StartService, log: Logger): Promise<void> {
+async function serve(
+  flags: ServiceFlags,
+  start: StartService,
+  log: Logger,
+  address: ListenAddress | undefined,
+): Promise<void> {
   const store = storeOf(flags);
   const shutdown = new Shutdown(log, flags.grace);
   const onStray = (text: string): void => log("info", "script_output", text.trimEnd());
@@ -93,7 +100,9 @@ async function serve(flags: ServiceFlags, start: StartService, log: Logger): Pro
     if (shutdown.hasBegun) return "the process is stopping";
     return outageHandler.isHeld() ? "the store is out of reach, or takes no writes" : undefined;
   };
+  const standby = new Standby(log, address);
   const use = async (app: AppContext): Promise<void> => {
+    await standby.close();
     const { pid } = process;
     log("info", "started", `freshet ${version} is process ${pid}, on the store at ${store.location}`, {
       version,
@@ -110,14 +119,25 @@ async function serve(flags: ServiceFlags, start: StartService, log: Logger): Pro
     }
   };
   const opening = flags.grace === undefined ? {} : { create: true, outageHandler };
-  await withStore(flags, use, opening).finally(() => runtime.close());
+  const stopping = new AbortController();
+  void shutdown.begun.then(() => stopping.abort());
+  const opener = { log, standBy: standby.wait, signal: stopping.signal };
+  try {
+    await withStore(flags, use, { ...opening, opener });
+  } catch (error) {
+    if (error !== stopping.signal.reason) throw error;
+  } finally {
+    await standby.close();
+    await runtime.close();
+  }
   if (shutdown.errors.length > 0) throw shutdown.errors[0];
 }
 
-export async function runService(flags: ServiceFlags, start: StartService): Promise<ExitCode> {
+/** Runs a service. `address` is where it will listen, and so where it answers health checks until its store is ready. */
+export async function runService(flags: ServiceFlags, start: StartService, address?: ListenAddress): Promise<ExitCode> {
   const log = openLogger(flags.json ?? false);
   try {
-    await serve(flags, start, log);
+    await serve(flags, start, log, address);
     log("info", "stopped", "stopped");
     return 0;
   } catch (error) {

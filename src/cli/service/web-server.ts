@@ -4,7 +4,7 @@ import { createLink, linkMs } from "../../features/access/sign-ins.js";
 import { hasLiveTokens, liveToken, ownerTokenId, type Token } from "../../features/access/tokens.js";
 import { recordWebUrl } from "../../features/access/web-urls.js";
 import type { AppContext } from "../../features/context.js";
-import { defaultAddress, parseAddress, parsePublicUrl, signInUrl } from "../../http/address.js";
+import { defaultAddress, type ListenAddress, parseAddress, parsePublicUrl, signInUrl } from "../../http/address.js";
 import type { WebServer } from "../../http/server.js";
 import { processLocation } from "../../platform/processes.js";
 import { version } from "../../platform/version.js";
@@ -29,6 +29,13 @@ export const publicUrlOption = () =>
   );
 
 export const webUsage = () => storeUsage().addOption(listenOption()).addOption(publicUrlOption());
+
+function givenAddress({ listen }: FlagsOf<typeof webUsage>): ListenAddress | undefined {
+  const { FRESHET_LISTEN } = process.env;
+  return listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
+}
+
+export const webAddress = (flags: FlagsOf<typeof webUsage>): ListenAddress => givenAddress(flags) ?? defaultAddress;
 
 const retryMs = 1000;
 
@@ -70,8 +77,7 @@ export async function startWeb(
   isDaemon: boolean,
 ): Promise<() => string | undefined> {
   const { AddressTakenError, serveWeb } = await import("../../http/server.js");
-  const { FRESHET_LISTEN } = process.env;
-  const given = flags.listen ?? (FRESHET_LISTEN ? parseAddress(FRESHET_LISTEN) : undefined);
+  const given = givenAddress(flags);
   const publicUrls = flags.publicUrl ?? [];
   const onBug = (error: unknown): void => log("error", "request_failed", describeUnhandled(error));
   let url: string | undefined;

@@ -65,7 +65,7 @@ export function slotsIn(slots: Slots | undefined, pool: string): number {
 
 /** What a process reports about itself in its heartbeat. */
 export interface ProcessInfo extends ProcessLocation {
-  readonly role?: "run" | "daemon" | "dev" | "worker" | "restore";
+  readonly role?: "run" | "daemon" | "dev" | "worker" | "restore" | "migrate";
   /** Set if it uses the fleet's shared queue. */
   readonly fleet?: true;
   readonly slots?: Slots;
@@ -100,11 +100,16 @@ export interface QueueRecord {
   readonly pool: string;
 }
 
-/** Marks a store that is being restored, and so is incomplete. */
-export interface RestoringRecord {
-  /** The hash of the backup's content, and its file's name. */
-  readonly backup: string;
+/**
+ * Says which format a store has, and whether it is complete. Every release's command refuses a store whose record it does
+ * not understand, and no release's `freshet/state` does.
+ */
+export interface FormatRecord {
+  readonly format?: number;
+  /** The hash of the content of the backup that is being restored. Until that is done, the store is incomplete. */
+  readonly backup?: string;
+  /** That backup's file. Without one, it is the text that an older freshet prints in its place. */
   readonly file: string;
-  /** The store's revisions begin above this one. */
+  /** The restored store's revisions begin above this one. */
   readonly revision?: number;
 }

@@ -22,8 +22,8 @@ export interface ScheduleRecord {
 export interface GraphRecord extends Directories {
   readonly definition: string;
   readonly adopted_at_ms: number;
-  /** The command that published it. `forced_dev` means that `dev` replaced `publish`. Older records lack it. */
-  readonly published_by?: "publish" | "dev" | "forced_dev";
+  /** The command that published it. `forced_dev` means that `dev` replaced `publish`. */
+  readonly published_by: "publish" | "dev" | "forced_dev" | "unknown";
   readonly schedule?: ScheduleRecord;
   readonly max_active_runs?: number;
   /** Set if the graph has sources or keys. `followed` means that a daemon acts on them, for `trigger` or `refresh`. */

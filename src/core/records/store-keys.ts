@@ -68,7 +68,9 @@ export const storeKeys = {
   graphNames: "freshet.graph_names",
   variables: "freshet.variables",
   retention: "freshet.retention",
-  restoring: "freshet.restoring",
+  format: "freshet.restoring",
+  /** A pool's record that is null, at which the engines of an older freshet stop. No pool's name gives this key. */
+  engineStop: "freshet.pools.=format",
   daemonLease: "daemon",
   signIn: (id: string) => `sign_ins.${id}`,
   webUi: (id: string) => `pages.${id}`,

@@ -28,7 +28,7 @@ export class WorkerRegistry {
         registry.heartbeatChanged(change),
       ),
       records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
-        if (change.op === "put") registry.limits.set(change.key, change.value.limit);
+        if (change.op === "put" && change.value) registry.limits.set(change.key, change.value.limit);
         else registry.limits.delete(change.key);
         registry.changed(undefined);
       }),

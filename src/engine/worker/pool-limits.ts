@@ -23,7 +23,7 @@ export class PoolLimits {
   static async open(records: Records, leases: Leases, onError: OnError): Promise<PoolLimits> {
     const pools = new PoolLimits(records, leases);
     pools.watch = await records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
-      if (change.op === "put") pools.limits.set(change.key, change.value.limit);
+      if (change.op === "put" && change.value) pools.limits.set(change.key, change.value.limit);
       else pools.limits.delete(change.key);
       pools.onChange?.();
     });

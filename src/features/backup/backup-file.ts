@@ -16,6 +16,7 @@ import { pipeline as connect, type Writable } from "node:stream";
 import { text as readText } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
+import { checkFormat, checkWhole, readFormat, storeFormat } from "../../storage/format.js";
 import type { DumpItem } from "../../storage/store.js";
 import { errorCode, messageOf, UserError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
@@ -25,7 +26,6 @@ import {
   type BackupHeader,
   type BackupPiece,
   type BackupTotals,
-  backupFormat,
   lineOf,
   noTotals,
   pieceOf,
@@ -38,6 +38,7 @@ const piecesAtOnce = 1000;
 const charactersAtOnce = 4_000_000;
 
 interface BackupResult {
+  readonly format: number;
   readonly totals: BackupTotals;
   /** The buckets that were left out because freshet did not create them. */
   readonly foreign: readonly string[];
@@ -53,11 +54,12 @@ export async function streamPieces(
   store: string,
   batches: AsyncIterable<readonly DumpItem[]>,
   onPiece?: (piece: DumpItem) => void,
+  format = storeFormat,
 ): Promise<Pick<BackupResult, "totals" | "foreign">> {
   const totals = noTotals();
   const foreign: string[] = [];
   async function* text(): AsyncGenerator<string> {
-    const header: BackupHeader = { freshet_backup: backupFormat, made_at: new Date().toISOString(), store };
+    const header: BackupHeader = { freshet_backup: format, made_at: new Date().toISOString(), store };
     yield `${JSON.stringify(header)}\n`;
     for await (const pieces of batches) {
       let lines = "";
@@ -76,10 +78,24 @@ export async function streamPieces(
   return { totals, foreign };
 }
 
+async function formatOf({ records: { store, location } }: AppContext): Promise<number> {
+  const record = (await readFormat(store))?.value;
+  checkFormat(location, record?.format);
+  checkWhole(location, record);
+  if (record?.format === storeFormat) return storeFormat;
+  return (await import("../../migration/unmigrated.js")).unmigratedFormat(location, record);
+}
+
+/** Writes a backup in the format that the store has, so that the freshet that uses the store can restore it. */
 export async function streamBackup(to: Writable, app: AppContext): Promise<BackupResult> {
-  const audit = new BlobAudit(app);
-  const written = await streamPieces(to, app.records.location, dumpStore(app), (piece) => audit.add(piece));
-  return { ...written, problems: await audit.problems() };
+  const [audit, format, { location }] = [new BlobAudit(app), await formatOf(app), app.records];
+  async function* content(): AsyncGenerator<readonly DumpItem[]> {
+    yield* dumpStore(app);
+    if ((await formatOf(app)) !== format)
+      throw new UserError(`the store at ${location} was migrated during the backup; back it up again`);
+  }
+  const written = await streamPieces(to, location, content(), (piece) => audit.add(piece), format);
+  return { ...written, format, problems: await audit.problems() };
 }
 
 function sync(path: string): void {
@@ -112,20 +128,31 @@ function setAside(file: string): string | undefined {
   return existsSync(earlier) ? earlier : undefined;
 }
 
-/** Writes a backup to a file. An earlier backup of that name is replaced only once the new one is complete. */
-export async function writeBackup(file: string, app: AppContext): Promise<BackupResult> {
-  const temporary = `${file}.${process.pid}.partial`;
+/** Writes a private file under the name `temporary`, and gives it its own name once it is complete and durable. */
+export async function writeWhole<T>(file: string, temporary: string, write: (to: Writable) => Promise<T>): Promise<T> {
+  const descriptor = openSync(temporary, "w", 0o600);
   const discard = (): void => rmSync(temporary, { force: true });
+  process.once("exit", discard);
   try {
-    await checkReplaceable(file);
-    const descriptor = openSync(temporary, "w", 0o600);
-    process.once("exit", discard);
-    const written = await streamBackup(createWriteStream("", { fd: descriptor }), app);
+    const written = await write(createWriteStream("", { fd: descriptor }));
     sync(temporary);
-    const earlier = written.problems.length > 0 ? setAside(file) : undefined;
     renameSync(temporary, file);
     sync(dirname(file));
-    return { ...written, earlier };
+    return written;
+  } finally {
+    discard();
+    process.off("exit", discard);
+  }
+}
+
+/** Writes a backup to a file. An earlier backup of that name is replaced only once the new one is complete. */
+export async function writeBackup(file: string, app: AppContext): Promise<BackupResult> {
+  try {
+    await checkReplaceable(file);
+    return await writeWhole(file, `${file}.${process.pid}.partial`, async (to) => {
+      const written = await streamBackup(to, app);
+      return { ...written, earlier: written.problems.length > 0 ? setAside(file) : undefined };
+    });
   } catch (error) {
     if (error instanceof UserError || errorCode(error) === undefined) throw error;
     throw new UserError(
@@ -231,9 +258,9 @@ export class BackupReader {
     } catch (error) {
       throw damaged(this.file, `line ${number}: ${messageOf(error)}`);
     }
-    if (this.header.freshet_backup <= backupFormat) return this.header;
+    if (this.header.freshet_backup <= storeFormat) return this.header;
     throw new UserError(
-      `${this.file} has format ${this.header.freshet_backup}, and this freshet reads up to format ${backupFormat}; upgrade freshet`,
+      `${this.file} has format ${this.header.freshet_backup}, and this freshet reads up to format ${storeFormat}; upgrade freshet`,
     );
   }
 }

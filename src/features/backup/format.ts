@@ -3,9 +3,8 @@ import { limits } from "../../core/limits.js";
 import type { DumpItem } from "../../storage/store.js";
 import { checkKey, checkWrite } from "../../storage/validate.js";
 
-export const backupFormat = 1;
-
 export interface BackupHeader {
+  /** The format of the store that was backed up. */
   readonly freshet_backup: number;
   readonly made_at: string;
   /** The location of the store that was backed up. */

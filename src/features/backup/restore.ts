@@ -1,13 +1,14 @@
-// Fills an empty store from a backup. Until the last piece is written, a marker in the store names the backup. Other
-// commands refuse a store with that marker, and only a restore of the same backup can continue.
+// Fills an empty store from a backup. Until the last piece is written, the format record names the backup. Other
+// commands refuse such a store, and only a restore of the same backup can continue.
 
 import type { ProcessLocation } from "../../core/platform.js";
-import type { RestoringRecord, TokenRecord, Versioned } from "../../core/records/records.js";
+import type { FormatRecord, TokenRecord, Versioned } from "../../core/records/records.js";
 import { parseStoreKey, shownKey, storeKeys } from "../../core/records/store-keys.js";
 import { Heartbeat } from "../../engine/coordination/heartbeat.js";
+import { currentFormat, marksFormat, storeFormat } from "../../storage/format.js";
 import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
 import { revisionAfter } from "../../storage/revisions.js";
-import type { Bucket, DumpItem } from "../../storage/store.js";
+import type { Bucket, DumpItem, DumpOptions } from "../../storage/store.js";
 import { UserError } from "../../util/errors.js";
 import { quote, shellWord } from "../../util/text.js";
 import { ownerTokenId } from "../access/tokens.js";
@@ -17,9 +18,16 @@ import { liveHeartbeats } from "../pools/pools.js";
 type Pieces = AsyncIterable<readonly DumpItem[]>;
 type EntryPiece = Extract<DumpItem, { kind: "entry" }>;
 
-/** Dumps the store, except for heartbeats and leases, which belong to live processes. */
-export const dumpStore = ({ records }: AppContext): Pieces =>
-  records.store.dump({ first: recordsBucket, except: heartbeatsBucket });
+type BackupName = Required<Pick<FormatRecord, "backup" | "file">>;
+
+const isFormatMark = (piece: DumpItem): boolean =>
+  piece.kind === "entry" && piece.bucket === recordsBucket && marksFormat(piece.key);
+
+/** Dumps the store, except for its format's marks, and for heartbeats and leases, which belong to live processes. */
+export async function* dumpStore({ records }: AppContext, options?: Pick<DumpOptions, "skipsDenied">): Pieces {
+  for await (const pieces of records.store.dump({ ...options, first: recordsBucket, except: heartbeatsBucket }))
+    yield pieces.filter((piece) => !isFormatMark(piece));
+}
 
 const emptyStoreHint = "restore into a new folder, or a new namespace";
 
@@ -42,14 +50,11 @@ async function checkEmpty(app: AppContext): Promise<void> {
   }
 }
 
-/** Checks that this restore may begin, and returns the marker of an interrupted one, if any. @throws UserError */
-async function checkMayRestore(
-  app: AppContext,
-  marker: RestoringRecord,
-): Promise<Versioned<RestoringRecord> | undefined> {
+/** Checks that this restore may begin, and returns the format record, if there is one. @throws UserError */
+async function checkMayRestore(app: AppContext, marker: BackupName): Promise<Versioned<FormatRecord> | undefined> {
   const { records } = app;
   // Read the marker before the heartbeats, since its writer started a heartbeat before writing it.
-  const earlier = await records.restoring.get(storeKeys.restoring);
+  const earlier = await records.format.get(storeKeys.format);
   const [live] = (await liveHeartbeats(app)).values();
   if (live) {
     const wayOut =
@@ -58,7 +63,7 @@ async function checkMayRestore(
         : "stop every daemon and worker first";
     throw new UserError(`process ${live.process.pid} on ${live.host} is using ${records.location}; ${wayOut}`);
   }
-  if (!earlier) await checkEmpty(app);
+  if (earlier?.value.backup === undefined) await checkEmpty(app);
   else if (earlier.value.backup !== marker.backup) {
     const again = `freshet restore ${shellWord(earlier.value.file)}`;
     throw new UserError(
@@ -128,7 +133,7 @@ class PieceWriter {
     const { records, platform } = this.app;
     const bucket = this.buckets.get(entry.bucket) ?? records.store.bucket(entry.bucket, "plain");
     const [indexKey, value, { key, expiresAtMs }] = [indexKeyOf(entry), this.valueOf(entry), entry];
-    if (entry.bucket === recordsBucket && key === storeKeys.restoring) return;
+    if (isFormatMark(entry)) return;
     const ttlMs = expiresAtMs && Math.ceil((expiresAtMs - platform.clock.now()) / 1000) * 1000;
     if (value !== undefined && (ttlMs ?? 1) > 0) return bucket.put(indexKey ?? key, value, { ttlMs });
     // Several index entries share one new key, so it is never deleted. A surplus entry does no harm.
@@ -140,6 +145,8 @@ interface RestoreOptions {
   /** The highest revision of the store that was backed up. */
   readonly highestRevision: number;
   readonly keepsTokens: boolean;
+  /** Brings what was written to the current format, before any other process may use it. */
+  migrate(): Promise<void>;
 }
 
 interface RestoreResult {
@@ -151,34 +158,36 @@ interface RestoreResult {
 export async function restore(
   app: AppContext,
   where: ProcessLocation,
-  backup: RestoringRecord,
+  backup: BackupName,
   content: Pieces,
-  { highestRevision, keepsTokens }: RestoreOptions,
+  { highestRevision, keepsTokens, migrate }: RestoreOptions,
 ): Promise<RestoreResult> {
   const { records, platform } = app;
   const fresh = revisionAfter(highestRevision, platform.clock.now());
   // On NATS the first read creates the records bucket, whose revisions should start high enough.
   if (records.store.queue) await records.store.raiseRevisions([], fresh);
   const earlier = await checkMayRestore(app, backup);
-  const marker = { ...backup, revision: earlier?.value.revision ?? fresh };
+  const wasResumed = earlier?.value.backup !== undefined;
+  const marker = { format: storeFormat, ...backup, revision: earlier?.value.revision ?? fresh };
   const heartbeat = new Heartbeat(records, platform, () => ({ ...where, role: "restore" }));
   // Heartbeat errors can be ignored, since a store that fails them fails the other writes too.
   await heartbeat.start(() => {});
   try {
     const overtaken = new UserError(`another process is restoring to ${records.location}; wait for it`);
-    let expect = await records.restoring.update(storeKeys.restoring, marker, earlier?.revision ?? 0);
+    let expect = await records.format.update(storeKeys.format, marker, earlier?.revision ?? 0);
     if (expect === "conflict") throw overtaken;
     await records.store.raiseRevisions([recordsBucket], marker.revision);
     // Raising the revisions may have emptied the bucket.
-    const isMarked = (await records.restoring.get(storeKeys.restoring)) !== undefined;
-    expect = await records.restoring.update(storeKeys.restoring, marker, isMarked ? expect : 0);
+    const isMarked = (await records.format.get(storeKeys.format)) !== undefined;
+    expect = await records.format.update(storeKeys.format, marker, isMarked ? expect : 0);
     if (expect === "conflict") throw overtaken;
     // Logs are appended to, so remove those of the interrupted restore. Everything else can be written twice.
-    if (earlier) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
+    if (wasResumed) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
     const writer = new PieceWriter(app, marker.revision, keepsTokens);
     for await (const pieces of content) await writer.add(pieces);
-    if ((await records.restoring.delete(storeKeys.restoring, { expect })) === "conflict") throw overtaken;
-    return { wasResumed: earlier !== undefined, expiredTokens: writer.expiredTokens.size };
+    await migrate();
+    if ((await records.format.update(storeKeys.format, currentFormat, expect)) === "conflict") throw overtaken;
+    return { wasResumed, expiredTokens: writer.expiredTokens.size };
   } finally {
     await heartbeat.stop().catch(() => {});
   }

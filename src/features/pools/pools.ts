@@ -23,7 +23,7 @@ export async function setPoolLimit(app: AppContext, pool: string, limit: number 
 
 export async function poolLimits({ records }: AppContext): Promise<Map<string, number>> {
   const entries = await records.pools.list({ pattern: keyPatterns.pools });
-  return new Map(entries.map(({ value }) => [value.pool, value.limit]));
+  return new Map(entries.flatMap(({ value }) => (value ? [[value.pool, value.limit]] : [])));
 }
 
 /** Returns the heartbeats of live processes by id, oldest first. */

@@ -51,12 +51,13 @@ function checkSchedule({ name, schedule }: Graph, before: ScheduleRecord | undef
   if (found) throw new UserError(`${name} is not published, since its schedule ${found.problem}; ${found.hint}`);
 }
 
-/** Keeps `dev` from replacing a production graph. A graph that an earlier release published may be one. */
+/** Keeps `dev` from replacing a production graph. A graph whose publisher is unknown may be one. */
 function checkDevMayReplace({ name }: Graph, current: GraphRecord | undefined): void {
   if (!current || current.published_by === "dev") return;
-  const [how, force] = current.published_by
-    ? ['with "freshet publish"', "add --force"]
-    : ["by an earlier release of freshet", 'add --force once if only "dev" has published it'];
+  const [how, force] =
+    current.published_by === "unknown"
+      ? ['by a command that may have been "freshet publish"', 'add --force once if only "dev" has published it']
+      : ['with "freshet publish"', "add --force"];
   throw new ProductionError(
     `${name} was published ${how}, and "dev" would replace it permanently; give "dev" a store of its own with --store, or ${force}`,
   );
@@ -122,7 +123,8 @@ export async function publish(
     const isSame = current?.value.definition === hash;
     const { by = "publish" } = options;
     // A forced `dev` is recorded as such, so that the next `dev` needs --force too.
-    const isForcedDev = by === "dev" && (current?.value.published_by ?? "dev") !== "dev";
+    const isForcedDev =
+      by === "dev" && current !== undefined && !["dev", "unknown"].includes(current.value.published_by);
     const record = {
       definition: hash,
       adopted_at_ms: isSame ? current.value.adopted_at_ms : platform.clock.now(),

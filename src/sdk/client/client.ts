@@ -26,11 +26,10 @@ import { startEngine } from "../../runtime/start.js";
 import { checkNatsOptions } from "../../state/declaration.js";
 import { onAbort } from "../../state/signals.js";
 import { checkKind, checkOptions } from "../../state/validate.js";
-import { locateProgramStore, openStore, type StoreAddress } from "../../storage/location.js";
-import { underCurrentNames } from "../../storage/records/current-names.js";
-import { openRecords, recordsBucket } from "../../storage/records/records.js";
+import { locateProgramStore, type StoreAddress } from "../../storage/location.js";
 import { UserError } from "../../util/errors.js";
 import { parseValue } from "../../util/json/values.js";
+import { ClientStore } from "./client-store.js";
 import type { Client, OpenOptions, RunOptions, RunStatus } from "./types.js";
 
 const runsListed = 20;
@@ -113,41 +112,39 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
   checkOptions("open's options", options, { store: "string", nats: "object" });
   checkNatsOptions(options.nats);
   const address = locateProgramStore(options.store, options.nats);
-  const store = await openStore(address, {
-    create: true,
-    mainBucket: recordsBucket,
-    keepsReserve: true,
-    checksRestore: true,
-  });
-  const platform = platformFor(address);
-  let records = openRecords(store);
   const closing = new AbortController();
+  const store = new ClientStore(address, closing.signal);
+  await store.connect();
   // Each run adds a listener.
   setMaxListeners(0, closing.signal);
   const calls = new Set<Promise<unknown>>();
 
   /** Runs `work` after checking that `names` are strings. `close` waits for the work to finish. */
-  async function call<T>(names: Readonly<Record<string, unknown>>, work: (app: AppContext) => Promise<T>): Promise<T> {
+  async function call<T>(
+    access: "read" | "write",
+    names: Readonly<Record<string, unknown>>,
+    work: (app: AppContext) => Promise<T>,
+  ): Promise<T> {
     closing.signal.throwIfAborted();
     for (const [what, name] of Object.entries(names)) checkKind(`the ${what}`, name, "string");
-    const working = underCurrentNames(records).then((current) => {
-      records = current;
-      return work({ records, platform });
-    });
+    const working = store.use(access, work);
     calls.add(working);
     return working.finally(() => calls.delete(working));
   }
 
   function status(graph?: string, partition?: string): Promise<unknown> {
-    if (graph === undefined) return call({}, (app) => graphStatuses(app));
-    if (partition === undefined) return call({ graph }, (app) => partitionSummaries(app, graph, undefined, runsListed));
-    return call({ graph, partition }, async (app) => statusOf(app, await resolveRunName(app, graph, partition)));
+    if (graph === undefined) return call("read", {}, (app) => graphStatuses(app));
+    if (partition === undefined)
+      return call("read", { graph }, (app) => partitionSummaries(app, graph, undefined, runsListed));
+    return call("read", { graph, partition }, async (app) =>
+      statusOf(app, await resolveRunName(app, graph, partition)),
+    );
   }
 
   return {
-    run: (file, runOptions = {}) => call({}, (app) => run(app, address, file, runOptions, closing.signal)),
+    run: (file, runOptions = {}) => call("write", {}, (app) => run(app, address, file, runOptions, closing.signal)),
     start: (graph, given = "latest", startOptions) =>
-      call({ graph }, async (app) => {
+      call("write", { graph }, async (app) => {
         const partitions = [given].flat();
         checkOptions("start's options", startOptions, { stale: "boolean", vars: "object" });
         for (const partition of partitions) checkKind("a partition", partition, "string");
@@ -155,7 +152,7 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
         return outcome.kind === "started" ? [...outcome.partitions] : [];
       }),
     rerun: (graph, partition, node, rerunOptions) =>
-      call({ graph, partition, node }, async (app) => {
+      call("write", { graph, partition, node }, async (app) => {
         checkOptions("rerun's options", rerunOptions, { latest: "boolean", vars: "object" });
         const outcome = outcomeOrThrow(
           await rerun(app, await resolveRunName(app, graph, partition), node, rerunOptions),
@@ -164,12 +161,13 @@ export async function openClient(options: OpenOptions = {}): Promise<Client> {
       }),
     cancel: (graph, partition) =>
       call(
+        "write",
         { graph, partition },
         async (app) => void outcomeOrThrow(await cancelAndFinalize(app, await resolveRunName(app, graph, partition))),
       ),
     status: status as Client["status"],
     output: <T>(graph: string, partition: string, node: string, which?: { readonly rerun?: number | undefined }) =>
-      call({ graph, partition, node }, async (app) => {
+      call("read", { graph, partition, node }, async (app) => {
         checkOptions("output's options", which, { rerun: "number" });
         const view = await findRun(app, graph, partition);
         return parseValue((await outputOf(app, view, nodeNamed(view.graph, node), which?.rerun)).output) as T;

@@ -116,7 +116,7 @@ export class Expiry {
           "when the latest expires; set its history to 1",
       );
     }
-    // Another program, or an earlier release, created this bucket.
+    // Whoever created this bucket did not register it.
     if (!config.first_seq) await registerBucket(stream.nats, this.bucket);
     this.maxAgeMs = (config.max_age ?? 0) / 1e6;
     if (letsKeysExpire(config)) return;

@@ -3,13 +3,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "../../core/limits.js";
 import { Background } from "../../util/async/background.js";
+import { checkFormat } from "../format.js";
 import type { OpenStoreOptions } from "../location.js";
 import type { NatsAddress } from "../nats-address.js";
 import {
   type Blobs,
   type BucketSettings,
   type BucketUse,
-  checkFormat,
   closedError,
   DamagedError,
   type DiagnoseOptions,
@@ -30,7 +30,7 @@ import { natsObjects, type Objects } from "./objects.js";
 import { overflowPrefix } from "./overflow.js";
 import { NatsQueue } from "./queue.js";
 import { RetryBudget } from "./retry-budget.js";
-import { formatKey, formatVersion, type NatsStream } from "./stream.js";
+import { formatKey, ignoreDenied, type NatsStream } from "./stream.js";
 
 /** How long closing waits for the writes in flight, which then fail. */
 const closeLimitMs = 5000;
@@ -125,7 +125,7 @@ class NatsStore implements Store, StoreContext {
   }
 
   /** Dumps the store. Reads blobs before the buckets, in case retention removes one, and then again for new ones. */
-  async *dump({ first, except }: DumpOptions): AsyncGenerator<DumpItem[]> {
+  async *dump({ first, except, skipsDenied }: DumpOptions): AsyncGenerator<DumpItem[]> {
     const copied = new Set<string>();
     yield* this.blobsBesides(copied);
     const { own, foreign } = await listBuckets(this.nats);
@@ -133,12 +133,21 @@ class NatsStore implements Store, StoreContext {
     own.sort((a, b) => Number(b.name === first) - Number(a.name === first));
     for (const { name, keyTtl } of own) {
       if (name === except) continue;
+      if (skipsDenied && name !== first && !(await this.mayRead(name))) {
+        yield [{ kind: "left out", name, why: "denied" }];
+        continue;
+      }
       yield [{ kind: "bucket", name, keyTtl, revision: await this.lastRevision(name) }];
       yield* this.bucket(name, "foreign").dump(name);
     }
     const damaged = yield* this.blobsBesides(copied);
     yield damaged.map((name) => ({ kind: "left out", name, why: "damaged" }));
     yield* this.logs.dump();
+  }
+
+  private async mayRead(bucket: string): Promise<boolean> {
+    const reading = this.streamOf(bucket).last(">");
+    return (await reading.then(() => true, ignoreDenied("STREAM.MSG.GET"))) ?? false;
   }
 
   /** Yields the blobs not in `copied`, and returns the damaged ones' names. */
@@ -176,7 +185,7 @@ export async function openNatsStore(
     if (mainBucket === undefined) return store;
     const config = await store.streamOf(mainBucket).describe();
     if (!config && !create) throw noStoreError(store.location);
-    checkFormat(store.location, Number(config?.metadata?.[formatKey]), formatVersion);
+    checkFormat(store.location, Number(config?.metadata?.[formatKey]));
     return store;
   } catch (error) {
     await store.close();

@@ -1,5 +1,6 @@
 // The API of one JetStream stream. Calls wait out outages, and create the stream if it is missing.
 import { singleFlight } from "../../util/async/single-flight.js";
+import { storeFormat } from "../format.js";
 import { DeniedError, type LogPart, StoreError } from "../store.js";
 import type { NatsClient, NatsResponse } from "./client.js";
 import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
@@ -59,7 +60,7 @@ interface Replica {
 
 export interface StreamInfo {
   readonly config: StreamConfig & { readonly name: string; readonly num_replicas: number };
-  readonly state: { readonly bytes: number; readonly last_seq: number };
+  readonly state: { readonly bytes: number; readonly first_seq: number; readonly last_seq: number };
   readonly cluster?: {
     readonly leader?: string;
     /** The replicas besides the leader. */
@@ -81,7 +82,6 @@ export type MessageQuery = { last_by_subj: string } | { seq: number; next_by_sub
 export type Reply<T> = T & { readonly error?: ApiError };
 
 export const formatKey = "freshet.format";
-export const formatVersion = 1;
 export const namespaceKey = "freshet.namespace";
 
 /** How long an error must last to count, since a stopping server denies that it has JetStream or a stream. */
@@ -289,7 +289,7 @@ export class NatsStream {
       retention: "limits",
       storage: "file",
       discard: "new",
-      metadata: { [formatKey]: String(formatVersion), ...(namespace !== undefined && { [namespaceKey]: namespace }) },
+      metadata: { [formatKey]: String(storeFormat), ...(namespace !== undefined && { [namespaceKey]: namespace }) },
       ...(await this.config?.()),
     };
     const attempt = async (num_replicas: number, storage = config.storage): Promise<ApiError | undefined> => {

@@ -9,13 +9,14 @@ import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
+import { recordsBucket } from "../format.js";
 import type { Blobs, Bucket, CommitOptions, Store, Write } from "../store.js";
 import { Definitions } from "./definitions.js";
 import type { GraphNaming } from "./graph-naming.js";
 import { RunIndex, type RunIndexRecord } from "./run-index.js";
 import { type RecordCodec, TypedBucket } from "./typed-bucket.js";
 
-export const recordsBucket = "freshet_records";
+export { recordsBucket };
 /** The heartbeats' bucket ("pulses" is the stored name). It is separate so that no record is in one with expiry. */
 export const heartbeatsBucket = "freshet_pulses";
 
@@ -41,13 +42,13 @@ function recordViews(bucket: Bucket) {
     backfills: view<stored.BackfillRecord>(),
     deliveries: view<DeliveryRecord>(),
     alerted: view<AlertedRecord>(),
-    pools: view<stored.PoolRecord>(),
+    pools: view<stored.PoolRecord | null>(),
     tokens: view<stored.TokenRecord>(),
     expiring: view<stored.ExpiringRecord>(),
     baselines: view<stored.BaselineRecord>(),
     variables: view<stored.VariablesRecord>(),
     retention: view<stored.RetentionRecord>(),
-    restoring: view<stored.RestoringRecord>(),
+    format: view<stored.FormatRecord>(),
     /** All of the above, as stored text. */
     raw: view<string>({ encode: (text) => text, decode: (text) => text }),
   } as const;

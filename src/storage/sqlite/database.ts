@@ -3,13 +3,20 @@ import { createRequire } from "node:module";
 import { dirname, join } from "node:path";
 import Database, { type Statement } from "better-sqlite3";
 import { messageOf } from "../../util/errors.js";
-import { checkFormat, StoreError } from "../store.js";
+import { checkFormat, storeFormat } from "../format.js";
+import { StoreError } from "../store.js";
 import { retryWhileBusy } from "./errors.js";
 import { checkNotEmptied, checkWholePages } from "./file-checks.js";
 import { databaseFile } from "./files.js";
 import { makeDatabaseFile, makeStoreFolder } from "./privacy.js";
 
-const formatVersion = 1;
+/** The tables' version. `freshet/state` checks it, so it rises only with a format that older programs cannot use. */
+const schemaVersion = 1;
+/**
+ * The function by which triggers tell which format a connection writes. It replaces a built-in one, since a connection
+ * that lacked it could write nothing at all, not even State.
+ */
+export const formatFunction = "sqlite_source_id";
 /** "frsh" */
 const applicationId = 0x66727368;
 
@@ -41,7 +48,7 @@ const schema = `
   CREATE INDEX logs_by_name ON logs (name);
   CREATE INDEX logs_by_time ON logs (written_at);
   PRAGMA application_id = ${applicationId};
-  PRAGMA user_version = ${formatVersion};
+  PRAGMA user_version = ${schemaVersion};
 `;
 
 export type SqliteDb = Database.Database;
@@ -58,13 +65,14 @@ function needsSchema(db: SqliteDb, folder: string): boolean {
   if (application !== applicationId) {
     throw new StoreError(`the store at ${folder}: its ${databaseFile} is another program's; give another --store`);
   }
-  checkFormat(folder, version, formatVersion);
+  checkFormat(folder, version);
   return false;
 }
 
 function setUp(db: SqliteDb, folder: string): void {
   // On macOS a plain fsync leaves the data in the drive's cache.
   db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
+  db.function(formatFunction, { deterministic: true }, () => storeFormat);
   if (needsSchema(db, folder)) create(db, folder);
   else checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);
 }

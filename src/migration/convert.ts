@@ -1,0 +1,67 @@
+// Applies the steps to the store's records, a page at a time.
+
+import { sleep } from "../core/platform.js";
+import type { AppContext } from "../features/context.js";
+import { type Entry, LostError, StoreError } from "../storage/store.js";
+import { mapConcurrently } from "../util/async/map-concurrently.js";
+import type { Position } from "./progress.js";
+import type { RecordStep } from "./step.js";
+import { steps } from "./steps.js";
+
+/** Leaves a record that is malformed, or whose blob is lost, as it is. It must not hold up the rest of the store. */
+async function convertOne(app: AppContext, step: RecordStep, entry: Entry): Promise<string | undefined> {
+  try {
+    return await step.convert(entry, app);
+  } catch (error) {
+    const isMalformed = (error instanceof StoreError ? error.cause : error) instanceof SyntaxError;
+    if (!isMalformed && !(error instanceof LostError)) throw error;
+    return undefined;
+  }
+}
+
+async function convertPage(app: AppContext, step: RecordStep, page: readonly Entry[]): Promise<void> {
+  const { records } = app;
+  const converted = await mapConcurrently(page, (entry) => convertOne(app, step, entry));
+  const writes = page.flatMap(({ key, value, revision }, at) =>
+    (converted[at] ?? value) === value ? [] : { key, value: converted[at] ?? value, expect: revision },
+  );
+  // The next write of the progress makes these durable.
+  const results = writes.length > 0 ? await records.commit(writes, { sync: false }) : [];
+  const changed = writes.filter((_, at) => typeof results[at] !== "number");
+  if (changed.length === 0) return;
+  const again = await mapConcurrently(changed, ({ key }) => records.raw.get(key));
+  await convertPage(
+    app,
+    step,
+    again.filter((entry) => entry !== undefined),
+  );
+}
+
+/**
+ * Converts all records, or those from `start` on. `onPage` is awaited between reading a page and writing it, so if it
+ * confirms that the migration is still this process's, no record of the new format is ever converted.
+ */
+export async function convertRecords(
+  app: AppContext,
+  start?: Position,
+  onPage?: (position: Position) => Promise<void>,
+): Promise<void> {
+  const first = steps.findIndex(({ name }) => name === start?.step);
+  for (const step of steps.slice(Math.max(first, 0))) {
+    const checkpoint = async (from?: string): Promise<void> => {
+      // A folder answers at once, and heartbeats, signals and health checks need their turn.
+      await sleep(app.platform.clock, 0);
+      await onPage?.({ step: step.name, from });
+    };
+    if ("run" in step) {
+      await checkpoint();
+      await step.run(app, () => checkpoint());
+      continue;
+    }
+    for await (const page of app.records.raw.scan(step.pattern, step.name === start?.step ? start.from : undefined)) {
+      if (!page[0]) continue;
+      await checkpoint(page[0].key);
+      await convertPage(app, step, page);
+    }
+  }
+}

@@ -1,0 +1,104 @@
+// Migrates a store from format 1. It may be killed at any write, and any other process can then go on.
+
+import { sleep } from "../core/platform.js";
+import { Heartbeat } from "../engine/coordination/heartbeat.js";
+import type { AppContext } from "../features/context.js";
+import { processLocation } from "../platform/processes.js";
+import { storeFormat } from "../storage/format.js";
+import { absent, FullError, StoreError } from "../storage/store.js";
+import { UserError } from "../util/errors.js";
+import { convertRecords } from "./convert.js";
+import { describeProcesses, type Inspection, liveEngines } from "./inspect.js";
+import { keepBackup } from "./keep-backup.js";
+import type { LockOut } from "./lock-out.js";
+import type { Opener } from "./opener.js";
+import { isOfEmptyStore, OvertakenError, ProgressRecord } from "./progress.js";
+
+/** Waits for the processes that began just as the store was marked. Being locked out, they stop by themselves. */
+async function outlastEngines(app: AppContext, { log, signal }: Opener): Promise<void> {
+  for (let isTold = false; ; isTold = true) {
+    const engines = await liveEngines(app);
+    if (engines.length === 0) return;
+    if (!isTold) log("info", "standby", `waiting for the end of ${describeProcesses(engines)}`);
+    await sleep(app.platform.clock, 250);
+    signal?.throwIfAborted();
+  }
+}
+
+/** Locks the older release out and takes the backup. If that cannot be done, the store is left as it was. */
+async function prepare(app: AppContext, lockOut: LockOut, progress: ProgressRecord, opener: Opener): Promise<boolean> {
+  const giveBack = async (): Promise<void> => {
+    await progress.save({}, true);
+    await lockOut.lift();
+    await progress.abandon();
+  };
+  try {
+    // An engine may have begun between the last look and the mark.
+    if ((await liveEngines(app)).length > 0) return await giveBack().then(() => false);
+    await lockOut.impose();
+    await outlastEngines(app, opener);
+    await keepBackup(app, progress, opener);
+    return true;
+  } catch (error) {
+    if (error instanceof UserError || opener.signal?.aborted) await giveBack();
+    throw error;
+  }
+}
+
+async function proceed(
+  app: AppContext,
+  lockOut: LockOut,
+  progress: ProgressRecord,
+  { record }: Inspection,
+  opener: Opener,
+): Promise<"done" | "again"> {
+  const { location } = app.records;
+  await progress.save();
+  if (!isOfEmptyStore(progress.value)) {
+    const message = `migrating the store at ${location} from format 1 to format ${storeFormat}`;
+    opener.log("info", "migrating", record ? `${message}, from where that was cut off` : message);
+    await opener.standBy?.({ kind: "migrating" });
+  }
+  if (!progress.value.is_backed_up && !(await prepare(app, lockOut, progress, opener))) return "again";
+  await convertRecords(app, progress.value.position, async (position) => {
+    opener.signal?.throwIfAborted();
+    await progress.save({ position });
+  });
+  await lockOut.complete();
+  await progress.finish();
+  const { backup } = progress.value;
+  if (!backup) return "done";
+  const where = backup.host === processLocation().host ? backup.file : `${backup.file} on ${backup.host}`;
+  const message = `migrated the store; the older freshet can restore it as it was from ${where}`;
+  opener.log("info", "migrated", message, { format: storeFormat, backup: backup.file, host: backup.host });
+  return "done";
+}
+
+/** Migrates the store, or goes on with a migration whose process is gone. Returns "again" if another got in first. */
+export async function migrate(
+  app: AppContext,
+  lockOut: LockOut,
+  found: Inspection,
+  opener: Opener,
+): Promise<"done" | "again"> {
+  const { records, platform } = app;
+  const heartbeat = new Heartbeat(records, platform, () => ({ ...processLocation(), role: "migrate" }));
+  // An empty store has nothing to back up.
+  const earlier = found.record?.value.migration ?? (found.isEmpty && { is_backed_up: true as const });
+  const progress = new ProgressRecord(records, { ...earlier, holder: heartbeat.id }, found.record?.revision ?? absent);
+  try {
+    // Heartbeat errors can be ignored, since a store that fails them fails the other writes too.
+    await heartbeat.start(() => {});
+    return await proceed(app, lockOut, progress, found, opener);
+  } catch (error) {
+    if (error instanceof OvertakenError) return "again";
+    if (!(error instanceof FullError) || found.isEmpty) throw error;
+    const state = progress.value.is_backed_up ? "goes on where it stopped" : "has changed nothing";
+    throw new StoreError(
+      `the store at ${records.location} is too full to be migrated; make room there and try again. The migration ${state}`,
+      { cause: error },
+    );
+  } finally {
+    await heartbeat.stop().catch(() => {});
+  }
+}

@@ -1,0 +1,8 @@
+// The conversions from format 1, in the order in which they run.
+
+import { assetHeads, taskHeads } from "./heads.js";
+import { publishers } from "./publishers.js";
+import { runningTasks } from "./running-tasks.js";
+import type { Step } from "./step.js";
+
+export const steps: readonly Step[] = [runningTasks, publishers, assetHeads, taskHeads];
