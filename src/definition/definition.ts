@@ -2,6 +2,7 @@
 import type { Graph, ShippedFiles } from "../core/graph/graph.js";
 import type { Vars } from "../core/graph/vars.js";
 import type { Hashes } from "../core/records/records.js";
+import type { GraphIds } from "../core/renames/relabel.js";
 import { sha256 } from "../core/runs/ids.js";
 import type { Diagnostic } from "./diagnostics.js";
 
@@ -35,25 +36,42 @@ export function withVars(definition: Definition, vars: Vars | undefined): Defini
   return { ...definition, graph: { ...graph, vars: { ...graph.vars, ...vars } }, bytes, hash: sha256(bytes) };
 }
 
+/** The line that binds a definition to a store's ids. */
+interface IdsLine {
+  readonly ids: GraphIds;
+  /** The hash of the definition without its ids and `publish --var`. */
+  readonly file: string;
+}
+
+/** Gives a definition ids that differ from its names. They go on a line after the vars, so the hash covers them. */
+export async function withIds(definition: Definition, ids: GraphIds, file?: string): Promise<Definition> {
+  const [first, rest] = splitLine<{ vars: Vars }>(definition.bytes, "vars");
+  const line: IdsLine = { ids, file: file ?? sha256(rest) };
+  const bytes = Buffer.concat([Buffer.from(`${JSON.stringify(line)}\n`), rest]);
+  const graph = (await import("../core/renames/relabel.js")).graphWithIds(definition.graph, ids);
+  return withVars({ ...definition, graph, bytes, hash: sha256(bytes) }, first?.vars);
+}
+
 const startOf = (bytes: Uint8Array, length: number): string => Buffer.from(bytes.subarray(0, length)).toString();
 
 /** Splits off the first line if it is a JSON object that starts with `key`. No TOML file starts with a brace. */
-function splitLine<Line>(bytes: Uint8Array, key: "vars" | "files"): [line: Line | undefined, rest: Uint8Array] {
+function splitLine<Line>(bytes: Uint8Array, key: "vars" | "ids" | "files"): [line: Line | undefined, rest: Uint8Array] {
   if (startOf(bytes, key.length + 4) !== `{"${key}":`) return [undefined, bytes];
   const length = bytes.indexOf(10) + 1;
   return [JSON.parse(startOf(bytes, length)), bytes.subarray(length)];
 }
 
-/** Splits stored bytes into the lines that `withVars` and `withShipped` added, and the rest. */
+/** Splits stored bytes into the lines that `withVars`, `withIds` and `withShipped` added, and the rest. */
 export function splitStored(bytes: Uint8Array) {
   const [first, afterVars] = splitLine<{ vars: Vars }>(bytes, "vars");
-  const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][]; own?: string }>(afterVars, "files");
+  const [bound, afterIds] = splitLine<IdsLine>(afterVars, "ids");
+  const [second, rest] = splitLine<{ files: string; reads?: [string, Hashes][]; own?: string }>(afterIds, "files");
   const shipped = second && { hash: second.files, reads: new Map(second.reads), own: second.own };
-  return { vars: first?.vars, shipped, rest };
+  return { vars: first?.vars, bound, shipped, rest };
 }
 
 /** Returns the hash that a definition would have without `publish --var`. */
-export const hashOfCode = ({ bytes }: Definition): string => sha256(splitLine(bytes, "vars")[1]);
+export const hashOfCode = ({ bytes }: Pick<Definition, "bytes">): string => sha256(splitLine(bytes, "vars")[1]);
 
 /** Returns the hashes of the blobs that a stored definition refers to, without validating its graph. */
 export function blobsNamedIn(bytes: Uint8Array): { shipped: string | undefined; bundle: string | undefined } {

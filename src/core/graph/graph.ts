@@ -1,5 +1,6 @@
 // The validated graph. Every kind of definition becomes one, and the engine knows nothing else about a definition.
 
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
@@ -18,6 +19,9 @@ export type RetryPolicy = NodeOptions["retry"];
 export interface AssetSource {
   /** The name by which nodes consume the source. */
   readonly name: string;
+  /** What fingerprints know the source by. It is its first name, and differs from the id of every node. */
+  readonly id: string;
+  /** A present or former name of the asset. */
   readonly asset: string;
   readonly isOwn: boolean;
   /** True if the source is the asset's newest successful partition. */
@@ -29,6 +33,7 @@ export interface AssetSource {
 
 export interface Check {
   readonly asset: string;
+  readonly assetId: string;
   readonly severity: "error" | "warn";
   /** The only exit status that a `warn` check treats as a warning. */
   readonly warnOn?: number;
@@ -137,6 +142,8 @@ export interface Graph extends Timeline, GraphSettings {
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
   readonly byId: ReadonlyMap<string, Node>;
+  /** The graph as its definition has it, if this one shows later names. Templates and code use the names in there. */
+  readonly written?: Graph;
 }
 
 export const namePattern = /^[a-z0-9_]+$/;
@@ -216,6 +223,28 @@ export function assetIdOf(graph: Graph, asset: string): string {
   return node ? assetIdIn(node, asset) : asset;
 }
 
+const producersById = new WeakMap<Graph, ReadonlyMap<string, Node>>();
+
+export function nodeProducingId(graph: Graph, assetId: string): Node | undefined {
+  const index = () => new Map(graph.nodes.flatMap((node) => node.assetIds.map((id) => [id, node])));
+  return getOrCreate(producersById, graph, index).get(assetId);
+}
+
+/** Returns the first name of whatever has an id. */
+export const firstNameOf = (id: string): string => id.replace(/-\d+$/, "");
+
+/** Returns the name that a graph has for an asset, or else the asset's first name. */
+export function assetNameOf(graph: Graph, assetId: string): string {
+  const node = nodeProducingId(graph, assetId);
+  return node?.assets[node.assetIds.indexOf(assetId)] ?? firstNameOf(assetId);
+}
+
+/** Returns the name that a graph has for a node, or else the node's first name. */
+export const nodeNameOf = ({ byId }: Graph, id: string): string => byId.get(id)?.name ?? firstNameOf(id);
+
+/** Returns a node as its definition has it, with the names that its templates use. */
+export const asWritten = ({ written }: Graph, node: Node): Node => written?.nodes[node.index] ?? node;
+
 export const readsOwnPast = ({ sources }: Graph): boolean => sources.some(({ isOwn }) => isOwn);
 
 /** Returns the dependents that take a node as an input, without those that only wait for it. */
@@ -264,7 +293,7 @@ export function mentionedUpstreams(node: Node): Set<string> {
 
 export function unknownNode(graph: Graph, name: string): string {
   const producer = nodeProducing(graph, name);
-  const names = [...graph.byName.keys()];
+  const names = graph.nodes.map((node) => node.name);
   return clauses(
     `${graph.name} has no node ${quote(name)}`,
     producer

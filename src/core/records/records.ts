@@ -5,6 +5,7 @@ export type * from "./alerts.js";
 export * from "./deployment.js";
 export type * from "./fingerprints.js";
 export type * from "./graphs.js";
+export type * from "./names.js";
 export type * from "./results.js";
 export type * from "./runs.js";
 export type * from "./tasks.js";

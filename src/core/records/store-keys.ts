@@ -66,6 +66,8 @@ export const storeKeys = {
   expiring: (runId: string) => `freshet.expiring.${runId}`,
   baseline: (graph: string) => `freshet.baselines.${graph}`,
   graphNames: "freshet.graph_names",
+  nodeNames: (graph: string) => `freshet.names.${graph}`,
+  assetNames: "freshet.asset_names",
   variables: "freshet.variables",
   retention: "freshet.retention",
   format: "freshet.restoring",
@@ -128,6 +130,7 @@ export const blobNames = {
   bundle: (hash: string) => `bundles/${hash}`,
   files: (hash: string) => `files/${hash}`,
   baseline: (hash: string) => `baselines/${hash}`,
+  names: (hash: string) => `names/${hash}`,
   ofRun: (runId: string) => `runs/${runId}/`,
   /** A value's blob. It is named by its content, so writing it twice is harmless. */
   value: (runId: string, hash: string) => `runs/${runId}/values/${hash}`,

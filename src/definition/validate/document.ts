@@ -9,6 +9,7 @@ import { linkNodes } from "./edges.js";
 import { readHeader } from "./graph.js";
 import { type NodeContext, readNode, templateReader, type UnlinkedNode } from "./node.js";
 import { nodeCountError } from "./node-count.js";
+import { checkRenames } from "./renames.js";
 import { checkTrigger, readSource } from "./source.js";
 import { readVars } from "./vars.js";
 
@@ -64,6 +65,7 @@ export function validateDocument(
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
   const vars = readVars(top);
   const drafts = readNodes(top, { header, vars, hasBounds, origin }, errors);
+  checkRenames(drafts);
   const { keying } = header;
   if (keying && "from" in keying && drafts.some(({ node }) => node.assets.includes(keying.from)))
     graphTable.report(

@@ -123,7 +123,7 @@ function readCheck(table: Table): Check | undefined {
   if (asset === undefined) return undefined;
   if (table.has("trigger_rule"))
     table.refuse(["trigger_rule"], 'a check cannot have "trigger_rule"', "it runs after its asset's node");
-  return { asset, severity: severity ?? "error", warnOn };
+  return { asset, assetId: asset, severity: severity ?? "error", warnOn };
 }
 
 /**

@@ -1,8 +1,10 @@
 // Reads and checks `renamed_from`. What a name refers to is decided later, against a store (`features/renames/`).
 import type { Node } from "../../core/graph/graph.js";
 import { isTable, type Table } from "../../core/graph/table.js";
+import { assetRenamesOf, nodeRenameOf, type Rename } from "../../core/renames/renamed-from.js";
 import { didYouMean, quote } from "../../util/text.js";
 import { readName } from "./names.js";
+import type { UnlinkedNode } from "./node.js";
 
 const key = "renamed_from";
 const about = "The old name of the node or its asset, whose history it keeps. Or a table from new names to old ones.";
@@ -29,4 +31,21 @@ export function readRenamedFrom(table: Table, name: string, assets: readonly str
     return old === undefined ? [] : [[present, old] as const];
   });
   return new Map(pairs);
+}
+
+/** Reports two nodes, or two assets, that are renamed from one name. */
+export function checkRenames(drafts: readonly UnlinkedNode[]): void {
+  const [nodes, assets] = [new Map<string, string>(), new Map<string, string>()];
+  for (const { node, table } of drafts) {
+    if (node.renamedFrom === undefined) continue;
+    const problems = new Map<string, string>();
+    const claim = (heirs: Map<string, string>, { name, old }: Rename): void => {
+      const other = heirs.get(old);
+      if (other === undefined) heirs.set(old, name);
+      else problems.set(old, `${quote(other)} is renamed from ${quote(old)} too`);
+    };
+    for (const rename of assetRenamesOf(node)) claim(assets, rename);
+    for (const rename of [nodeRenameOf(node) ?? []].flat()) claim(nodes, rename);
+    for (const problem of problems.values()) table.report([key], problem, "only one of them can keep its history");
+  }
 }

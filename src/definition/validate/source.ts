@@ -30,8 +30,10 @@ function checkOwnPast(table: Table, { asset, offset }: AssetSource, { partitioni
 
 export function readSource(table: Table, header: GraphHeader, drafts: readonly UnlinkedNode[]): UnlinkedSource {
   const asset = readName(table.require("asset", 'add asset = "orders"'), "asset", "The asset to read.") ?? "";
+  const name = readName(table, "name", "The name that nodes consume. Default: the asset's name.") ?? asset;
   const source = {
-    name: readName(table, "name", "The name that nodes consume. Default: the asset's name.") ?? asset,
+    name,
+    id: name,
     asset,
     isOwn: drafts.some(({ node }) => node.assets.includes(asset)),
     isLatest: table.boolean("latest", "Reads the asset's newest partition.") ?? false,

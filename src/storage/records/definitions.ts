@@ -3,7 +3,7 @@ import type { Hashes } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
 import { hashOfContent } from "../../core/staleness/environment.js";
 import { unpackFiles } from "../../definition/archive.js";
-import { blobsNamedIn, type Definition } from "../../definition/definition.js";
+import { blobsNamedIn, type Definition, hashOfCode, splitStored } from "../../definition/definition.js";
 import { parseStored } from "../../definition/load/stored.js";
 import { UserError } from "../../util/errors.js";
 import { type Blobs, LostError, StoreError } from "../store.js";
@@ -88,6 +88,12 @@ export class Definitions {
   private async parse(hash: string): Promise<Definition> {
     const bytes = await this.read(blobNames.definition(hash), `the definition ${hash}`);
     return parseStored(`the stored definition ${hash.slice(0, 12)}`, bytes);
+  }
+
+  /** Returns the hash of the file that a stored definition came from, and the ids that it was given. */
+  async originOf(hash: string) {
+    const bytes = await this.blobs.get(blobNames.definition(hash)).catch(ignoreUnreadable);
+    return bytes && (splitStored(bytes).bound ?? { file: hashOfCode({ bytes }), ids: undefined });
   }
 
   bundle(hash: string): Promise<Uint8Array> {

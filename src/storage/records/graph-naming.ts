@@ -14,7 +14,7 @@ type Rename = (graph: string) => string;
 
 /** The kinds of store key that go on with a graph, in the buckets of the records and the heartbeats. */
 const graphInKey =
-  /^(swale\.(?:graphs|runs|tasks)\.|freshet\.(?:open|published|cursors|waiting|provisional|keys|baselines)\.|permits\.|runs\.)([^.*]+)/;
+  /^(swale\.(?:graphs|runs|tasks)\.|freshet\.(?:open|published|cursors|waiting|provisional|keys|baselines|names)\.|permits\.|runs\.)([^.*]+)/;
 const graphInStateKey = /^()([^.*]+)/;
 
 /** The kinds of record that name a graph: in their own field `graph`, or in that of one of their fields. */

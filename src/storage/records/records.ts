@@ -26,6 +26,7 @@ function recordViews(bucket: Bucket) {
     graphs: view<stored.GraphRecord>(),
     graphNames: view<stored.GraphNamesRecord>(),
     owners: view<stored.OwnerRecord>(),
+    names: view<stored.NamesRecord>(),
     runs: view<stored.RunRecord>(),
     open: view<stored.OpenRecord>(),
     taskStates: view<stored.TaskState>(codecWithOutput()),
