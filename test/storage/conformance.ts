@@ -74,6 +74,49 @@ function writes(setUp, { valueBytes }) {
     expect(await bystander).toBeTypeOf("number");
   });
 
+  test("counting by compare-and-set from two connections loses no step", async () => {
+    const { bucket, other } = await setUp();
+    const countOne = async (each) => {
+      for (let written = "conflict"; written === "conflict"; ) {
+        const { value = "0", revision = absent } = (await each.get("count")) ?? {};
+        written = await each.put("count", `${Number(value) + 1}`, { expect: revision, sync: false });
+      }
+    };
+    await Promise.all(Array.from({ length: 12 }, (_, i) => countOne([bucket, other][i % 2])));
+    expect((await bucket.get("count")).value).toBe("12");
+  });
+
+  test("revisions are one rising order across keys and connections", async () => {
+    const { bucket, other } = await setUp();
+    const ends = [];
+    for (let round = 0; round < 5; round++) {
+      const together = await Promise.all([
+        bucket.put(`a${round}`, "1"),
+        other.put(`b${round}`, "1", { sync: false }),
+        other.commit([{ key: "c", value: "1" }]).then(([revision]) => revision),
+      ]);
+      ends.push(...together.sort((a, b) => a - b));
+    }
+    expect(ends).toEqual([...new Set(ends)].sort((a, b) => a - b));
+    expect(ends[0]).toBeGreaterThan(absent);
+  });
+
+  test("one connection's puts and deletes of a key are applied in the order of the calls", async () => {
+    const { bucket } = await setUp();
+    await bucket.put("made", "1");
+    await Promise.all([bucket.put("a", "1"), bucket.delete("a"), bucket.put("a", "2", { expect: absent })]);
+    await Promise.all([bucket.put("b", "1", { expect: absent }), bucket.put("b", "2"), bucket.delete("b")]);
+    expect([(await bucket.get("a")).value, await bucket.get("b")]).toEqual(["2", undefined]);
+  });
+
+  test("closing finishes the writes in flight", async () => {
+    const { store, bucket } = await setUp();
+    await bucket.put("made", "1");
+    const inFlight = Promise.all([bucket.put("a", "1"), bucket.commit(turnOf(2))]);
+    await store.close();
+    expect((await inFlight).flat().filter(Number.isInteger)).toHaveLength(7);
+  });
+
   test("a write that follows another is applied only if that one is", async () => {
     const { bucket } = await setUp();
     const pair = (key, between) => {
@@ -179,6 +222,14 @@ function commits(setUpAny, { valueBytes }) {
     expect(await other.get("a")).toEqual({ key: "a", value: large, revision });
   });
 
+  test("an urgent or unsynced commit is visible to all once it resolves", async () => {
+    const { bucket, other } = await setUp();
+    for (const options of [{ urgent: true }, { sync: false }]) {
+      const [revision] = await bucket.commit([{ key: "a", value: "1" }], options);
+      expect((await other.get("a")).revision).toBe(revision);
+    }
+  });
+
   test("a commit with an invalid write applies nothing", async () => {
     const { bucket } = await setUp();
     const after = (write) => bucket.commit([{ key: "a", value: "1" }, write]);
@@ -236,6 +287,18 @@ function listings(setUp) {
     expect(await keysOf(bucket, { pattern: "a.*" })).toEqual(["a.b", "a.c"]);
     expect(await keysOf(bucket, { pattern: "a.**" })).toEqual(["a.b", "a.b.c", "a.c"]);
     expect(await keysOf(bucket, { pattern: "*.b" })).toEqual(["a.b", "ab.b", "b.b"]);
+  });
+
+  test("a listing has every key that keeps a value, however it is overwritten meanwhile", async () => {
+    const { bucket, other } = await setUp();
+    const keys = Array.from({ length: 30 }, (_, i) => `k.${10 + i}`);
+    const writeAll = (value) => Promise.all(keys.map((key) => other.put(key, `${value}`, { sync: false })));
+    await writeAll(0);
+    for (let round = 1; round <= 5; round++) {
+      const [, listed, names] = await Promise.all([writeAll(round), bucket.list(), bucket.keys()]);
+      expect([listed.map(({ key }) => key), names]).toEqual([keys, keys]);
+      expect(listed.filter(({ value }) => value < round - 1)).toEqual([]);
+    }
   });
 
   test("a start key, a direction and a limit page through the matches", async () => {
@@ -340,6 +403,25 @@ function watches(setUp) {
     expect(overlaps).toBe(0);
   });
 
+  test("a watcher can read what it is told of, and all that was written before that", async () => {
+    const { store, second, bucket, other } = await setUp();
+    const found = [];
+    await other.watch({ pattern: "result.*", from: "now" }, async ({ key, value, revision }) => {
+      const [entry, state] = await Promise.all([other.get(key), other.get(`state.${value}`)]);
+      const [blob, log] = await Promise.all([second.blobs.get(`b/${value}`), second.blobs.read(`l/${value}`, 0)]);
+      found.push([entry.revision === revision, state.revision < revision, blob.length, log.length]);
+    });
+    for (let i = 0; i < 10; i++) {
+      await Promise.all([store.blobs.put(`b/${i}`, Buffer.from("x")), store.blobs.append(`l/${i}`, Buffer.from("x"))]);
+      await bucket.commit([
+        { key: `state.${i}`, value: "1" },
+        { key: `result.${i}`, value: `${i}`, needs: [0] },
+      ]);
+    }
+    await until(() => found.length === 10);
+    expect(found).toEqual(Array(10).fill([true, true, 1, 1]));
+  });
+
   test("a stopped watch receives nothing more", async () => {
     const { bucket } = await setUp();
     const [stopped, witness] = [await watched(bucket, { from: "now" }), await watched(bucket, { from: "now" })];
@@ -372,6 +454,18 @@ function expiry(setUp) {
     expect(await bucket.list()).toEqual([]);
     const results = await Promise.all([bucket, other].map((each) => each.put("lock", "2", { expect: absent })));
     expect(results.filter((result) => result === "conflict")).toHaveLength(1);
+  });
+
+  test("a key lasts for its time to live, and then expires though its writer has gone", async () => {
+    const { store, second, bucket, other } = await setUp();
+    const watch = await watched(other, { from: "current" });
+    const before = Date.now();
+    const revision = await bucket.put("heartbeat", "1", { ttlMs: 1000, sync: false });
+    if (store !== second) await store.close();
+    await until(() => watch.seen().includes("heartbeat=gone"));
+    // A timer may fire a millisecond early.
+    expect(Date.now() - before).toBeGreaterThanOrEqual(995);
+    expect(await other.put("heartbeat", "2", { expect: revision, ttlMs: 1000 })).toBe("conflict");
   });
 
   test("a write replaces the time to live, with no gap", async () => {
