@@ -5,9 +5,9 @@ import type { Cancel } from "../core/platform.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import type { Execute } from "../core/runs/task.js";
 import type { AppContext } from "../features/context.js";
+import type { Watch } from "../storage/contract/records.js";
 import { GraphNaming } from "../storage/records/graph-naming.js";
 import type { Records } from "../storage/records/records.js";
-import type { Watch } from "../storage/store.js";
 import type { OnError } from "../util/async/background.js";
 import type { Logger } from "../util/logger.js";
 

@@ -1,4 +1,5 @@
-import type { Blobs, Bucket } from "../storage/store.js";
+import type { Blobs } from "../storage/contract/blobs.js";
+import type { Bucket } from "../storage/contract/records.js";
 import type { AppContext } from "./context.js";
 
 const reserveBucket = (bucket: Bucket): Bucket =>

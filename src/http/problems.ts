@@ -1,5 +1,5 @@
 import { STATUS_CODES } from "node:http";
-import { DeniedError, LostError, StoreError } from "../storage/store.js";
+import { DeniedError, LostError, StoreError } from "../storage/contract/errors.js";
 import { NotFoundError, OptionError, UsageError, UserError } from "../util/errors.js";
 
 export class HttpError extends UserError {

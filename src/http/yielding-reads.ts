@@ -1,6 +1,6 @@
 import { setImmediate } from "node:timers/promises";
 import type { AppContext } from "../features/context.js";
-import type { Bucket } from "../storage/store.js";
+import type { Bucket } from "../storage/contract/records.js";
 import { HttpError } from "./problems.js";
 
 const sliceMs = 8;

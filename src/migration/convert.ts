@@ -2,7 +2,8 @@
 
 import { sleep } from "../core/platform.js";
 import type { AppContext } from "../features/context.js";
-import { type Entry, LostError, StoreError } from "../storage/store.js";
+import { LostError, StoreError } from "../storage/contract/errors.js";
+import type { Entry } from "../storage/contract/records.js";
 import { mapConcurrently } from "../util/async/map-concurrently.js";
 import type { Position } from "./progress.js";
 import type { RecordStep } from "./step.js";

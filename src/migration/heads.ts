@@ -4,7 +4,7 @@ import type { Head, NodeRecord } from "../core/records/records.js";
 import { resultId, storeKeys } from "../core/records/store-keys.js";
 import { isMaterialization, nextHead } from "../core/runs/heads.js";
 import type { AppContext } from "../features/context.js";
-import type { Entry } from "../storage/store.js";
+import type { Entry } from "../storage/contract/records.js";
 import type { RecordStep } from "./step.js";
 
 /** Points a head at its last good result and its last failure. An asset of a node with several had no history. */

@@ -9,7 +9,7 @@ import type { AppContext } from "../features/context.js";
 import { makeFolder, ownerOnly } from "../platform/folders.js";
 import { processLocation } from "../platform/processes.js";
 import { stateFolder } from "../platform/user-folders.js";
-import type { DumpItem } from "../storage/store.js";
+import type { DumpItem } from "../storage/contract/administration.js";
 import { errorCode, UserError } from "../util/errors.js";
 import { someOf } from "../util/text.js";
 import type { Opener } from "./opener.js";

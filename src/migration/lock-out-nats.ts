@@ -4,12 +4,12 @@
 import { sleep } from "../core/platform.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import type { AppContext } from "../features/context.js";
+import { DeniedError } from "../storage/contract/errors.js";
 import { recordsBucket, storeFormat } from "../storage/format.js";
 import { NatsClient } from "../storage/nats/client.js";
 import { formatKey, NatsStream } from "../storage/nats/stream.js";
 import { offerStream, streamOfBucket } from "../storage/nats/subjects.js";
 import type { NatsAddress } from "../storage/nats-address.js";
-import { DeniedError } from "../storage/store.js";
 import { ignoring } from "../util/errors.js";
 import type { LockOut } from "./lock-out.js";
 

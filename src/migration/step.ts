@@ -2,7 +2,7 @@
 // watch a key under `swale.` take a rewrite for news, so those records are left alone where possible.
 
 import type { AppContext } from "../features/context.js";
-import type { Entry } from "../storage/store.js";
+import type { Entry } from "../storage/contract/records.js";
 
 /** Converts one record at a time. After a kill, it goes on from the page that it had reached. */
 export interface RecordStep {

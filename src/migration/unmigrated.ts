@@ -1,5 +1,5 @@
 import type { FormatRecord } from "../core/records/records.js";
-import { StoreError } from "../storage/store.js";
+import { StoreError } from "../storage/contract/errors.js";
 
 /** Returns the format of a store that is not current. @throws StoreError if it is between two formats. */
 export function unmigratedFormat(location: string, record: FormatRecord | undefined): number {

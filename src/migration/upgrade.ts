@@ -2,10 +2,10 @@
 
 import { type Platform, sleep } from "../core/platform.js";
 import type { AppContext } from "../features/context.js";
+import { type OutageHandler, StoreError } from "../storage/contract/errors.js";
 import { recordsBucket, storeFormat } from "../storage/format.js";
 import { openStore, type StoreAddress } from "../storage/location.js";
 import { openRecords } from "../storage/records/records.js";
-import { type OutageHandler, StoreError } from "../storage/store.js";
 import { describeProcesses, type Inspection, inspect } from "./inspect.js";
 import { lockOutFor } from "./lock-out.js";
 import { migrate } from "./migrate.js";

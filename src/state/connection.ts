@@ -1,7 +1,8 @@
 import { setMaxListeners } from "node:events";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
+import { closedError } from "../storage/contract/errors.js";
 import { locateProgramStore, openForState } from "../storage/location.js";
-import { closedError, type Store } from "../storage/store.js";
+import type { Store } from "../storage/store.js";
 import { getOrCreate } from "../util/collections/get-or-create.js";
 import { codecFor } from "./codec.js";
 import { checkSchema, DeclaredStates, type OwnState } from "./declaration.js";

@@ -1,4 +1,4 @@
-import { DeniedError, UncertainWriteError } from "../storage/store.js";
+import { DeniedError, UncertainWriteError } from "../storage/contract/errors.js";
 import { UserError } from "../util/errors.js";
 import { quote } from "../util/text.js";
 

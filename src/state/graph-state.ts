@@ -1,4 +1,5 @@
-import type { Bucket, Entry, StateBucket } from "../storage/store.js";
+import type { StateBucket } from "../storage/contract/leases.js";
+import type { Bucket, Entry } from "../storage/contract/records.js";
 import { checkKey, parsePattern } from "../storage/validate.js";
 import { codecFor } from "./codec.js";
 import { bind, Handle } from "./handle.js";

@@ -1,13 +1,8 @@
 // Implements `State`. Each call resolves the state's name, checks its arguments, and adds its place to errors.
 
-import {
-  absent,
-  type BucketUse,
-  type PutOptions,
-  type StateBucket,
-  type Entry as StoredEntry,
-  type Watch as StoredWatch,
-} from "../storage/store.js";
+import type { ExpiringOptions, StateBucket } from "../storage/contract/leases.js";
+import { absent, type Entry as StoredEntry, type Watch as StoredWatch } from "../storage/contract/records.js";
+import type { BucketUse } from "../storage/store.js";
 import { checkKey } from "../storage/validate.js";
 import { KeyedQueue } from "../util/async/keyed-queue.js";
 import { messageOf, UserError } from "../util/errors.js";
@@ -204,7 +199,7 @@ export class Handle<T> implements State<T> {
     });
   }
 
-  #write(key: string, value: T, optionsFor: (binding: Binding) => PutOptions): Promise<number> {
+  #write(key: string, value: T, optionsFor: (binding: Binding) => ExpiringOptions): Promise<number> {
     return this.#call(key, async (binding) => {
       const options = optionsFor(binding);
       checkOwn(binding);

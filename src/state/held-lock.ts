@@ -2,7 +2,7 @@
 // the lock up no later than the store does. It sends nothing late: on NATS, an expiry can erase a concurrent write.
 
 import { systemClock } from "../platform/clock.js";
-import type { StateBucket } from "../storage/store.js";
+import type { StateBucket } from "../storage/contract/leases.js";
 import { pause } from "./signals.js";
 
 interface LockSpec {

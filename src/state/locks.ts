@@ -3,7 +3,9 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { hostname } from "node:os";
-import { absent, type StateBucket, UncertainWriteError, type Watch } from "../storage/store.js";
+import { UncertainWriteError } from "../storage/contract/errors.js";
+import type { StateBucket } from "../storage/contract/leases.js";
+import { absent, type Watch } from "../storage/contract/records.js";
 import { errorAt, LockLostError, type Place, StateError } from "./errors.js";
 import { HeldLock } from "./held-lock.js";
 import { onAbort, pause } from "./signals.js";

@@ -1,4 +1,4 @@
-import { absent, type Entry } from "../storage/store.js";
+import { absent, type Entry } from "../storage/contract/records.js";
 import type { KeyedQueue } from "../util/async/keyed-queue.js";
 import { ChangedError, errorAt, type Place } from "./errors.js";
 import type { Binding } from "./handle.js";

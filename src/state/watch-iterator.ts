@@ -1,5 +1,5 @@
 // Turns a watch into an async iterator. The handler waits until its change is taken, so nothing queues up.
-import type { Watch } from "../storage/store.js";
+import type { Watch } from "../storage/contract/records.js";
 import { onAbort } from "./signals.js";
 
 type StartWatch<T> = (handler: (change: T) => Promise<void>, signal: AbortSignal) => Promise<Watch>;

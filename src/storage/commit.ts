@@ -1,6 +1,6 @@
 // The two ways in which a backend orders the writes of a commit.
 import { getOrCreate } from "../util/collections/get-or-create.js";
-import type { Write, WriteResult } from "./store.js";
+import type { Write, WriteResult } from "./contract/records.js";
 import { checkWrite } from "./validate.js";
 
 /** Checks a whole commit, before any of it is applied. */

@@ -3,7 +3,9 @@
 import type { FormatRecord, Versioned } from "../core/records/records.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import { shellWord } from "../util/text.js";
-import { absent, type Store, StoreError } from "./store.js";
+import { StoreError } from "./contract/errors.js";
+import { absent } from "./contract/records.js";
+import type { Store } from "./store.js";
 
 export const recordsBucket = "freshet_records";
 

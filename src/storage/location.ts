@@ -5,11 +5,12 @@ import { fileURLToPath } from "node:url";
 import type { Environment } from "../core/platform.js";
 import { pathKind } from "../platform/folders.js";
 import { UsageError } from "../util/errors.js";
+import { noStoreError, type OutageHandler, StoreError } from "./contract/errors.js";
 import { checkWhole, readFormat } from "./format.js";
 import { type NatsAddress, natsAddress, natsOptionsIn } from "./nats-address.js";
 import type { NatsOptions } from "./nats-options.js";
 import { databaseFile } from "./sqlite/files.js";
-import { noStoreError, type OutageHandler, type Store, StoreError } from "./store.js";
+import type { Store } from "./store.js";
 
 export type StoreAddress = NatsAddress | { readonly location: string };
 

@@ -1,4 +1,4 @@
-import type { Bucket, Entry, ListOptions } from "./store.js";
+import type { Bucket, Entry, ListOptions } from "./contract/records.js";
 
 export const pageSize = 1000;
 export const pageCharacters = 1_000_000;

@@ -1,7 +1,7 @@
 // Watches for a backend that can be asked what changed after a revision: SQLite and memory.
 
+import type { Entry, Handler, KeyChange, Watch, WatchOptions } from "./contract/records.js";
 import { pageCharacters, pageSize } from "./paging.js";
-import type { Entry, Handler, KeyChange, Watch, WatchOptions } from "./store.js";
 import { type KeyPattern, parsePattern } from "./validate.js";
 import { type ChangeFeed, type FeedBatch, type FeedChange, type KnownKeys, knownChange, Watches } from "./watch.js";
 

@@ -1,4 +1,4 @@
-import type { Bucket, Entry, ListOptions } from "./store.js";
+import type { Bucket, Entry, ListOptions } from "./contract/records.js";
 
 interface Renaming {
   /** Also takes a pattern. */

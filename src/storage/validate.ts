@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { limits } from "../core/limits.js";
 import { quote } from "../util/text.js";
-import { DamagedError, StoreError } from "./store.js";
+import { DamagedError, StoreError } from "./contract/errors.js";
 
 const name = "[-/_=a-zA-Z0-9]+";
 const keyShape = new RegExp(`^${name}(?:\\.${name})*$`);

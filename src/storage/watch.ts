@@ -1,6 +1,7 @@
 // Implements the contract of a watch over any backend's feed of changes. The feed is pulled at the handler's pace, so a
 // slow handler costs only one batch of memory, plus the names of the keys that have a value.
-import { closedError, type Handler, type KeyChange, type Watch, type WatchOptions } from "./store.js";
+import { closedError } from "./contract/errors.js";
+import type { Handler, KeyChange, Watch, WatchOptions } from "./contract/records.js";
 
 export interface FeedChange extends Omit<KeyChange, "current"> {
   readonly isKnown?: boolean;

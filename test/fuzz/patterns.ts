@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { StoreError } from "../../src/storage/contract/errors.js";
 import { openSqliteStore } from "../../src/storage/sqlite/store.js";
-import { StoreError } from "../../src/storage/store.js";
 import { checkKey, parsePattern } from "../../src/storage/validate.js";
 import { scratchFolder } from "../support/project.js";
 import { tokenText, unlessRefused, withTimeLimit } from "./kit.js";

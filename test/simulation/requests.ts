@@ -12,7 +12,7 @@ import { rerun } from "../../src/features/runs/rerun.js";
 import { prepareRun } from "../../src/features/runs/submit.js";
 import { setPaused } from "../../src/features/schedules/pause.js";
 import { Planner } from "../../src/features/staleness/planner.js";
-import { StoreError } from "../../src/storage/store.js";
+import { StoreError } from "../../src/storage/contract/errors.js";
 import { UserError } from "../../src/util/errors.js";
 import { dirs, engineOptions, launch } from "./roles.js";
 

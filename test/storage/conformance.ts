@@ -2,7 +2,8 @@
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { limits } from "../../src/core/limits.js";
-import { absent, StoreError } from "../../src/storage/store.js";
+import { StoreError } from "../../src/storage/contract/errors.js";
+import { absent } from "../../src/storage/contract/records.js";
 import { until } from "../support/project.js";
 
 async function watched(bucket, options, handle = () => {}) {

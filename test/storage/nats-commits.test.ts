@@ -1,7 +1,7 @@
 // On a single server, a commit takes one round trip where it can.
 // @module-tag servers
 import { describe, expect, test } from "vitest";
-import { UncertainWriteError } from "../../src/storage/store.js";
+import { UncertainWriteError } from "../../src/storage/contract/errors.js";
 import { hasNats, natsServer, sharedDeployment } from "../support/nats.js";
 import { until } from "../support/project.js";
 import { turnOf } from "./conformance.js";

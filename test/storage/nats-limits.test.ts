@@ -3,7 +3,7 @@
 import { jetstreamManager } from "@nats-io/jetstream";
 import { Objm } from "@nats-io/obj";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { FullError } from "../../src/storage/store.js";
+import { FullError } from "../../src/storage/contract/errors.js";
 import { startScheduling, startWorker } from "../support/daemon.js";
 import { hasNats, rawClient } from "../support/nats.js";
 import { limitedServer, twoLimitedStores } from "../support/nats-limits.js";

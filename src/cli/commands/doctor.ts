@@ -1,6 +1,6 @@
 import { InvalidArgumentError } from "commander";
 import { runDoctor } from "../../features/doctor/doctor.js";
-import type { DoctorCheck } from "../../storage/store.js";
+import type { DoctorCheck } from "../../storage/contract/administration.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { type Column, printReport } from "../output/table.js";
 import { withStore } from "../store.js";

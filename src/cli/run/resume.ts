@@ -4,7 +4,7 @@ import { runLabel } from "../../core/records/store-keys.js";
 import { movesRun } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
 import { activeRuns } from "../../features/runs/find.js";
-import { StoreError } from "../../storage/store.js";
+import { StoreError } from "../../storage/contract/errors.js";
 import { someOf } from "../../util/text.js";
 import { terminal } from "../output/terminal.js";
 import { withStore } from "../store.js";

@@ -6,7 +6,7 @@ import type { ListenAddress } from "../../http/address.js";
 import { version } from "../../platform/version.js";
 import type { Service } from "../../runtime/daemon.js";
 import { Runtime } from "../../runtime/runtime.js";
-import { FullError, type OutageHandler } from "../../storage/store.js";
+import { FullError, type OutageHandler } from "../../storage/contract/errors.js";
 import { UsageError } from "../../util/errors.js";
 import type { Logger } from "../../util/logger.js";
 import { type ExitCode, type FlagsOf, storeUsage } from "../command.js";

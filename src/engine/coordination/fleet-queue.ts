@@ -2,10 +2,11 @@
 
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { Offer, Upstream } from "../../core/runs/task.js";
+import type { Queue } from "../../storage/contract/queue.js";
+import type { Watch } from "../../storage/contract/records.js";
 import { getValue, outputBytes, putValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { Records } from "../../storage/records/records.js";
-import type { Queue, Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import type { Json } from "../../util/json/text.js";

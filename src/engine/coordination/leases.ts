@@ -4,8 +4,8 @@
 import { every, type Platform } from "../../core/platform.js";
 import type { HeartbeatRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import type { Watch } from "../../storage/contract/records.js";
 import { noSync, type Records } from "../../storage/records/records.js";
-import type { Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 import type { Heartbeat } from "./heartbeat.js";
 

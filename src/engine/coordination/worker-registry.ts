@@ -3,9 +3,9 @@
 import type { Platform } from "../../core/platform.js";
 import { type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import type { Watch } from "../../storage/contract/records.js";
 import type { Records } from "../../storage/records/records.js";
 import type { TypedChange } from "../../storage/records/typed-bucket.js";
-import type { Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 
 /** A worker that joined or left, or undefined if a worker began to drain or a limit changed. */

@@ -14,7 +14,7 @@ import {
 } from "../../core/runs/task-state.js";
 import { completeFingerprint } from "../../core/staleness/declared-files.js";
 import { cutoffVersion } from "../../core/staleness/fingerprint.js";
-import { LostError } from "../../storage/store.js";
+import { LostError } from "../../storage/contract/errors.js";
 import { present, TaskError } from "../../util/errors.js";
 import type { Actions, OfferInputs, SchedulerServices } from "./actions.js";
 import { gather } from "./gather.js";

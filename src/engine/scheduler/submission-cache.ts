@@ -1,8 +1,8 @@
 // Caches the submissions of recently offered tasks. One may take 64 MiB and any number of runs may be open, so each is
 // read only when its pool has room. A pool offers one node after another, so a small cache is enough.
 
+import type { Blobs } from "../../storage/contract/blobs.js";
 import { getValue } from "../../storage/records/blob-values.js";
-import type { Blobs } from "../../storage/store.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { memoize } from "../../util/collections/memoize.js";
 import type { Submission } from "./submission.js";

@@ -2,8 +2,8 @@
 
 import type { Cancel, Clock } from "../../core/platform.js";
 import type { StateKey } from "../../core/records/records.js";
+import { StoreError } from "../../storage/contract/errors.js";
 import type { Records } from "../../storage/records/records.js";
-import { StoreError } from "../../storage/store.js";
 import type { Background } from "../../util/async/background.js";
 
 interface WatchedBucket {

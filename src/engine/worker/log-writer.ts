@@ -5,7 +5,7 @@ import type { Cancel, Clock } from "../../core/platform.js";
 import type { TaskLog } from "../../core/runs/task.js";
 import { MaskedStream } from "../../core/secrets/masked-stream.js";
 import type { Secrets } from "../../core/secrets/secrets.js";
-import type { Blobs } from "../../storage/store.js";
+import type { Blobs } from "../../storage/contract/blobs.js";
 import { logTail } from "../../util/text.js";
 
 const flushMs = 50;

@@ -2,8 +2,8 @@
 // one cannot keep the pool to itself.
 
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import type { Watch } from "../../storage/contract/records.js";
 import { noSync, type Records } from "../../storage/records/records.js";
-import type { Watch } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 import type { Leases, ReleaseLease } from "../coordination/leases.js";
 

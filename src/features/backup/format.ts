@@ -1,6 +1,6 @@
 // The lines of a backup, each a JSON object. Users keep these files, so never rename a field or change its meaning.
 import { limits } from "../../core/limits.js";
-import type { DumpItem } from "../../storage/store.js";
+import type { DumpItem } from "../../storage/contract/administration.js";
 import { checkKey, checkWrite } from "../../storage/validate.js";
 
 export interface BackupHeader {

@@ -5,10 +5,11 @@ import type { ProcessLocation } from "../../core/platform.js";
 import type { FormatRecord, TokenRecord, Versioned } from "../../core/records/records.js";
 import { parseStoreKey, shownKey, storeKeys } from "../../core/records/store-keys.js";
 import { Heartbeat } from "../../engine/coordination/heartbeat.js";
+import type { DumpItem, DumpOptions } from "../../storage/contract/administration.js";
+import type { ExpiringBucket } from "../../storage/contract/leases.js";
 import { currentFormat, marksFormat, storeFormat } from "../../storage/format.js";
 import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
 import { revisionAfter } from "../../storage/revisions.js";
-import type { Bucket, DumpItem, DumpOptions } from "../../storage/store.js";
 import { UserError } from "../../util/errors.js";
 import { quote, shellWord } from "../../util/text.js";
 import { ownerTokenId } from "../access/tokens.js";
@@ -83,7 +84,7 @@ function indexKeyOf({ bucket, key }: EntryPiece): string | undefined {
 }
 
 class PieceWriter {
-  private readonly buckets = new Map<string, Bucket>();
+  private readonly buckets = new Map<string, ExpiringBucket>();
 
   readonly expiredTokens = new Set<string>();
 
@@ -131,7 +132,7 @@ class PieceWriter {
 
   private async write(entry: EntryPiece): Promise<unknown> {
     const { records, platform } = this.app;
-    const bucket = this.buckets.get(entry.bucket) ?? records.store.bucket(entry.bucket, "plain");
+    const bucket: ExpiringBucket = this.buckets.get(entry.bucket) ?? records.store.bucket(entry.bucket, "plain");
     const [indexKey, value, { key, expiresAtMs }] = [indexKeyOf(entry), this.valueOf(entry), entry];
     if (isFormatMark(entry)) return;
     const ttlMs = expiresAtMs && Math.ceil((expiresAtMs - platform.clock.now()) / 1000) * 1000;

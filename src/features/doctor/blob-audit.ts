@@ -3,8 +3,9 @@
 import type { NodeRecord, RunRecord, TaskState } from "../../core/records/records.js";
 import { blobNames, parseStoreKey, shownKey, storeKeys } from "../../core/records/store-keys.js";
 import { blobsNamedIn } from "../../definition/definition.js";
+import type { DumpItem } from "../../storage/contract/administration.js";
+import { DamagedError } from "../../storage/contract/errors.js";
 import { recordsBucket } from "../../storage/records/records.js";
-import { DamagedError, type DumpItem } from "../../storage/store.js";
 import { ignoring } from "../../util/errors.js";
 import { tryOr } from "../../util/try-or.js";
 import type { AppContext } from "../context.js";

@@ -7,7 +7,7 @@ import { lateMs } from "../../core/schedules/published-schedule.js";
 import type { AssetHealth } from "../../core/statuses.js";
 import { describeSilentDaemon, isServed, leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { pathKind } from "../../platform/folders.js";
-import type { DiagnoseOptions, DoctorCheck } from "../../storage/store.js";
+import type { DiagnoseOptions, DoctorCheck } from "../../storage/contract/administration.js";
 import { UserError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";

@@ -1,7 +1,8 @@
 // Reads one stored log: as a stream, in pages, or by a search. The cost of a page does not depend on the log's length.
 
 import { sleep } from "../../core/platform.js";
-import type { Blobs, LogPart } from "../../storage/store.js";
+import type { Blobs } from "../../storage/contract/blobs.js";
+import type { LogPart } from "../../storage/contract/logs.js";
 import type { AppContext } from "../context.js";
 
 /** The text after position `start`, up to and including position `end`. */

@@ -6,7 +6,7 @@ import { runLabel } from "../../core/records/store-keys.js";
 import { ulid } from "../../core/runs/ids.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
-import { StoreError } from "../../storage/store.js";
+import { StoreError } from "../../storage/contract/errors.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { UsageError, UserError } from "../../util/errors.js";
 import { clauses, plural } from "../../util/text.js";

@@ -15,9 +15,9 @@ import { blobNames, keyPatterns, lastKeyPart, storeKeys } from "../../core/recor
 import { sha256 } from "../../core/runs/ids.js";
 import { codeHashes } from "../../core/staleness/fingerprint.js";
 import { hashesIn, withHashes } from "../../core/staleness/traced-files.js";
+import { DeniedError } from "../../storage/contract/errors.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { DeniedError } from "../../storage/store.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";

@@ -6,8 +6,8 @@ import { sleep } from "../../core/platform.js";
 import { type Directories, type Hashes, type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { fingerprintedEnv, hashEnv, unsetHash } from "../../core/staleness/environment.js";
+import { DeniedError } from "../../storage/contract/errors.js";
 import { recordVariables } from "../../storage/records/env-variables.js";
-import { DeniedError } from "../../storage/store.js";
 import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 

@@ -1,6 +1,8 @@
 import type { Clock } from "../../core/platform.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import type { Blobs, DumpItem, LogPart } from "../store.js";
+import type { DumpItem } from "../contract/administration.js";
+import type { Blobs } from "../contract/blobs.js";
+import type { LogPart } from "../contract/logs.js";
 
 const under = (names: Iterable<string>, prefix: string): string[] =>
   [...names].filter((name) => name.startsWith(prefix)).sort();

@@ -1,21 +1,12 @@
 // A store that lasts as long as its process, and runs on any clock. The simulation uses it.
 import type { Cancel, Clock } from "../../core/platform.js";
 import { applyInOrder, checkCommit } from "../commit.js";
+import type { BucketSettings, DoctorCheck, DumpItem, DumpOptions } from "../contract/administration.js";
+import type { ExpiringBucket } from "../contract/leases.js";
+import { absent, type Bucket, type Entry, type ListOptions, mayFollow } from "../contract/records.js";
 import { inRange, pagedScan, trimEntry } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
-import {
-  absent,
-  type Bucket,
-  type BucketSettings,
-  type BucketUse,
-  type DoctorCheck,
-  type DumpItem,
-  type DumpOptions,
-  type Entry,
-  type ListOptions,
-  mayFollow,
-  type Store,
-} from "../store.js";
+import type { BucketUse, Store } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
 import { type MemoryBlobs, memoryBlobs } from "./blobs.js";
 
@@ -48,7 +39,7 @@ export class MemoryStore implements Store {
     this.blobs = memoryBlobs(clock);
   }
 
-  bucket(bucket: string, use: BucketUse): Bucket {
+  bucket(bucket: string, use: BucketUse): ExpiringBucket {
     const isAt = (key: string, expect: number | undefined): boolean =>
       expect === undefined ||
       expect === (this.entry(bucket, key)?.revision ?? absent) ||

@@ -1,6 +1,8 @@
 // Configures a bucket so that its revisions rise and its keys expire as the store's contract says.
+
+import { DeniedError, StoreError } from "../contract/errors.js";
 import { revisionAt } from "../revisions.js";
-import { type BucketUse, DeniedError, StoreError } from "../store.js";
+import type { BucketUse } from "../store.js";
 import { gainsFromBatches } from "./batcher.js";
 import type { NatsClient } from "./client.js";
 import type { Delivery } from "./consumer.js";

@@ -2,29 +2,27 @@
 
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { checkCommit } from "../commit.js";
-import { charactersIn, inRange, pageCharacters, pageSize, trimEntry } from "../paging.js";
+import type { DumpItem } from "../contract/administration.js";
+import { DamagedError, UncertainWriteError } from "../contract/errors.js";
+import type { ExpiringBucket, ExpiringOptions } from "../contract/leases.js";
 import {
   absent,
-  type Bucket,
-  type BucketUse,
   type CallOptions,
   type ChangedKeys,
   type CommitOptions,
-  DamagedError,
-  type DumpItem,
   type Entry,
   type Handler,
   type KeyChange,
   type ListOptions,
   mayFollow,
-  type PutOptions,
-  UncertainWriteError,
   type Watch,
   type WatchOptions,
   type Write,
   type WriteOptions,
   type WriteResult,
-} from "../store.js";
+} from "../contract/records.js";
+import { charactersIn, inRange, pageCharacters, pageSize, trimEntry } from "../paging.js";
+import type { BucketUse } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
 import { type ChangeFeed, type FeedChange, type KnownKeys, knownChange, type Watches } from "../watch.js";
 import { bucketConfig, Expiry, expiryOf, markerSeconds } from "./bucket-setup.js";
@@ -68,7 +66,7 @@ const deliversValue = ({ message: { headers } }: Delivery): boolean =>
 
 const overflowOf = ({ message }: Delivery): string | undefined => message.headers?.get(overflowHeader);
 
-export class NatsBucket implements Bucket {
+export class NatsBucket implements ExpiringBucket {
   readonly stream: NatsStream;
   readonly expiry: Expiry;
   readonly overflow: Overflow;
@@ -107,7 +105,7 @@ export class NatsBucket implements Bucket {
     return this.entry(key, options);
   }
 
-  async put(key: string, value: string, options: PutOptions = {}): Promise<number | "conflict"> {
+  async put(key: string, value: string, options: ExpiringOptions = {}): Promise<number | "conflict"> {
     checkWrite(key, value);
     if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const retry = this.stream.newBudget(options.isAbandoned);
@@ -286,7 +284,12 @@ export class NatsBucket implements Bucket {
     return this.use === "tidy" && data.length > this.stream.nats.dataBytesMax;
   }
 
-  private writeValue(key: string, data: Buffer, options: PutOptions, retry: RetryBudget): Promise<number | "conflict"> {
+  private writeValue(
+    key: string,
+    data: Buffer,
+    options: ExpiringOptions,
+    retry: RetryBudget,
+  ): Promise<number | "conflict"> {
     if (!this.overflows(data)) return this.write(key, { data }, options, retry);
     return this.overflow.write(key, data, options.urgent, (id) =>
       this.write(key, { data: noData, headers: { [overflowHeader]: id } }, options, retry),
@@ -296,7 +299,7 @@ export class NatsBucket implements Bucket {
   private async write(
     key: string,
     content: Pick<Message, "data" | "headers">,
-    { expect, ttlMs, urgent }: PutOptions,
+    { expect, ttlMs, urgent }: ExpiringOptions,
     retry: RetryBudget,
     firstTry?: FirstTry,
   ): Promise<number | "conflict"> {

@@ -8,8 +8,8 @@ import {
   type NatsConnection,
   type ServerInfo,
 } from "@nats-io/transport-node";
+import { closedError, DeniedError, type OutageHandler, type StoreError } from "../contract/errors.js";
 import type { NatsAddress } from "../nats-address.js";
-import { closedError, DeniedError, type OutageHandler, type StoreError } from "../store.js";
 import { connectionError, connectToNats } from "./connect.js";
 import type { NatsReserve } from "./reserve.js";
 import { withNamespace } from "./subjects.js";

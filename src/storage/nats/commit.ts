@@ -1,6 +1,6 @@
 // Applies a commit. A write that has no first try, or whose first try failed, waits for the writes that it needs.
 import { applyWhenReady } from "../commit.js";
-import type { Write, WriteResult } from "../store.js";
+import type { Write, WriteResult } from "../contract/records.js";
 import { type FirstTries, type FirstTry, sendFirstTries } from "./first-tries.js";
 import type { KnownWrites } from "./known-writes.js";
 import type { Message, Publisher } from "./publisher.js";

@@ -11,9 +11,9 @@ import {
 } from "@nats-io/transport-node";
 import { decodeText, utf16Refusal } from "../../util/encoding.js";
 import { errorCode, messageOf } from "../../util/errors.js";
+import { StoreError } from "../contract/errors.js";
 import type { NatsAddress } from "../nats-address.js";
 import type { NatsOptions } from "../nats-options.js";
-import { StoreError } from "../store.js";
 
 /** How long to retry: enough for a server to restart, and not too long for someone who mistyped its port. */
 const firstConnectionMs = 5000;

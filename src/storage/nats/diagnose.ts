@@ -3,7 +3,7 @@
 import { messageOf } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration } from "../../util/time/duration.js";
-import type { DiagnoseOptions, DoctorCheck } from "../store.js";
+import type { DiagnoseOptions, DoctorCheck } from "../contract/administration.js";
 import type { NatsClient } from "./client.js";
 import { isOwn, listStreams, queueStream } from "./list-streams.js";
 import type { StreamInfo } from "./stream.js";

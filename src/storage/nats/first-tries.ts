@@ -1,6 +1,6 @@
 // Sends the writes of a commit in one round trip, where a single server can enforce what they need. A large commit is
 // an atomic batch. In a small one, a write that needs the one before it expects that to be the stream's last message.
-import { UncertainWriteError } from "../store.js";
+import { UncertainWriteError } from "../contract/errors.js";
 import { isUnconfirmed, type Message, type PendingWrite, type Publisher, type SendResult } from "./publisher.js";
 import { errorCodes } from "./stream.js";
 

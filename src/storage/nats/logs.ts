@@ -2,7 +2,8 @@
 
 import type { Msg } from "@nats-io/transport-node";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
-import type { Blobs, DumpItem } from "../store.js";
+import type { DumpItem } from "../contract/administration.js";
+import type { Blobs } from "../contract/blobs.js";
 import type { StoreContext } from "./bucket.js";
 import { Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";

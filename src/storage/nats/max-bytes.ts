@@ -3,7 +3,7 @@
 
 import { randomUUID } from "node:crypto";
 import { ignoring } from "../../util/errors.js";
-import { DeniedError } from "../store.js";
+import { DeniedError } from "../contract/errors.js";
 import type { RetryBudget } from "./retry-budget.js";
 import type { ApiError, NatsStream, StreamConfig } from "./stream.js";
 

@@ -2,7 +2,8 @@
 // is reading it. Here the first writer wins, unless what it wrote is damaged.
 import { createHash, randomBytes } from "node:crypto";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
-import { type Blobs, FullError, StoreError } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
+import { FullError, StoreError } from "../contract/errors.js";
 import { damagedBlob, matchesHash } from "../validate.js";
 import type { StoreContext } from "./bucket.js";
 import { Publisher } from "./publisher.js";

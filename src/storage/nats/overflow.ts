@@ -4,7 +4,8 @@
 import { randomBytes } from "node:crypto";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { ignoring } from "../../util/errors.js";
-import { type Blobs, DamagedError } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
+import { DamagedError } from "../contract/errors.js";
 
 export const overflowHeader = "Freshet-Overflow";
 export const overflowPrefix = "overflow/";

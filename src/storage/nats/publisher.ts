@@ -5,7 +5,7 @@ import { randomBytes } from "node:crypto";
 import { headers } from "@nats-io/transport-node";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { ignoring, messageOf } from "../../util/errors.js";
-import { DeniedError, StoreError, UncertainWriteError } from "../store.js";
+import { DeniedError, StoreError, UncertainWriteError } from "../contract/errors.js";
 import { valueTooLarge } from "../validate.js";
 import { Batcher, type OutgoingWrite, type WriteReply } from "./batcher.js";
 import { fullError, type RetryBudget } from "./retry-budget.js";

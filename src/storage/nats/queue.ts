@@ -3,7 +3,7 @@
 
 import { createHash } from "node:crypto";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import type { Queue } from "../store.js";
+import type { Queue } from "../contract/queue.js";
 import type { NatsClient } from "./client.js";
 import { QueuePuller } from "./queue-puller.js";
 import { errorCodes, NatsStream, refusal } from "./stream.js";

@@ -1,7 +1,7 @@
 // Reads a stream's messages in order and once each, through any number of consumers. A consumer may be on a replica
 // that is behind or cut off, so the reader asks the stream's leader whether it has everything.
 
-import { DeniedError, StoreError } from "../store.js";
+import { DeniedError, StoreError } from "../contract/errors.js";
 import type { FeedBatch } from "../watch.js";
 import { Consumer, type ConsumerSpec, type Delivery } from "./consumer.js";
 import type { RetryBudget } from "./retry-budget.js";

@@ -3,7 +3,7 @@
 
 import { randomBytes } from "node:crypto";
 import { singleFlight } from "../../util/async/single-flight.js";
-import { DeniedError, FullError } from "../store.js";
+import { DeniedError, FullError } from "../contract/errors.js";
 import { Publisher } from "./publisher.js";
 import type { NatsStream } from "./stream.js";
 

@@ -1,6 +1,6 @@
 // Bounds and paces one call's retries during an outage.
 import { limits } from "../../core/limits.js";
-import { FullError, StoreError } from "../store.js";
+import { FullError, StoreError } from "../contract/errors.js";
 import { type NatsClient, responseLimitMs } from "./client.js";
 
 const pauseMaxMs = 400;

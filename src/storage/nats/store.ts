@@ -3,22 +3,19 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "../../core/limits.js";
 import { Background } from "../../util/async/background.js";
+import type {
+  BucketSettings,
+  DiagnoseOptions,
+  DoctorCheck,
+  DumpItem,
+  DumpOptions,
+} from "../contract/administration.js";
+import type { Blobs } from "../contract/blobs.js";
+import { closedError, DamagedError, noStoreError } from "../contract/errors.js";
 import { checkFormat } from "../format.js";
 import type { OpenStoreOptions } from "../location.js";
 import type { NatsAddress } from "../nats-address.js";
-import {
-  type Blobs,
-  type BucketSettings,
-  type BucketUse,
-  closedError,
-  DamagedError,
-  type DiagnoseOptions,
-  type DoctorCheck,
-  type DumpItem,
-  type DumpOptions,
-  noStoreError,
-  type Store,
-} from "../store.js";
+import type { BucketUse, Store } from "../store.js";
 import { Watches } from "../watch.js";
 import { NatsBucket, type StoreContext } from "./bucket.js";
 import { letsKeysExpire } from "./bucket-setup.js";

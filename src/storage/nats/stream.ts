@@ -1,7 +1,8 @@
 // The API of one JetStream stream. Calls wait out outages, and create the stream if it is missing.
 import { singleFlight } from "../../util/async/single-flight.js";
+import { DeniedError, StoreError } from "../contract/errors.js";
+import type { LogPart } from "../contract/logs.js";
 import { storeFormat } from "../format.js";
-import { DeniedError, type LogPart, StoreError } from "../store.js";
 import type { NatsClient, NatsResponse } from "./client.js";
 import { firstMaxBytes, grow, growsKey, isTooMuch, leastBytes, needsMaxBytes } from "./max-bytes.js";
 import { RetryBudget } from "./retry-budget.js";

@@ -6,7 +6,8 @@ import { unpackFiles } from "../../definition/archive.js";
 import { blobsNamedIn, type Definition, hashOfCode, splitStored } from "../../definition/definition.js";
 import { parseStored } from "../../definition/load/stored.js";
 import { UserError } from "../../util/errors.js";
-import { type Blobs, LostError, StoreError } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
+import { LostError, StoreError } from "../contract/errors.js";
 import { requireBlob } from "./blob-values.js";
 
 const graphsMax = 2000;

@@ -4,8 +4,8 @@
 import { GraphNames } from "../../core/graph/graph-names.js";
 import type { NameChange } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import type { Bucket } from "../contract/records.js";
 import { renamingBucket } from "../renaming-bucket.js";
-import type { Bucket } from "../store.js";
 
 /** The bucket of the state `freshet.graphs`, whose keys start with a graph. */
 const graphsStateBucket = "freshet_graphs";

@@ -13,7 +13,7 @@ import type {
 import { keyPatterns, resultId, resultIdAt, storeKeys } from "../../core/records/store-keys.js";
 import { hasReached, isMaterialization, nextHead, resultIn } from "../../core/runs/heads.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
-import { absent, type Write } from "../store.js";
+import { absent, type Write } from "../contract/records.js";
 import type { Records } from "./records.js";
 import type { TypedEntry } from "./typed-bucket.js";
 

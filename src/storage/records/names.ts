@@ -4,7 +4,7 @@ import { blobNames, storeKeys } from "../../core/records/store-keys.js";
 import { NameTable, noNames } from "../../core/renames/name-table.js";
 import { sha256 } from "../../core/runs/ids.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import { absent } from "../store.js";
+import { absent } from "../contract/records.js";
 import { requireBlob } from "./blob-values.js";
 import type { Records } from "./records.js";
 

@@ -9,8 +9,11 @@ import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
+import type { Blobs } from "../contract/blobs.js";
+import type { ExpiringOptions } from "../contract/leases.js";
+import type { Bucket, CommitOptions, Write } from "../contract/records.js";
 import { recordsBucket } from "../format.js";
-import type { Blobs, Bucket, CommitOptions, Store, Write } from "../store.js";
+import type { Store } from "../store.js";
 import { Definitions } from "./definitions.js";
 import type { GraphNaming } from "./graph-naming.js";
 import { RunIndex, type RunIndexRecord } from "./run-index.js";
@@ -68,7 +71,7 @@ function recordViews(bucket: Bucket) {
 
 /** Returns the kinds of record in the heartbeats' bucket, which backups leave out. */
 function heartbeatViews(bucket: Bucket) {
-  const view = <T>() => new TypedBucket<T>(bucket);
+  const view = <T>() => new TypedBucket<T, ExpiringOptions>(bucket);
   return {
     heartbeats: view<stored.HeartbeatRecord>(),
     leases: view<stored.LeaseRecord>(),

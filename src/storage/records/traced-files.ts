@@ -9,7 +9,7 @@ import { digest, unknownHash } from "../../core/staleness/fingerprint.js";
 import { absentHash } from "../../core/staleness/traced-files.js";
 import { unpackFiles } from "../../definition/archive.js";
 import { decodeText } from "../../util/encoding.js";
-import type { Blobs } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
 import { getValue, putValue } from "./blob-values.js";
 import type { Definitions } from "./definitions.js";
 

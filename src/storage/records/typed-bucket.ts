@@ -1,5 +1,6 @@
 import { messageOf } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
+import { StoreError } from "../contract/errors.js";
 import {
   absent,
   type Bucket,
@@ -7,20 +8,16 @@ import {
   type Entry,
   type Handler,
   type ListOptions,
-  type PutOptions,
-  StoreError,
   type Watch,
   type WatchOptions,
   type Write,
   type WriteOptions,
-} from "../store.js";
+} from "../contract/records.js";
 
 export interface RecordCodec<T> {
   encode(value: T): string;
   decode(text: string): T;
 }
-
-type UpdateOptions = Omit<PutOptions, "expect">;
 
 export interface TypedEntry<T> {
   readonly key: string;
@@ -37,7 +34,7 @@ export type TypedChange<T> = { readonly key: string; readonly revision: number; 
  * One kind of record in a bucket. Unlike the public State it has unsynced writes, listings and watches from now, and
  * returns a conflict as a result: the engine expects those, and decides again from what it reads next.
  */
-export class TypedBucket<T> {
+export class TypedBucket<T, Options extends WriteOptions = WriteOptions> {
   constructor(
     private readonly bucket: Bucket,
     private readonly codec: RecordCodec<T> = { encode: JSON.stringify, decode: JSON.parse },
@@ -57,7 +54,7 @@ export class TypedBucket<T> {
   async modify(
     key: string,
     change: (value: T | undefined) => T | undefined | Promise<T | undefined>,
-    options?: UpdateOptions,
+    options?: Omit<Options, "expect">,
   ): Promise<void> {
     for (;;) {
       const stored = await this.get(key);
@@ -67,20 +64,15 @@ export class TypedBucket<T> {
     }
   }
 
-  create(key: string, value: T, options?: UpdateOptions): Promise<number | "conflict"> {
+  create(key: string, value: T, options?: Omit<Options, "expect">): Promise<number | "conflict"> {
     return this.update(key, value, absent, options);
   }
 
-  update(key: string, value: T, revision: number, options?: UpdateOptions): Promise<number | "conflict"> {
-    return this.bucket.put(key, this.codec.encode(value), {
-      expect: revision,
-      sync: options?.sync,
-      ttlMs: options?.ttlMs,
-      follows: options?.follows,
-    });
+  update(key: string, value: T, revision: number, options?: Omit<Options, "expect">): Promise<number | "conflict"> {
+    return this.bucket.put(key, this.codec.encode(value), { ...options, expect: revision });
   }
 
-  async put(key: string, value: T, options?: UpdateOptions): Promise<void> {
+  async put(key: string, value: T, options?: Omit<Options, "expect">): Promise<void> {
     await this.bucket.put(key, this.codec.encode(value), options);
   }
 

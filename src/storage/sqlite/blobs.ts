@@ -1,6 +1,7 @@
 // Stores blobs and logs in the records' file, so one sync covers both and a copy of the folder is the whole store.
 import type { Statement } from "better-sqlite3";
-import type { Blobs, LogPart } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
+import type { LogPart } from "../contract/logs.js";
 import { damagedBlob, matchesHash } from "../validate.js";
 import type { Committer } from "./committer.js";
 import { type SqliteDb, statements } from "./database.js";

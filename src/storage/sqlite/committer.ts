@@ -1,7 +1,7 @@
 // Group commit: the writes of one turn of the event loop share a transaction, and so one sync.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Statement } from "better-sqlite3";
-import { closedError, FullError, type OutageHandler } from "../store.js";
+import { closedError, FullError, type OutageHandler } from "../contract/errors.js";
 import type { SqliteDb } from "./database.js";
 import { isBusy, isTransient, retryWhileBusy, toStoreError } from "./errors.js";
 import type { DiskReserve } from "./reserve.js";

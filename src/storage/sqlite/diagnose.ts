@@ -1,6 +1,6 @@
 import { statfsSync, statSync } from "node:fs";
 import { formatBytes } from "../../core/limits.js";
-import type { DoctorCheck } from "../store.js";
+import type { DoctorCheck } from "../contract/administration.js";
 import type { SqliteDb } from "./database.js";
 
 type Finding = Omit<DoctorCheck, "check">;

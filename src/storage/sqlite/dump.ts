@@ -1,4 +1,5 @@
-import { DamagedError, type DumpItem, type DumpOptions } from "../store.js";
+import type { DumpItem, DumpOptions } from "../contract/administration.js";
+import { DamagedError } from "../contract/errors.js";
 import { selectBlob } from "./blobs.js";
 import { openDatabase, type SqliteDb } from "./database.js";
 import { Entries } from "./entries.js";

@@ -1,18 +1,11 @@
 // The SQL behind buckets. Everything here is synchronous; the writes run inside the committer's transaction.
 
 import { applyInOrder } from "../commit.js";
+import type { BucketSettings } from "../contract/administration.js";
+import type { ExpiringOptions } from "../contract/leases.js";
+import { absent, type ChangedKeys, type Entry, type Watch, type Write, type WriteResult } from "../contract/records.js";
 import { type PageOptions, trimEntry } from "../paging.js";
 import type { ChangePage, Snapshot, StoredChange } from "../query-watches.js";
-import {
-  absent,
-  type BucketSettings,
-  type ChangedKeys,
-  type Entry,
-  type PutOptions,
-  type Watch,
-  type Write,
-  type WriteResult,
-} from "../store.js";
 import { parsePattern } from "../validate.js";
 import type { KnownKeys } from "../watch.js";
 import { type SqliteDb, statements } from "./database.js";
@@ -177,7 +170,13 @@ export class Entries {
     this.changes = [];
   }
 
-  put(bucket: string, key: string, value: string, { expect, ttlMs }: PutOptions, knownTo?: Watch): number | "conflict" {
+  put(
+    bucket: string,
+    key: string,
+    value: string,
+    { expect, ttlMs }: ExpiringOptions,
+    knownTo?: Watch,
+  ): number | "conflict" {
     if (ttlMs === undefined && this.tryFastPut(bucket, key, value, expect))
       return this.recordChange(bucket, key, value, knownTo);
     if (!this.isAt(bucket, key, this.revisionOf(bucket, key), expect)) return "conflict";

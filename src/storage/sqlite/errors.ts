@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { limits } from "../../core/limits.js";
 import { errorCode, messageOf, outOfDescriptors } from "../../util/errors.js";
-import { FullError, StoreError } from "../store.js";
+import { FullError, StoreError } from "../contract/errors.js";
 import { databaseFile } from "./files.js";
 
 const sharedMemoryBytes = 32_768;

@@ -2,7 +2,7 @@
 
 import { existsSync, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { StoreError } from "../store.js";
+import { StoreError } from "../contract/errors.js";
 import type { SqliteDb } from "./database.js";
 import { restoreAdvice } from "./errors.js";
 import { databaseFile, notifierFile } from "./files.js";

@@ -3,7 +3,7 @@ import { basename, join } from "node:path";
 import { makeFolder, ownerOnly, pathKind } from "../../platform/folders.js";
 import { errorCode } from "../../util/errors.js";
 import { printedWord } from "../../util/text.js";
-import type { DoctorCheck } from "../store.js";
+import type { DoctorCheck } from "../contract/administration.js";
 import { databaseFile } from "./files.js";
 
 const sticky = 0o1000;

@@ -1,25 +1,15 @@
 // A store in a folder, which any number of processes on one machine share.
 import { statSync } from "node:fs";
 import { checkCommit } from "../commit.js";
+import type { BucketSettings, DoctorCheck, DumpItem, DumpOptions } from "../contract/administration.js";
+import type { Blobs } from "../contract/blobs.js";
+import { closedError, FullError, type OutageHandler, StoreError } from "../contract/errors.js";
+import type { ExpiringBucket } from "../contract/leases.js";
+import { type Bucket, mayFollow, type WriteResult } from "../contract/records.js";
 import { pagedScan } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import { revisionAfter } from "../revisions.js";
-import {
-  type Blobs,
-  type Bucket,
-  type BucketSettings,
-  type BucketUse,
-  closedError,
-  type DoctorCheck,
-  type DumpItem,
-  type DumpOptions,
-  FullError,
-  mayFollow,
-  type OutageHandler,
-  type Store,
-  StoreError,
-  type WriteResult,
-} from "../store.js";
+import type { BucketUse, Store } from "../store.js";
 import { checkKey, checkWrite } from "../validate.js";
 import { sqliteBlobs } from "./blobs.js";
 import { ChangeNotifier } from "./change-notifier.js";
@@ -88,7 +78,7 @@ class SqliteStore implements Store {
     });
   }
 
-  bucket(bucket: string, use: BucketUse): Bucket {
+  bucket(bucket: string, use: BucketUse): ExpiringBucket {
     const { entries, committer } = this;
     const list: Bucket["list"] = (options = {}) => this.read(() => entries.list(bucket, options));
     let isDeclared = false;

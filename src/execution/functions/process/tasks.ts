@@ -3,8 +3,8 @@
 import { withTrace } from "../../../core/runs/task.js";
 import { tightenHeapBriefly } from "../../../platform/heap.js";
 import { graphsState } from "../../../state/validate.js";
+import type { Bucket } from "../../../storage/contract/records.js";
 import { openStore, type StoreAddress } from "../../../storage/location.js";
-import type { Bucket } from "../../../storage/store.js";
 import { ChurnMap } from "../../../util/collections/churn-map.js";
 import { present } from "../../../util/errors.js";
 import { type GraphDraft, type NodeCode, nodeCodeOf } from "../draft.js";

@@ -1,0 +1,5 @@
+export interface LogPart {
+  readonly bytes: Uint8Array;
+  /** Rises within a log. */
+  readonly position: number;
+}
