@@ -13,6 +13,7 @@ import type { Opener } from "../migration/opener.js";
 import { type OpenAppOptions, openApp } from "../runtime/open-app.js";
 import { locateStore, type StoreAddress } from "../storage/location.js";
 import { underCurrentNames } from "../storage/records/current-names.js";
+import { withPresentNames } from "../storage/records/names.js";
 import type { Logger } from "../util/logger.js";
 import { clauses, printedWord } from "../util/text.js";
 import type { FlagsOf, storeUsage } from "./command.js";
@@ -71,7 +72,10 @@ export async function noteIfUnserved(
   if (run.state !== "active" || (await isServed(records, platform, ref, run))) return;
   const [how, words] = (await wasPublished(records, ref.graph, run.definition))
     ? ["it waits for a daemon", ["daemon"]]
-    : ["to resume it", resumeArgs(ref, run)];
+    : [
+        "to resume it",
+        resumeArgs(ref, run, await withPresentNames(records, await records.definitions.get(run.definition))),
+      ];
   const silent = words[0] === "daemon" && (await describeSilentDaemon(records));
   terminal.note(`no process is serving ${runLabel(ref)}; ${clauses(silent, how)}:\n  ${suggestion(options, words)}`);
 }

@@ -106,7 +106,12 @@ export class Leader {
     if (this.registry) this.registry.onChange = (change) => this.registryChanged(change);
     await watchInJob(this.context, records.graphs, keyPatterns.graphs, (change) => this.graphChanged(change));
     await this.limiter.holdFor(undefined, () => this.supervisor.considerOpenRuns());
-    await Promise.all([this.backfiller.start(), this.waitingTicks?.start(), this.alertSender?.start()]);
+    await Promise.all([
+      this.backfiller.start(),
+      this.waitingTicks?.start(),
+      this.alertSender?.start(),
+      this.triggers?.start(),
+    ]);
     // A `dev` must not apply its short default retention to graphs that a production daemon serves.
     const isDev = this.engine.options.role === "dev";
     const isGuest = isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");

@@ -7,6 +7,7 @@ import type { AssetHealth, AssetState, CheckHealth } from "../../core/statuses.j
 import { relativesOf } from "../../features/assets/catalogue.js";
 import { HealthReport } from "../../features/health/asset-health.js";
 import { describeLastGood } from "../../features/runs/last-good.js";
+import { presentAssetName } from "../../storage/records/names.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../util/text.js";
 import { defineCommand, storeUsage } from "../command.js";
@@ -199,8 +200,9 @@ export default defineCommand({
       .addOption(tagOption("show only the assets with this tag"))
       .option("--owner <owner>", "show only the assets with this owner")
       .addOption(new Option("--mermaid", "print the lineage as a Mermaid flowchart").conflicts("json")),
-  run: (name, flags) =>
+  run: (typed, flags) =>
     withStore(flags, async (app) => {
+      const name = typed && (await presentAssetName(app.records, typed));
       const health = await HealthReport.of(app);
       const wanted = health.assets((node) => name !== undefined || hasLabels(node, flags));
       if (name !== undefined && !wanted.includes(name)) {

@@ -4,6 +4,7 @@ import type { Definition } from "../../definition/definition.js";
 import type { AppContext } from "../../features/context.js";
 import type { Finding } from "../../features/explain/explanation.js";
 import { explainNode } from "../../features/explain/why.js";
+import { bind } from "../../features/renames/bind.js";
 import { resolveRunName } from "../../features/runs/find.js";
 import { describeLastGood } from "../../features/runs/last-good.js";
 import {
@@ -12,6 +13,7 @@ import {
   currentPublished,
 } from "../../features/staleness/current-definition.js";
 import { dirsOf } from "../../runtime/runtime.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
@@ -37,8 +39,11 @@ async function definitionForRun(app: AppContext, name: RunName, load: Load): Pro
     const { file, work = process.cwd() } = run;
     const definitions = await load(file);
     const found = definitions?.find(({ graph }) => graph.name === name.graph);
-    if (found)
-      return { graph: found.graph, hash: found.hash, dirs: { ...dirsOf(file), work }, ...commandsForFile(name, run) };
+    const bound = found && (await bind(app, found, { isPreview: true }).catch(ignoreUnreadable));
+    if (bound) {
+      const { graph, hash } = bound.definition;
+      return { graph, hash, dirs: { ...dirsOf(file), work }, ...commandsForFile(name, run, graph) };
+    }
   }
   return currentPublished(app, name);
 }

@@ -1,6 +1,7 @@
 // Shows `run` on a terminal: finished nodes scroll by, above a progress bar and each running task's last log line.
 
 import type { Node } from "../../core/graph/graph.js";
+import { nodeNameOf } from "../../core/graph/graph.js";
 import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, TaskState } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
@@ -166,7 +167,7 @@ export class LiveReporter implements Reporter {
     if (!isNew || this.runs > 1 || (nodes.length > nodesListed && record.status !== "failed")) return;
     const width = nodes.slice(0, nodesListed).reduce((widest, node) => Math.max(widest, node.name.length), 0);
     const duration = durationOf(record);
-    const warns = isWarning(view.graph.byName.get(record.node), record);
+    const warns = isWarning(view.graph.byId.get(record.node), record);
     const facts = [
       record.status === "cancelled" && "cancelled",
       record.reused && "unchanged, so not run",
@@ -179,7 +180,7 @@ export class LiveReporter implements Reporter {
     const state = record.skipped ? "skipped" : record.status;
     const mark = warns ? terminal.paint("yellow", "!") : terminal.paint(styleOf(state), marks[state]);
     terminal.print(
-      `  ${mark} ${record.node.padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
+      `  ${mark} ${nodeNameOf(view.graph, record.node).padEnd(width)}  ${terminal.paint("dim", facts.filter(Boolean).join(", "))}`,
     );
   }
 

@@ -1,6 +1,7 @@
 // Reports the progress of `run` as swale's lines or as JSON. A terminal gets `LiveReporter`.
 
 import type { Node } from "../../core/graph/graph.js";
+import { nodeNameOf } from "../../core/graph/graph.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -72,8 +73,8 @@ export const lineReporter: Reporter = {
     const how = did === "started" ? `started, ${rootCount(view)} root node(s) submitted` : "run exists, resuming";
     terminal.print(`${runLabel(view.ref)}: ${how}`);
   },
-  recorded(_, { node, status, run_id, error, skipped, skip_reason }) {
-    terminal.print(`  ${node}: ${skipped ? "skipped" : status} (${run_id})`);
+  recorded({ graph }, { node, status, run_id, error, skipped, skip_reason }) {
+    terminal.print(`  ${nodeNameOf(graph, node)}: ${skipped ? "skipped" : status} (${run_id})`);
     if (skip_reason) terminal.print(indent(stripControls(skip_reason), "    "));
     if (error) terminal.print(indent(stripControls(error), "    "));
   },
@@ -88,7 +89,8 @@ function event(name: string, { ref: { graph, partition } }: RunView, fields: obj
 export const jsonReporter: Reporter = {
   began: (view, { did, run }) => event(did === "started" ? "started" : "resumed", view, { definition: run.definition }),
   recorded(view, record) {
-    const { node, status, run_id: task_id, attempts, error, reused, skipped } = record;
+    const { status, run_id: task_id, attempts, error, reused, skipped } = record;
+    const node = nodeNameOf(view.graph, record.node);
     event("node", view, { node, status, task_id, attempts, duration_ms: durationOf(record), error, reused, skipped });
   },
   waits: (view, node, reason) => event("waiting", view, { node: node.name, waits_for: reason }),

@@ -2,6 +2,7 @@
 import type { Vars } from "../graph/vars.js";
 import type { PartitionKind } from "../partitions/partition.js";
 import type { RunState } from "../statuses.js";
+import type { NamePairs } from "./names.js";
 import type { Directories } from "./records.js";
 
 /** A copy of the schedule in the graph's record, so that a daemon need not read a thousand definitions at its start. */
@@ -66,6 +67,8 @@ export interface BackfillRecord {
   readonly all?: boolean;
   readonly only?: readonly string[];
   readonly rerun?: readonly string[];
+  /** The ids of the nodes in `only` and `rerun`, where they differ from those names. */
+  readonly node_ids?: NamePairs;
   readonly max_active?: number;
   readonly vars?: Vars;
   /** The partition keys to run. The default is all of the graph's. */

@@ -1,4 +1,6 @@
 // Decides what a backfill does with each partition in its range.
+
+import type { Graph } from "../graph/graph.js";
 import type { BackfillRecord, RunRecord } from "../records/records.js";
 import type { RequestedOptions } from "../statuses.js";
 import type { Selection } from "./selection.js";
@@ -11,7 +13,7 @@ export type BackfillAction = "start" | "finish" | "retry" | "update" | "remake";
 export const wasCancelled = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "cancelled";
 export const hasFailed = ({ state, ended_as = state }: RunRecord): boolean => ended_as === "failed";
 
-/** Returns the action for one partition, or undefined to leave its run alone. */
+/** Returns the action for one partition, or undefined to leave its run alone. `only` holds ids here. */
 export function backfillAction(options: BackfillOptions, run: RunRecord | undefined): BackfillAction | undefined {
   if (!run) return "start";
   if (options.all || options.rerun?.length) return "remake";
@@ -32,6 +34,16 @@ export const backfillSelection = ({ stale, failed, all, rerun, only, vars }: Bac
   rerun,
   only,
 });
+
+/** Returns a backfill's options with the nodes' ids, or with the names that they have in `graph`. */
+export function backfillOptionsOf(record: BackfillRecord, graph?: Graph): BackfillOptions {
+  const ids = new Map(record.node_ids);
+  const nodeOf = (name: string): string => {
+    const id = ids.get(name) ?? name;
+    return graph ? (graph.byId.get(id)?.name ?? name) : id;
+  };
+  return { ...record, only: record.only?.map(nodeOf), rerun: record.rerun?.map(nodeOf) };
+}
 
 /** Returns the backfill that owns the run, which it does until a later operation changes the run. */
 export function backfillOf({ backfill, epoch }: RunRecord): RunRecord["backfill"] {

@@ -20,7 +20,7 @@ export function rerunScope(node: Node, succeeded: boolean, stays: (node: Node) =
 export const keepsOutcomeIn =
   (view: RunView, isBackfill = false) =>
   (node: Node): boolean => {
-    const own = (node.once || !node.inBackfills) && view.graph.byName.get(node.name);
+    const own = (node.once || !node.inBackfills) && view.graph.byId.get(node.id);
     // A rerun would only replace its success with a skip.
     return own ? keepsOutcome(node, view.currentRecordOf(own), isBackfill || view.run.backfilled) : false;
   };
@@ -29,7 +29,7 @@ export const keepsOutcomeIn =
 export function namedAfterRerun(view: RunView, nodes: readonly Node[]): RunRecord["named"] {
   const guarded = nodes.filter(({ once, inBackfills }) => once || !inBackfills);
   if (guarded.length === 0) return view.run.named;
-  return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.name, view.rerunCountOf(node) + 1])) };
+  return { ...view.run.named, ...Object.fromEntries(guarded.map((node) => [node.id, view.rerunCountOf(node) + 1])) };
 }
 
 /** Returns why the node cannot be rerun now, or undefined if it can. */
@@ -61,9 +61,9 @@ function describeBlockers(view: RunView, node: Node): string {
   return someOf(blockingUpstreams(view, node).map((upstream) => `${upstream.name} (${view.stateOf(upstream)})`));
 }
 
-/** Returns the next count of each named node. No record is ahead of its count, because counts are never dropped. */
-export function nextCounts(counts: RerunCounts, names: Iterable<string>): RerunCounts {
-  return new Map([...names].map((name) => [name, (counts.get(name) ?? 0) + 1]));
+/** Returns the next count of each node. No record is ahead of its count, because counts are never dropped. */
+export function nextCounts(counts: RerunCounts, ids: Iterable<string>): RerunCounts {
+  return new Map([...ids].map((id) => [id, (counts.get(id) ?? 0) + 1]));
 }
 
 /** Checks that a record belongs to this run and to the node's present rerun count. */
@@ -74,5 +74,5 @@ export function isCurrentRecord(
   counts: RerunCounts,
 ): record is NodeRecord {
   if (!record) return false;
-  return record.run === runId && record.node === node.name && record.rerun >= (counts.get(node.name) ?? 0);
+  return record.run === runId && record.node === node.id && record.rerun >= (counts.get(node.id) ?? 0);
 }

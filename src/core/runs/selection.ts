@@ -4,6 +4,7 @@ import { reachable } from "../../util/collections/reachable.js";
 import { OptionError, UsageError } from "../../util/errors.js";
 import { consumersOfNode, type Graph, type Node, nodeNamed, unknownNode, withUpstreams } from "../graph/graph.js";
 import type { Vars } from "../graph/vars.js";
+import type { RunRecord } from "../records/records.js";
 import { keepsOutcomeIn, rerunScope } from "./reruns.js";
 import type { RunView } from "./run-view.js";
 import { isOpen } from "./task-state.js";
@@ -39,18 +40,28 @@ export function movesRun({ stale, retryFailed, rerun, all }: Selection): boolean
   return Boolean(stale || retryFailed || rerun?.length || all);
 }
 
+/** Returns the ids of a selection's targets, as a run stores them. */
+export const targetIds = (graph: Graph, { only }: Selection): string[] | undefined =>
+  only?.map((name) => nodeNamed(graph, name).id);
+
+/** Returns the names that a graph has for a partial run's targets. */
+export const targetNames = (graph: Graph, { only }: Pick<RunRecord, "only">): string[] | undefined =>
+  only?.flatMap((id) => graph.byId.get(id)?.name ?? []);
+
 /** Returns the new targets of a partial run. A whole run never becomes partial. */
-export function widenedOnly(view: RunView, { only }: Selection): readonly string[] | undefined {
+export function widenedOnly(view: RunView, graph: Graph, selection: Selection): readonly string[] | undefined {
+  const only = targetIds(graph, selection);
   return view.run.only && only && [...new Set([...view.run.only, ...only])];
 }
 
 /** Checks whether the selection asks a partial run for nodes that it left out. */
-export function widensRun(view: RunView, { only }: Selection): boolean {
+export function widensRun(view: RunView, graph: Graph, selection: Selection): boolean {
   if (!view.run.only || view.run.state === "cancelled") return false;
-  return !only || only.some((name) => view.stateOf(nodeNamed(view.graph, name)) === "omitted");
+  const own = (name: string): Node => view.graph.byId.get(nodeNamed(graph, name).id) ?? nodeNamed(view.graph, name);
+  return selection.only?.some((name) => view.stateOf(own(name)) === "omitted") ?? true;
 }
 
-/** Returns the nodes whose rerun counts rise as the run moves to `graph` or other vars. `stale` nodes have records. */
+/** Returns the ids of the nodes whose rerun counts rise as the run moves to `graph` or other vars. */
 export function nodesToRerun(
   view: RunView,
   graph: Graph,
@@ -60,7 +71,7 @@ export function nodesToRerun(
 ): string[] {
   // Read task states, since a crash may have left an outcome that is not yet in the node's record.
   const progressOf = (node: Node): "none" | "open" | "succeeded" | "unsuccessful" => {
-    const own = view.graph.byName.get(node.name);
+    const own = view.graph.byId.get(node.id);
     const taskState = own && view.taskStateOf(own)?.value;
     if (own && view.markOf(own)) return "succeeded";
     if (!own || taskState?.rerun !== view.rerunCountOf(own)) return "none";
@@ -86,7 +97,7 @@ export function nodesToRerun(
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
     // A node that was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
-    const own = view.graph.byName.get(node.name);
+    const own = view.graph.byId.get(node.id);
     if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
     // A mapped node's members may get outcomes from the old definition before the run's record changes.
     if (progress === "none" && changesDefinitionOrVars && own?.each) return true;
@@ -94,6 +105,6 @@ export function nodesToRerun(
     return asked.has(node) && (!wanted || wanted.has(node) || progress === "open" || progress === "none");
   };
   // A later edit may bring a removed node back, and its old work must not count then.
-  const leaving = view.graph.nodes.filter((node) => !graph.byName.has(node.name));
-  return [...graph.nodes.filter(isRaised), ...leaving].map((node) => node.name);
+  const leaving = view.graph.nodes.filter((node) => !graph.byId.has(node.id));
+  return [...graph.nodes.filter(isRaised), ...leaving].map((node) => node.id);
 }

@@ -166,12 +166,12 @@ export function cancelledOutcome(nowMs: number): Outcome {
 
 export function nodeRecordOf(
   run: RunRef,
-  { name: node, check }: Pick<Node, "name" | "check">,
+  { name, id: node, check }: Pick<Node, "name" | "id" | "check">,
   task: EndedTaskState,
 ): NodeRecord {
   return {
     status: task.status,
-    run_id: taskId(run.graph, run.partition, node, task.rerun),
+    run_id: taskId(run.graph, run.partition, name, task.rerun),
     definition: task.definition,
     rerun: task.rerun,
     terminated_at_ms: task.terminated_at_ms,
@@ -183,7 +183,7 @@ export function nodeRecordOf(
     attempts: task.attempt,
     started_at_ms: task.started_at_ms,
     members: task.mapping?.members,
-    checks: check?.asset,
+    checks: check?.assetId,
     marked: task.marked,
     reused: task.reused,
     skipped: task.skipped,

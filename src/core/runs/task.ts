@@ -14,6 +14,7 @@ import { joinTraces, type Trace } from "../staleness/trace.js";
 
 /** A source, or a direct upstream that had a record when the task was submitted. */
 export interface Upstream extends StoredOutput {
+  /** The id of the node or source. `loadInputs` replaces it with the name, which is what a task sees. */
   readonly node: string;
   readonly status: Status;
   readonly error?: string;

@@ -75,7 +75,7 @@ export async function gather(
       if (kept) batch.push(kept);
     }
     const states = batch.some(({ isTrimmed }) => isTrimmed)
-      ? await Promise.all(batch.map((kept) => fullTaskState(records, view.ref.id, node.name, kept)))
+      ? await Promise.all(batch.map((kept) => fullTaskState(records, view.ref.id, node.id, kept)))
       : batch.map(({ value }) => value);
     for (const outcome of states.filter((state) => isMemberDone(state, parent))) {
       const { status, error, skipped, fingerprint, output = jsonNull, output_blob } = outcome;

@@ -1,4 +1,4 @@
-import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import { type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
 import { afterAllTimes, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
@@ -15,11 +15,11 @@ const pageSizes = { first: 20, most: 2000 };
 type PartitionRecord = readonly [partition: string, record: NodeRecord];
 
 /** Yields an asset's trimmed records, from the partition `upTo` backwards. */
-export async function* latestFirst(records: Records, asset: string, upTo: string): AsyncGenerator<PartitionRecord> {
+export async function* latestFirst(records: Records, assetId: string, upTo: string): AsyncGenerator<PartitionRecord> {
   let pageSize = pageSizes.first;
-  for (let from: string | undefined = storeKeys.asset(asset, upTo); from; ) {
+  for (let from: string | undefined = storeKeys.asset(assetId, upTo); from; ) {
     const page: TypedEntry<NodeRecord>[] = await listTrimmed(records, {
-      pattern: keyPatterns.asset(asset),
+      pattern: keyPatterns.asset(assetId),
       from,
       reverse: true,
       limit: pageSize + 1,
@@ -38,14 +38,14 @@ export const keyedTimes = async ({ keySets }: Records, graph: string): Promise<s
 async function* recordsOf(
   records: Records,
   producer: Graph,
-  asset: string,
+  assetId: string,
   key: string | undefined,
 ): AsyncGenerator<PartitionRecord> {
   const isTimed = producer.partitioning.kind !== "none";
-  if (key === undefined && isTimed) return yield* latestFirst(records, asset, afterAllTimes);
+  if (key === undefined && isTimed) return yield* latestFirst(records, assetId, afterAllTimes);
   const times = isTimed ? (await keyedTimes(records, producer.name)).filter((time) => time < afterAllTimes) : ["none"];
   for (const partition of times.reverse().map((time) => withKey(time, key))) {
-    const record = (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value;
+    const record = (await getTrimmed(records, storeKeys.asset(assetId, partition)))?.value;
     if (record) yield [partition, record];
   }
 }
@@ -54,11 +54,11 @@ async function* recordsOf(
 export async function newestSuccess(
   records: Records,
   producer: Graph,
-  asset: string,
+  assetId: string,
   key?: string,
 ): Promise<PartitionRecord | undefined> {
-  const checks = blockingChecks(nodeProducing(producer, asset), asset);
-  for await (const [partition, newest] of recordsOf(records, producer, asset, key)) {
+  const checks = blockingChecks(nodeProducingId(producer, assetId), assetId);
+  for await (const [partition, newest] of recordsOf(records, producer, assetId, key)) {
     // The success that a failure replaced still serves, unless the results of its checks are unknown.
     const record = (succeededWithData(newest) || checks.length === 0) && (await lastGoodOf(records, newest));
     if (!record) continue;

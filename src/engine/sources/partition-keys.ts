@@ -11,7 +11,7 @@ import { UserError } from "../../util/errors.js";
 import { jsonItems, unquoteJson } from "../../util/json/text.js";
 import { clauses, plural, shorten, someOf } from "../../util/text.js";
 import { keyedTimes, newestSuccess } from "./newest-success.js";
-import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
+import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
 
 /** The asset in `keys_from` provides no usable list. */
 export class NoKeysError extends UserError {}
@@ -43,11 +43,12 @@ export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead)
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
   const noKeys = (why: string): NoKeysError =>
     new NoKeysError(`${graph.name} takes its keys from ${keying.from}, ${why}`);
-  const producer = await producerOf(records, graph, keying.from, onRead);
+  const assetId = await assetIdFor(records, graph, keying.from, onRead);
+  const producer = await producerOf(records, graph, assetId, onRead);
   if (!producer) throw noKeys("which no graph of this store produces; publish or run that graph first");
   if (producer.keying) throw noKeys("which has keys itself; produce the list in a graph without keys");
   reportRunsRead(producer, onRead);
-  const [, record] = (await newestSuccess(records, producer, keying.from)) ?? [];
+  const [, record] = (await newestSuccess(records, producer, assetId)) ?? [];
   if (!record) throw noKeys(`which has not been materialized yet; run ${producer.name} first`);
   const output = await fullOutput(records, record).catch(ignoreReplaced);
   if (output === undefined) return keyListOf(records, graph, onRead);

@@ -1,6 +1,7 @@
 // Queues an alert when an asset exceeds its `fresh_within`, and another when it recovers.
 
 import type { Node } from "../../core/graph/graph.js";
+import { assetIdIn } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { GraphRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -77,7 +78,7 @@ export class LatenessMonitor {
       this.keyed.set(data.listed.graph, (this.keyed.get(data.listed.graph) ?? new Set()).add(graph.name));
     const freshness = await freshnessOf(this.context, graph, node, data);
     if (!freshness) return;
-    const key = storeKeys.alertedAsset(asset);
+    const key = storeKeys.alertedAsset(assetIdIn(node, asset));
     const [alerted, nowMs] = [await records.alerted.get(key), platform.clock.now()];
     if (freshness.state === "late") {
       // Alert only once, although an asset that catches up day by day stays late throughout.

@@ -1,6 +1,7 @@
 // Builds the notice for each kind of alert. Ids are derived from the event, so noticing it twice sends one alert.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
+import { assetIdIn } from "../../core/graph/graph.js";
 import { forKey, shownPartition } from "../../core/partitions/partition-keys.js";
 import type { BackfillRecord, Notice } from "../../core/records/records.js";
 import { blobNames, runLabel } from "../../core/records/store-keys.js";
@@ -49,8 +50,7 @@ export function runFailed(view: RunView): Notice {
     title: `${runLabel(view.ref)} failed${where}${rest}`,
     cause: summarizeError((node && view.currentRecordOf(node)?.error) ?? "some of its nodes were cancelled"),
     log:
-      taskState &&
-      blobNames.log(view.run.id, node.name, { member, rerun: taskState.rerun, attempt: taskState.attempt }),
+      taskState && blobNames.log(view.run.id, node.id, { member, rerun: taskState.rerun, attempt: taskState.attempt }),
   };
 }
 
@@ -106,7 +106,7 @@ export function assetLate(
   const within = node.freshWithinMs ?? 0;
   return {
     ...about(graph, node),
-    id: noticeId("late", asset, untilMs),
+    id: noticeId("late", assetIdIn(node, asset), untilMs),
     event: "late",
     at_ms: nowMs,
     asset,

@@ -97,9 +97,9 @@ async function othersWaiting(app: AppContext, { view, state, stateKey }: Gate): 
   const found: RunName[] = [];
   for (const { graph, partition, run } of await activeRuns(app)) {
     const definition = run.id === view.run.id ? undefined : await definitions.tryGet(run.definition);
-    for (const { name, params } of definition?.nodes ?? []) {
+    for (const { id, params } of definition?.nodes ?? []) {
       if (params.operator !== "state_key" || params.state !== state) continue;
-      const taskState = await taskStates.read(storeKeys.taskState(run.id, { node: name }));
+      const taskState = await taskStates.read(storeKeys.taskState(run.id, { node: id }));
       if (taskState?.state !== "waiting" || !isSameKey(taskState.wake, stateKey)) continue;
       found.push({ graph, partition });
       break;
@@ -152,7 +152,7 @@ async function decide(
 
 /** Rewrites the task state, so that a racing rejection starts over. Returns false if one, or a cancel, came first. */
 async function confirmApproval({ records }: AppContext, { view, node }: Gate): Promise<boolean> {
-  const key = storeKeys.taskState(view.run.id, { node: node.name });
+  const key = storeKeys.taskState(view.run.id, { node: node.id });
   for (;;) {
     const [run, taskState] = [await records.runs.get(storeKeys.run(view.ref)), await records.taskStates.get(key)];
     if (taskState?.value.state === "ended") return taskState.value.status === "succeeded";
@@ -216,7 +216,7 @@ export async function reject(
     const reason = maskedExcerpt(app, gate, asked.reason?.trim() ?? "") || undefined;
     const error = `rejected by ${platform.user}${reason ? `: ${reason}` : ""}`;
     const failed = endedState(progressOf(taskState.value, view.run.epoch), failedOutcome(error, platform.clock.now()));
-    const taskKey = storeKeys.taskState(view.run.id, { node });
+    const taskKey = storeKeys.taskState(view.run.id, { node: gate.node.id });
     if ((await records.taskStates.update(taskKey, failed, taskState.revision)) === "conflict") return undefined;
     const receipt = await recordRequest(app, { ...request, state, key, reason }, { kind: "rejected" });
     await finalizeUnserved(app, [name]);

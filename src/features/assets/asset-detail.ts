@@ -1,8 +1,10 @@
 import type { Graph } from "../../core/graph/graph.js";
+import { assetIdOf } from "../../core/graph/graph.js";
 import { afterAllTimes } from "../../core/partitions/partition-keys.js";
 import type { Status } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import type { AssetHealth, AssetState } from "../../core/statuses.js";
+import { presentAssetName } from "../../storage/records/names.js";
 import type { Entry } from "../../storage/store.js";
 import { NotFoundError, present } from "../../util/errors.js";
 import { clauses, didYouMean, quote } from "../../util/text.js";
@@ -55,7 +57,7 @@ export function graphProducing({ producers }: AssetCatalogue, asset: string): Gr
   throw new NotFoundError(clauses(`there is no asset ${quote(asset)}`, didYouMean(asset, producers.keys())));
 }
 
-async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, asset: string, limit: number) {
+async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, assetId: string, limit: number) {
   const found = new Map<string, [string, string][]>();
   const shortenOutput = (entry: Entry): string => {
     const { output, ...record } = outcomes.decode(entry).value;
@@ -64,8 +66,8 @@ async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, a
   };
   const list = (upTo: string) =>
     outcomes.list({
-      pattern: keyPatterns.asset(asset),
-      from: storeKeys.asset(asset, upTo),
+      pattern: keyPatterns.asset(assetId),
+      from: storeKeys.asset(assetId, upTo),
       reverse: true,
       limit,
       trim: shortenOutput,
@@ -91,7 +93,8 @@ async function lastPoints({ records: { outcomes } }: AppContext, graph: Graph, a
 }
 
 /** Returns an asset's health, lineage and last `limit` partitions. @throws NotFoundError */
-export async function assetDetail(app: AppContext, asset: string, limit: number): Promise<AssetDetail> {
+export async function assetDetail(app: AppContext, name: string, limit: number): Promise<AssetDetail> {
+  const asset = await presentAssetName(app.records, name);
   const health = await HealthReport.of(app);
   const { producers } = health.catalogue;
   const graph = graphProducing(health.catalogue, asset);
@@ -110,6 +113,6 @@ export async function assetDetail(app: AppContext, asset: string, limit: number)
     more_downstream: after.filter((each) => !shown.has(each)).length,
     keyed: graph.keying !== undefined,
     timed: graph.partitioning.kind !== "none",
-    partitions: await lastPoints(app, graph, asset, limit),
+    partitions: await lastPoints(app, graph, assetIdOf(graph, asset), limit),
   };
 }

@@ -142,11 +142,11 @@ class PointBuilder {
 }
 
 /** Returns the earliest period that has a result, or the latest if `reverse` is set. */
-async function firstTimeWithResult({ records }: AppContext, graph: Graph, asset: string, reverse: boolean) {
-  const from = reverse ? storeKeys.asset(asset, afterAllTimes) : undefined;
+async function firstTimeWithResult({ records }: AppContext, graph: Graph, assetId: string, reverse: boolean) {
+  const from = reverse ? storeKeys.asset(assetId, afterAllTimes) : undefined;
   for (let start = from, before = ""; ; ) {
     const page = await listTrimmed(records, {
-      pattern: keyPatterns.asset(asset),
+      pattern: keyPatterns.asset(assetId),
       from: start,
       reverse,
       limit: start === from ? 1 : 500,
@@ -160,22 +160,22 @@ async function firstTimeWithResult({ records }: AppContext, graph: Graph, asset:
 }
 
 /** Lists the partitions of a graph without periods: `none` first, then those with custom names. */
-async function untimedPartitions({ records }: AppContext, asset: string): Promise<string[]> {
+async function untimedPartitions({ records }: AppContext, assetId: string): Promise<string[]> {
   const names = new Set<string>();
   let read = 0;
-  for await (const [partition] of latestFirst(records, asset, "~"))
+  for await (const [partition] of latestFirst(records, assetId, "~"))
     if (names.add(timeOf(partition)).size === maximums.usualTimes || ++read > maximums.records) break;
-  const from = storeKeys.asset(asset, "none");
-  const [usual] = await listTrimmed(records, { pattern: keyPatterns.asset(asset), from, limit: 1 });
+  const from = storeKeys.asset(assetId, "none");
+  const [usual] = await listTrimmed(records, { pattern: keyPatterns.asset(assetId), from, limit: 1 });
   return [...new Set([...(usual && timeOf(lastKeyPart(usual.key)) === "none" ? ["none"] : []), ...names])];
 }
 
 /** Lists the periods to plot, latest first. `beyond` is the next earlier period, if the list was cut short. */
-async function timesToPlot(app: AppContext, graph: Graph, asset: string, typed: HistoryQuery) {
+async function timesToPlot(app: AppContext, graph: Graph, assetId: string, typed: HistoryQuery) {
   const { partitioning } = graph;
   if (partitioning.kind === "none") {
     if (typed.from ?? typed.to) throw new UsageError(`${graph.name} has no times, so leave out "from" and "to"`);
-    return { times: await untimedPartitions(app, asset), beyond: undefined };
+    return { times: await untimedPartitions(app, assetId), beyond: undefined };
   }
   const edge = (text: string | undefined, side: "first" | "last"): string | undefined =>
     text &&
@@ -187,8 +187,8 @@ async function timesToPlot(app: AppContext, graph: Graph, asset: string, typed: 
   const [askedFrom, askedTo] = [edge(typed.from, "first"), edge(typed.to, "last")];
   if (askedFrom && askedTo && askedFrom > askedTo)
     throw new UsageError(`"from" is ${askedFrom}, which is after "to", ${askedTo}`);
-  const from = askedFrom ?? (await firstTimeWithResult(app, graph, asset, false));
-  const to = askedTo ?? (await firstTimeWithResult(app, graph, asset, true));
+  const from = askedFrom ?? (await firstTimeWithResult(app, graph, assetId, false));
+  const to = askedTo ?? (await firstTimeWithResult(app, graph, assetId, true));
   const times: string[] = [];
   for (const time of from && to && from <= to ? partitionsIn(graph, { from, to }, true) : []) {
     if (times.length === (askedFrom ? maximums.times : maximums.usualTimes)) return { times, beyond: time };
@@ -198,22 +198,22 @@ async function timesToPlot(app: AppContext, graph: Graph, asset: string, typed: 
 }
 
 /** Returns a result, or undefined, for each partition key that has a run or a result in this period. */
-async function recordsOfKeys({ records }: AppContext, graph: Graph, asset: string, time: string) {
+async function recordsOfKeys({ records }: AppContext, graph: Graph, assetId: string, time: string) {
   const byKey = new Map<string | undefined, NodeRecord | undefined>();
   for (const key of (await keysAt(records, graph.name, time))?.keys ?? []) byKey.set(key, undefined);
-  for await (const [partition, record] of latestFirst(records, asset, afterTime(time))) {
+  for await (const [partition, record] of latestFirst(records, assetId, afterTime(time))) {
     if (timeOf(partition) !== time) break;
     byKey.set(partitionKeyOf(partition), record);
   }
   return [...byKey.values()];
 }
 
-async function namedPartitions({ records }: AppContext, asset: string): Promise<string[]> {
+async function namedPartitions({ records }: AppContext, assetId: string): Promise<string[]> {
   const named: string[] = [];
   for (const start of [afterAllTimes, afterTime("none")]) {
-    const from = storeKeys.asset(asset, start);
+    const from = storeKeys.asset(assetId, start);
     for (const { key } of await listTrimmed(records, {
-      pattern: keyPatterns.asset(asset),
+      pattern: keyPatterns.asset(assetId),
       from,
       limit: maximums.named + 1,
     }))
@@ -226,25 +226,25 @@ async function namedPartitions({ records }: AppContext, asset: string): Promise<
 export async function assetHistory(
   app: AppContext,
   graph: Graph,
-  asset: string,
+  assetId: string,
   query: HistoryQuery,
 ): Promise<AssetHistory> {
   const [key, ...others] = query.key === undefined ? [] : await pickedKeys(app, graph, [query.key]);
   if (others.length > 0) throw new UsageError('"key" takes one key; leave it out for the sum of all');
   const isSum = graph.keying !== undefined && key === undefined;
-  const { times, beyond } = await timesToPlot(app, graph, asset, query);
+  const { times, beyond } = await timesToPlot(app, graph, assetId, query);
   const builder = new PointBuilder(app, query.field.toLowerCase());
   const points: HistoryPoint[] = [];
   for (const time of times) {
     if (builder.isOverLimit) break;
     const partition = withKey(time, key);
     const records = isSum
-      ? await recordsOfKeys(app, graph, asset, time)
-      : [(await getTrimmed(app.records, storeKeys.asset(asset, partition)))?.value];
+      ? await recordsOfKeys(app, graph, assetId, time)
+      : [(await getTrimmed(app.records, storeKeys.asset(assetId, partition)))?.value];
     points.push(await builder.pointOf(partition, records, isSum));
   }
   const plotted = new Set(points.map(({ partition }) => timeOf(partition)));
-  const named = (await namedPartitions(app, asset)).filter((partition) => !plotted.has(timeOf(partition)));
+  const named = (await namedPartitions(app, assetId)).filter((partition) => !plotted.has(timeOf(partition)));
   return {
     earlier: graph.partitioning.kind === "none" ? undefined : (times[points.length] ?? beyond),
     points: points.reverse(),

@@ -1,6 +1,6 @@
 // The assets of all graphs: what each depends on, how fresh it is, and the state of its checks.
 
-import { type Graph, type Node, shownLabels, upstreamAssets } from "../../core/graph/graph.js";
+import { assetIdIn, type Graph, type Node, shownLabels, upstreamAssets } from "../../core/graph/graph.js";
 import { keyPatterns, lastKeyPart } from "../../core/records/store-keys.js";
 import type { AssetStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
@@ -68,7 +68,7 @@ export async function assetCatalogue(app: AppContext): Promise<AssetCatalogue> {
     graphs.push(graph);
     for (const node of graph.nodes) {
       for (const asset of node.assets) {
-        if (owners.get(asset) !== name) continue;
+        if (owners.get(assetIdIn(node, asset)) !== name) continue;
         producers.set(asset, [graph, node]);
         for (const upstream of upstreamAssets(node)) pushTo(downstream, upstream, asset);
       }

@@ -1,6 +1,7 @@
 // The states of an asset's checks for its newest data. With partition keys, a check has the state of its worst key.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
+import { assetIdOf } from "../../core/graph/graph.js";
 import { timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord, RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -61,7 +62,7 @@ async function partitionsAt(
   const keyed = new Set([...had, ...current].sort().map((key) => withKey(time, key)));
   return mapConcurrently(keyed.size > 0 ? [...keyed] : [time], async (partition) => [
     partition,
-    known.get(partition) ?? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value,
+    known.get(partition) ?? (await getTrimmed(records, storeKeys.asset(assetIdOf(graph, asset), partition)))?.value,
   ]);
 }
 

@@ -1,6 +1,7 @@
 // Finds an asset's newest data: the latest period that has any, and the latest partition of each partition key.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
+import { assetIdOf } from "../../core/graph/graph.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Head } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -57,7 +58,7 @@ function dataIn(partition: string, record: Head): PartitionData | undefined {
 async function newestTime(records: Records, graph: Graph, asset: string) {
   const newest: PartitionData[] = [];
   let [latest, earliest, failed, skipped]: (string | undefined)[] = [];
-  for await (const [partition, record] of latestFirst(records, asset, lastTimeOf(graph))) {
+  for await (const [partition, record] of latestFirst(records, assetIdOf(graph, asset), lastTimeOf(graph))) {
     const time = timeOf(partition);
     if (newest[0] && timeOf(newest[0].partition) !== time) break;
     latest ??= time;
@@ -89,7 +90,9 @@ async function searchEarlier(
     const isLast = dueAtMs(graph, time) + freshWithinMs < platform.clock.now() && ++beyond > timesBeyond;
     await mapConcurrently([...open], async ([key, before]) => {
       const partition = withKey(time, key);
-      const record = had.has(key) ? (await getTrimmed(records, storeKeys.asset(asset, partition)))?.value : undefined;
+      const record = had.has(key)
+        ? (await getTrimmed(records, storeKeys.asset(assetIdOf(graph, asset), partition)))?.value
+        : undefined;
       const data = record && dataIn(partition, record);
       if (data) return void (open.delete(key) && found.push({ key, data }));
       const isAwaited = had.has(key) || !whole;

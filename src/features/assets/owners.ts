@@ -1,6 +1,6 @@
 // Tracks which graph owns each asset. An asset's store key names no graph, so an asset has one owner in a store.
 
-import { assetsOf, type Graph } from "../../core/graph/graph.js";
+import { assetIdsOf, assetNameOf, type Graph } from "../../core/graph/graph.js";
 import type { OwnerRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { noSync } from "../../storage/records/records.js";
@@ -26,6 +26,7 @@ async function checkTakeover(app: AppContext, owner: string, assets: readonly st
 }
 
 interface Ownership {
+  /** The asset's id. */
   readonly asset: string;
   readonly owner: Versioned<OwnerRecord> | undefined;
 }
@@ -42,7 +43,7 @@ async function ownersOf({ records: { owners } }: AppContext, assets: readonly st
 
 /** Returns another graph that owns one of this graph's assets and was published by something other than `dev`. */
 export async function productionOwner(app: AppContext, graph: Graph): Promise<string | undefined> {
-  const owners = (await ownersOf(app, assetsOf(graph))).flatMap(({ owner }) => owner?.value.graph ?? []);
+  const owners = (await ownersOf(app, assetIdsOf(graph))).flatMap(({ owner }) => owner?.value.graph ?? []);
   for (const owner of new Set(owners)) {
     const record = owner === graph.name ? undefined : await app.records.getGraph(owner);
     if (record && record.published_by !== "dev") return owner;
@@ -62,21 +63,23 @@ async function claimable(
 ): Promise<Ownership[]> {
   const missing = (await ownersOf(app, assets)).filter(({ owner }) => owner?.value.graph !== graph.name);
   for (const rival of new Set(missing.flatMap(({ owner }) => owner?.value.graph ?? []))) {
-    const theirs = missing.flatMap(({ asset, owner }) => (owner?.value.graph === rival ? asset : []));
+    const theirs = missing.flatMap(({ asset, owner }) =>
+      owner?.value.graph === rival ? assetNameOf(graph, asset) : [],
+    );
     await checkTakeover(app, rival, theirs, take);
   }
   return missing;
 }
 
-/** Checks that a graph could own its assets. Those in `givenUp` only need their owner idle. @throws OwnershipError */
+/** Checks that a graph could own its assets. The ids in `givenUp` only need their owner idle. @throws OwnershipError */
 export async function checkClaimable(
   app: AppContext,
   graph: Graph,
   take: boolean,
   givenUp: ReadonlySet<string>,
 ): Promise<void> {
-  const freed = assetsOf(graph).filter((asset) => givenUp.has(asset));
-  const others = assetsOf(graph).filter((asset) => !givenUp.has(asset));
+  const freed = assetIdsOf(graph).filter((asset) => givenUp.has(asset));
+  const others = assetIdsOf(graph).filter((asset) => !givenUp.has(asset));
   await claimable(app, graph, freed, true);
   await claimable(app, graph, others, take);
 }
@@ -84,7 +87,7 @@ export async function checkClaimable(
 /** Makes a graph the owner of its assets. @throws OwnershipError */
 export async function ownAssets(app: AppContext, graph: Graph, take = false): Promise<void> {
   const { owners } = app.records;
-  for (let wanted = assetsOf(graph); wanted.length > 0; ) {
+  for (let wanted = assetIdsOf(graph); wanted.length > 0; ) {
     const missing = await claimable(app, graph, wanted, take);
     const own = ({ asset, owner }: Ownership) =>
       owners.update(storeKeys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, noSync);
@@ -104,13 +107,13 @@ export const ownOrRefuse = (app: AppContext, graph: Graph): Promise<string | und
 
 /** Returns why a graph could not own its assets, without changing anything. */
 export const ownershipRefusal = (app: AppContext, graph: Graph): Promise<string | undefined> =>
-  refusalIn(claimable(app, graph, assetsOf(graph), false));
+  refusalIn(claimable(app, graph, assetIdsOf(graph), false));
 
 /** Frees the assets that a graph no longer produces, unless an active run may still write them. */
 export async function releaseDropped(app: AppContext, before: Graph, after: Graph): Promise<void> {
   const { owners } = app.records;
-  const kept = new Set(assetsOf(after));
-  const dropped = assetsOf(before).filter((asset) => !kept.has(asset));
+  const kept = new Set(assetIdsOf(after));
+  const dropped = assetIdsOf(before).filter((asset) => !kept.has(asset));
   if (dropped.length === 0 || (await activeRuns(app, after.name)).length > 0) return;
   const release = async (asset: string): Promise<void> => {
     const owner = await owners.get(storeKeys.owner(asset));

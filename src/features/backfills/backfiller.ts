@@ -8,7 +8,7 @@ import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition
 import type { BackfillRecord, RunName } from "../../core/records/records.js";
 import type { RunRecord } from "../../core/records/runs.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import { backfillAction, backfillSelection, wasCancelled } from "../../core/runs/backfill.js";
+import { backfillAction, backfillOptionsOf, backfillSelection, wasCancelled } from "../../core/runs/backfill.js";
 import { checkSelection } from "../../core/runs/selection.js";
 import { waitingRunsMax } from "../../core/runs/waiting-runs.js";
 import { partitionsIn } from "../../core/schedules/timeline.js";
@@ -192,7 +192,7 @@ export class Backfiller {
     const { graph } = definition;
     if (!boundsOf(record.next ?? "", graph.partitioning))
       throw new UserError(`${graph.name} has another kind of partition now`);
-    checkSelection(graph, backfillSelection(record));
+    checkSelection(graph, backfillSelection(backfillOptionsOf(record, graph)));
     return definition;
   }
 
@@ -214,6 +214,7 @@ export class Backfiller {
         storedTimes: new Set(),
       };
     const { all, storedTimes } = job.keys;
+    const options = backfillOptionsOf(record);
     const picked: Picked[] = [];
     let after: string | undefined;
     let examined = 0;
@@ -234,7 +235,7 @@ export class Backfiller {
       const run = await context.records.getRun(name);
       const isStarted = run?.backfill?.id === id;
       const isProvisional = run !== undefined && (await needsFinalizing(context, name, run));
-      if (!isStarted && (partition < (graph.start ?? "") || !(isProvisional || backfillAction(record, run)))) continue;
+      if (!isStarted && (partition < (graph.start ?? "") || !(isProvisional || backfillAction(options, run)))) continue;
       picked.push({ partition, isStarted, isProvisional, retries: run !== undefined && wasCancelled(run) });
       bytes += Buffer.byteLength(JSON.stringify(partition));
     }
@@ -244,14 +245,18 @@ export class Backfiller {
       storedTimes.add(time);
     }
     const requester = { kind: "backfill", request: id, by: record.by } as const;
-    const request = { ...backfillSelection(record), definition, backfill: { id, max_active } };
+    const request = {
+      ...backfillSelection(backfillOptionsOf(record, graph)),
+      definition,
+      backfill: { id, max_active },
+    };
     const updates = record.stale || picked.some(({ isProvisional }) => isProvisional);
     const newPlanner = updates ? await publishedPlanners(context, definition) : undefined;
     const submit = async ({ partition, isStarted, retries, isProvisional }: Picked): Promise<string[]> => {
       let isOurs = isStarted;
       const wants = (existing: RunRecord): boolean => {
         isOurs = existing.backfill?.id === id;
-        return !isOurs && (isProvisional || backfillAction(record, existing) !== undefined);
+        return !isOurs && (isProvisional || backfillAction(options, existing) !== undefined);
       };
       const planner = newPlanner?.().upTo(record.to);
       const [retryFailed, stale] = [request.retryFailed || retries, request.stale || isProvisional];

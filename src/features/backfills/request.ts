@@ -1,6 +1,6 @@
 // Plans and requests backfills. A backfill is one record, however long its range, and a daemon starts its runs.
 
-import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
+import { type Graph, nodeNamed, readsOwnPast } from "../../core/graph/graph.js";
 import { checkVars, groupByVars, refuseSecretsIn, type VarsGroup, varsFor } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
 import { afterTime, withKey } from "../../core/partitions/partition-keys.js";
@@ -16,7 +16,7 @@ import {
 } from "../../core/runs/backfill.js";
 import { randomId } from "../../core/runs/ids.js";
 import { isProvisionalRun } from "../../core/runs/provisional.js";
-import { checkSelection, movesRun } from "../../core/runs/selection.js";
+import { checkSelection, movesRun, targetIds } from "../../core/runs/selection.js";
 import { endedRange, latestIn, listPartitions, type PartitionRange, rangeIn } from "../../core/schedules/timeline.js";
 import { currentKeys } from "../../engine/sources/partition-keys.js";
 import { ownAssets } from "../assets/owners.js";
@@ -85,6 +85,7 @@ export async function planBackfill(app: AppContext, asked: BackfillRequest): Pro
     covered ? some.flatMap((time) => covered.get(time)?.map((key) => withKey(time, key)) ?? []) : some;
   const partitions = keyed(times);
 
+  const options = { ...asked, only: targetIds(graph, asked) };
   const existing = new Map<string, BackfillAction | "failed" | "fine">();
   const runs = new Map<string, Pick<RunRecord, "id" | "epoch" | "state" | "vars">>();
   const fresh = varsFor(graph, undefined, asked.vars).vars;
@@ -92,7 +93,7 @@ export async function planBackfill(app: AppContext, asked: BackfillRequest): Pro
     for (const [partition, run] of page) {
       const isProvisional =
         isProvisionalRun(run) && (await needsFinalizing(app, { graph: graph.name, partition }, run));
-      const action = backfillAction(asked, run) ?? (isProvisional ? "update" : undefined);
+      const action = backfillAction(options, run) ?? (isProvisional ? "update" : undefined);
       existing.set(partition, action ?? (hasFailed(run) ? "failed" : "fine"));
       const { id, epoch, state } = run;
       const vars = run.given_vars && state !== "expired" ? varsFor(graph, run, asked.vars).vars : fresh;
@@ -174,9 +175,13 @@ const idFrom = (text: string): string => text.slice(0, 8);
 /** Creates a backfill and returns its id. The id comes from the preview, so two requests for one plan create one. */
 export async function startBackfill(app: AppContext, { request, work, preview }: BackfillPlan): Promise<string> {
   const { records, platform } = app;
-  await ownAssets(app, (await publishedDefinition(app, request.graph)).graph);
+  const { graph } = await publishedDefinition(app, request.graph);
+  await ownAssets(app, graph);
+  const named = [...(request.only ?? []), ...(request.rerun ?? [])].map((name) => nodeNamed(graph, name));
+  const ids = named.flatMap(({ name, id }) => (name === id ? [] : [[name, id] as const]));
   const record: BackfillRecord = {
     ...request,
+    node_ids: ids.length > 0 ? ids : undefined,
     by: platform.user,
     requested_at_ms: platform.clock.now(),
     state: "active",

@@ -1,5 +1,8 @@
 // The shapes of the JSON that `why` prints, and the commands that it suggests.
+
+import type { Graph } from "../../core/graph/graph.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
+import { targetNames } from "../../core/runs/selection.js";
 import type { LastGood, NodeState } from "../../core/statuses.js";
 import { isScript } from "../../definition/definition.js";
 
@@ -29,7 +32,9 @@ export interface Explanation extends Finding {
 }
 
 /** Returns the arguments of the `freshet run` command that resumes a run. The second one is the file. */
-export function resumeArgs({ graph, partition }: RunName, { file = "FILE", only = [] }: RunRecord): string[] {
+export function resumeArgs({ graph, partition }: RunName, run: RunRecord, definition: Graph): string[] {
+  const { file = "FILE" } = run;
+  const only = targetNames(definition, run) ?? [];
   // A TypeScript file may define several graphs.
   const pick = isScript(file) ? ["--graph", graph] : [];
   return ["run", file, ...pick, "--partition", partition, ...only.flatMap((node) => ["--only", node])];

@@ -5,6 +5,7 @@ import { runLabel } from "../../core/records/store-keys.js";
 import { boundsIn, partitionIn, ticksAfter } from "../../core/schedules/timeline.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import type { BlockedSource } from "../../engine/sources/source-reader.js";
+import { withPresentNames } from "../../storage/records/names.js";
 import { NotFoundError } from "../../util/errors.js";
 import { formatTime } from "../../util/time/duration.js";
 import { activeBackfills } from "../backfills/status.js";
@@ -81,7 +82,7 @@ export async function whyNoRun(
   const { records, platform } = app;
   const record = await app.records.getGraph(name.graph);
   if (!record || (await records.getRun(name))) throw new NotFoundError(await noSuchRunMessage(app, name));
-  const graph = await records.definitions.get(record.definition);
+  const graph = await withPresentNames(records, await records.definitions.get(record.definition));
   const lacksKey = graph.keying && partitionKeyOf(name.partition) === undefined;
   if (lacksKey && (await keysAt(records, graph.name, name.partition)))
     throw new NotFoundError(await noSuchRunMessage(app, name));

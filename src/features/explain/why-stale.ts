@@ -88,11 +88,12 @@ function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): E
 export async function whyStale(
   app: AppContext,
   found: Finding,
+  nodeId: string,
   current: CurrentDefinition,
   currentOf: CurrentDefinitionOf,
 ): Promise<Explanation> {
   const fresh = (conclusion: string): Explanation => withRemark(found, `is ${conclusion}`);
-  const node = current.graph.byName.get(found.node);
+  const node = current.graph.byId.get(nodeId);
   if (!node) return fresh("no longer in the graph");
   const steps: PathStep[] = [{ name: { graph: found.graph, partition: found.partition }, current, node }];
   const seen = new Set<string>();

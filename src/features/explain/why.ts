@@ -10,6 +10,7 @@ import type { NodeStatus } from "../../core/statuses.js";
 import { wasPublished } from "../../engine/coordination/lease-holders.js";
 import type { BlockedSource } from "../../engine/sources/source-reader.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { nodeNames } from "../../storage/records/names.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
@@ -112,14 +113,16 @@ async function fixesFor(
   if (broken.length > 0 && !isDaemons) {
     const lost = broken.filter((node) => !isBroken(node));
     const flags = lost.length > 0 ? lost.map(({ name }) => ["--rerun", name]) : [["--stale"]];
-    return flags.map((args) => [...resumeArgs(view.ref, view.run), ...args]);
+    return flags.map((args) => [...resumeArgs(view.ref, view.run, view.graph), ...args]);
   }
   const latest = published !== undefined && published !== definition ? ["--latest"] : [];
   if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
   if (roots.some((node) => view.stateOf(node) === "omitted"))
-    return [published ? ["start", graph, partition] : resumeArgs(view.ref, { ...view.run, only: undefined })];
+    return [
+      published ? ["start", graph, partition] : resumeArgs(view.ref, { ...view.run, only: undefined }, view.graph),
+    ];
   const isStuck = !isServed && roots.some((node) => view.isUnfinished(node));
-  return isStuck ? [isDaemons ? ["daemon"] : resumeArgs(view.ref, view.run)] : [];
+  return isStuck ? [isDaemons ? ["daemon"] : resumeArgs(view.ref, view.run, view.graph)] : [];
 }
 
 /** Explains the node of another run that a source waits for. */
@@ -129,12 +132,11 @@ async function upstreamOf(
   through: string[],
   hops: number,
 ): Promise<Pick<Explanation, "causes" | "mend">> {
-  const other =
-    at && hops < hopsMax
-      ? await readRun(app, at)
-          .then((view) => explain(app, at, view, at.node, undefined, hops + 1))
-          .catch(ignoreUnreadable)
-      : undefined;
+  if (!at || hops >= hopsMax) return { causes: [], mend: [] };
+  const node = (await nodeNames(app.records, at.graph)).table.labelOf(at.node);
+  const other = await readRun(app, at)
+    .then((view) => explain(app, at, view, node, undefined, hops + 1))
+    .catch(ignoreUnreadable);
   if (!other) return { causes: [], mend: [] };
   const { causes, mend, ...own } = other;
   const roots =
@@ -158,9 +160,11 @@ async function explain(
   }
   const { graph, partition } = name;
   const current = await currentOf?.(name);
-  if (!view.graph.byName.has(nodeName) && current?.graph.byName.has(nodeName))
-    return missingNode(name, nodeName, "is new, and has not run", current.fix);
-  const asked = nodeNamed(view.graph, nodeName);
+  // The current definition may come from a file with a rename that the store has not recorded yet.
+  const named = current?.graph.byName.get(nodeName);
+  const own = named && view.graph.byId.get(named.id);
+  if (current && named && !own) return missingNode(name, nodeName, "is new, and has not run", current.fix);
+  const asked = own ?? nodeNamed(view.graph, nodeName);
   const { nodes, served = false } = await runStatus(app, view);
   const statusOf = (node: Node): NodeStatus => nodes[node.index] as NodeStatus;
   const describe = async (node: Node): Promise<Finding> => {
@@ -174,7 +178,7 @@ async function explain(
   if (found.state === "succeeded" && asked.once)
     return withRemark(found, 'runs again only when named, since it has "once"');
   if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && current && currentOf)
-    return whyStale(app, found, current, currentOf);
+    return whyStale(app, found, asked.id, current, currentOf);
 
   const roots = rootsOf(view, asked);
   const causes: RootCause[] = [];

@@ -74,8 +74,8 @@ export async function gridPartitions(
   return Promise.all([...all].sort().reverse().slice(0, limit).map(statusOf));
 }
 
-function cellInRun(view: RunView, { name }: Node, running: ReadonlySet<Node> | undefined): CellState {
-  const node = view.graph.byName.get(name);
+function cellInRun(view: RunView, { id }: Node, running: ReadonlySet<Node> | undefined): CellState {
+  const node = view.graph.byId.get(id);
   if (!node) return "missing";
   return view.stateOf(node) === "ready" && running?.has(node) ? "running" : view.stateOf(node);
 }
@@ -110,7 +110,7 @@ export async function gridColumns(app: AppContext, graph: Graph, partitions: rea
     const stale = withoutFinishedHandlers(plan);
     const cellOf = (node: Node): CellState => {
       const cell = view ? cellInRun(view, node, running) : cellInPlan(run, stored(node), plan.get(node));
-      const own = view?.graph.byName.get(node.name);
+      const own = view?.graph.byId.get(node.id);
       if (cell === "failed" && node.check?.severity === "warn" && !(own && view?.hasFailed(own))) return "warning";
       const isResult = cell === "succeeded" || (own && view?.currentRecordOf(own)?.skipped);
       return isResult && stale.has(node) ? "stale" : cell;

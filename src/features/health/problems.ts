@@ -170,7 +170,7 @@ async function activeRunProblems(app: AppContext): Promise<HealthProblem[]> {
     const view = suspects.length > 0 ? await readRun(app, name) : undefined;
     if (!view) continue;
     const running = await runningNodes(app, view);
-    for (const node of suspects.flatMap((suspect) => view.graph.byName.get(suspect.name) ?? [])) {
+    for (const node of suspects.flatMap((suspect) => view.graph.byId.get(suspect.id) ?? [])) {
       const approval = approvalOf(view, node);
       if (approval) addProblem("approval", `waits for ${approval.key} in ${approval.state}`, node.name);
       else if (view.stateOf(node) === "ready" && !running.has(node) && isUnserved(node.pool))

@@ -3,6 +3,7 @@
 import { type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { noNames } from "../../core/renames/name-table.js";
 import { isWarning } from "../../core/runs/check-warnings.js";
 import { succeededWithData } from "../../core/runs/kept-outcomes.js";
 import { Readiness } from "../../core/runs/readiness.js";
@@ -11,6 +12,7 @@ import { factIn, RunView } from "../../core/runs/run-view.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { lastFailureOf } from "../../storage/records/heads.js";
+import { nodeNames } from "../../storage/records/names.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
@@ -58,7 +60,7 @@ const failureOf = (node: Node, record: NodeRecord): NodeProblem => ({
 async function recordsIn(records: Records, listed: ListedRun, nodes: readonly Node[]) {
   const entries = await mapConcurrently(nodes, async (node) => {
     const entry = await getTrimmed(records, storeKeys.record(listed, node));
-    return entry?.value.run === listed.run.id && entry.value.node === node.name ? [[node, entry] as const] : [];
+    return entry?.value.run === listed.run.id && entry.value.node === node.id ? [[node, entry] as const] : [];
   });
   return entries.flat();
 }
@@ -68,7 +70,7 @@ async function readWarnings(records: Records, listed: ListedRun, graph: Graph): 
   const problems = new Map<string, NodeProblem>();
   for (const [node, { value }] of await recordsIn(records, listed, warnChecksOf(graph)))
     if (value.status === "failed" && isCurrentRecord(value, listed.run.id, node, counts))
-      problems.set(node.name, failureOf(node, value));
+      problems.set(node.id, failureOf(node, value));
   return problems;
 }
 
@@ -101,20 +103,20 @@ async function readAll(records: Records, listed: ListedRun, graph: Graph): Promi
   const problems = new Map<string, NodeProblem>();
   for (const node of graph.nodes) {
     const failure = await unresolvedFailure(records, view, node);
-    if (failure) problems.set(node.name, failure);
-    else if (isUnchecked(view, node)) problems.set(node.name, { state: "unchecked", atMs: run.settled_at_ms });
+    if (failure) problems.set(node.id, failure);
+    else if (isUnchecked(view, node)) problems.set(node.id, { state: "unchecked", atMs: run.settled_at_ms });
   }
   // A node that waits for the rerun of a failure is still blocked.
   const readiness = new Readiness(graph, (node) => {
-    const [state, record] = [problems.get(node.name)?.state, view.currentRecordOf(node)];
+    const [state, record] = [problems.get(node.id)?.state, view.currentRecordOf(node)];
     if (state === "failed") return state;
     if (state === "unchecked") return "cancelled";
     return record ? factIn(node, record) : view.stateOf(node) === "omitted" ? "omitted" : undefined;
   });
-  for (const node of graph.nodes.filter(({ name }) => !problems.has(name))) {
+  for (const node of graph.nodes.filter(({ id }) => !problems.has(id))) {
     const state =
       readiness.stateOf(node) === "blocked" ? "blocked" : isCancelled(view, node) ? "cancelled" : view.stateOf(node);
-    if (state === "blocked" || state === "cancelled" || state === "skipped") problems.set(node.name, { state });
+    if (state === "blocked" || state === "cancelled" || state === "skipped") problems.set(node.id, { state });
   }
   return problems;
 }
@@ -137,12 +139,18 @@ async function cachedProblems(records: Records, listed: ListedRun, isOfWarnings:
   return problems ?? none;
 }
 
-export const problemsIn = (records: Records, listed: ListedRun): Promise<RunProblems> =>
-  cachedProblems(records, listed, isPlain(listed));
+/** Keys problems by the nodes' present names. They are cached by id, which a rename leaves the same. */
+async function byName(records: Records, { graph }: ListedRun, problems: RunProblems): Promise<RunProblems> {
+  const table = problems.size > 0 ? (await nodeNames(records, graph)).table : noNames;
+  return table.isEmpty ? problems : new Map(Array.from(problems, ([id, problem]) => [table.labelOf(id), problem]));
+}
+
+export const problemsIn = async (records: Records, listed: ListedRun): Promise<RunProblems> =>
+  byName(records, listed, await cachedProblems(records, listed, isPlain(listed)));
 
 /** Returns the names of the `warn` checks that have failed in a run. */
 export async function warningsIn(records: Records, listed: ListedRun): Promise<string[]> {
-  return [...(await cachedProblems(records, listed, true))].flatMap(([name, { state }]) =>
-    state === "warned" ? name : [],
+  return [...(await byName(records, listed, await cachedProblems(records, listed, true)))].flatMap(
+    ([name, { state }]) => (state === "warned" ? name : []),
   );
 }

@@ -58,7 +58,7 @@ export class LineageEvents {
     };
     const hasOutputs = !record || (record.status === "succeeded" && !record.skipped);
     return this.event(record ? eventTypes[record.status] : "START", atMs, {
-      run: { runId: uuidOf(view.run.id, node.name, view.rerunCountOf(node)), facets },
+      run: { runId: uuidOf(view.run.id, node.id, view.rerunCountOf(node)), facets },
       job: this.job(view, node),
       inputs: upstreamAssets(node).map((name) => ({
         namespace,

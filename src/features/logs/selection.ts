@@ -48,8 +48,8 @@ export async function storedLogs(
   const { member } = selection;
   const prefix =
     member === undefined
-      ? blobNames.logsOf(view.run.id, node.name)
-      : blobNames.logsOfTask(view.run.id, { node: node.name, member });
+      ? blobNames.logsOf(view.run.id, node.id)
+      : blobNames.logsOfTask(view.run.id, { node: node.id, member });
   const fits = (log: LogName, field: keyof LogName): boolean => (selection[field] ?? log[field]) === log[field];
   return (await records.blobs.logs(prefix))
     .map(parseLogName)
@@ -129,7 +129,7 @@ export async function openLog(app: AppContext, view: RunView, node: Node, select
     member,
     rerun,
     attempt,
-    name: blobNames.log(view.run.id, node.name, { member, rerun, attempt }),
+    name: blobNames.log(view.run.id, node.id, { member, rerun, attempt }),
     isOpen: isRunning && (await liveHeartbeat(app.records, app.platform, taskState.worker)) !== undefined,
   };
 }

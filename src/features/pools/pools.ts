@@ -1,6 +1,7 @@
 // Reports the live processes and each pool's tasks, and sets the pools' store-wide limits.
 
 import type { Node } from "../../core/graph/graph.js";
+import { asWritten } from "../../core/graph/graph.js";
 import { type HeartbeatRecord, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { taskId } from "../../core/runs/ids.js";
@@ -37,7 +38,7 @@ export async function liveHeartbeats({ records, platform }: AppContext): Promise
 /** Yields a node's unfinished tasks. The members that have not started are one entry, with their `count`. */
 function* tasksOf(view: RunView, node: Node, live: ReadonlyMap<string, unknown>): Generator<QueuedTask> {
   const { graph, partition } = view.ref;
-  const task_id = taskId(graph, partition, node.name, view.rerunCountOf(node));
+  const task_id = taskId(graph, partition, asWritten(view.graph, node).name, view.rerunCountOf(node));
   const task = (taskState: TaskState | undefined, member?: number, count = 1): QueuedTask => {
     const identity = {
       pool: node.pool,

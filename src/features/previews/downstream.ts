@@ -7,6 +7,7 @@ import type { RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
+import { targetNames } from "../../core/runs/selection.js";
 import { StoreError } from "../../storage/store.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
@@ -99,14 +100,14 @@ class DownstreamSearch {
     );
     // A task that has read the old value is rerun once its run has finished.
     const hasRead = (node: Node): boolean => {
-      const own = view.graph.byName.get(node.name);
+      const own = view.graph.byId.get(node.id);
       return own !== undefined && own.sources.length > 0 && !needsSources(view, own);
     };
     if (changed === undefined && !readers.some(hasRead)) return undefined;
-    const stale = await (await this.plannerOf(followed))?.plan(name.partition, { only: view.run.only });
+    const stale = await (await this.plannerOf(followed))?.plan(name.partition, { only: targetNames(graph, view.run) });
     const stays = keepsOutcomeIn(view);
     const reruns = readers.flatMap((node) => (stays(node) ? [] : [...rerunScope(node, true, stays)]));
-    const raise = [...new Set([...reruns, ...(stale?.keys() ?? [])].map((node) => node.name))];
+    const raise = [...new Set([...reruns, ...(stale?.keys() ?? [])].map((node) => node.id))];
     if (raise.length === 0) return undefined;
     return this.predict("refreshed", await viewAfter(app, view, { graph, fields: { state: "active" }, raise }));
   }

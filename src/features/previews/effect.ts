@@ -100,21 +100,21 @@ async function effectBetween(
   after: RunView,
   { raise, marked = [], approved, rejected }: Omit<RunChange, "graph" | "fields">,
 ): Promise<RunEffect> {
-  const { nodes, byName } = after.graph;
+  const { nodes, byId } = after.graph;
   const given = new Map<string, "succeeded" | "failed">(marked.map((name) => [name, "succeeded"]));
   if (rejected !== undefined) given.set(rejected, "failed");
   const predictor = new Predictor(app);
   const { predicted, notReady } = await predictor.predictRun(after, given, approved);
   const unchanged = view?.run.state === "active" ? (await predictor.predictRun(view)).predicted : undefined;
   const raised = new Set(raise);
-  const own = ({ name }: Node): Node | undefined => view?.graph.byName.get(name);
+  const own = ({ id }: Node): Node | undefined => view?.graph.byId.get(id);
   const hasBegun = (node: Node): boolean => {
     const before = own(node);
     return Boolean(before && (view?.recordOf(before) ?? view?.openTaskStateOf(before)));
   };
   const runsAnyway = (node: Node): boolean => {
     const before = own(node);
-    if (!before || !unchanged?.tasks.has(before) || raised.has(node.name)) return false;
+    if (!before || !unchanged?.tasks.has(before) || raised.has(node.id)) return false;
     return !predicted.rearmed.has(node) || unchanged.rearmed.has(before);
   };
   const tasks = nodes.filter((node) => predicted.tasks.has(node) && !runsAnyway(node));
@@ -123,23 +123,23 @@ async function effectBetween(
     return taskState?.state === "waiting" && isSameKey(taskState.wake, approved);
   };
   const reached = nodes.filter(
-    (node) => raised.has(node.name) || given.has(node.name) || isApproved(node) || (view && !own(node)),
+    (node) => raised.has(node.id) || given.has(node.name) || isApproved(node) || (view && !own(node)),
   );
-  const waitedAlready = new Set(namesOf([...(unchanged?.awaitingSources ?? [])]));
-  const beginWaiting = [...predicted.awaitingSources].filter(({ name }) => !waitedAlready.has(name));
+  const waitedAlready = new Set(Array.from(unchanged?.awaitingSources ?? [], ({ id }) => id));
+  const beginWaiting = [...predicted.awaitingSources].filter(({ id }) => !waitedAlready.has(id));
   const effect = {
     marked,
     remade: namesOf(tasks.filter(hasBegun)),
     unblocked: namesOf(tasks.filter((node) => !hasBegun(node))),
     added: view ? namesOf(tasks.filter((node) => !own(node))) : [],
-    removed: namesOf(view?.graph.nodes.filter(({ name }) => !byName.has(name)) ?? []),
+    removed: namesOf(view?.graph.nodes.filter(({ id }) => !byId.has(id)) ?? []),
     conditional: namesOf(tasks.filter((node) => predicted.conditional.has(node))),
     waiting: stillWaiting(predicted, notReady, [...reached, ...tasks, ...beginWaiting]),
     vars: after.run.vars,
   };
   // The hash covers the outcomes to be replaced, since after someone else's rerun the same nodes have other ones.
   const replaced = view?.graph.nodes
-    .filter(({ name }) => raised.has(name))
+    .filter(({ id }) => raised.has(id))
     .map((node) => [node.name, view.rerunCountOf(node), view.currentRecordOf(node)?.status]);
   const { graph, partition } = after.ref;
   return {

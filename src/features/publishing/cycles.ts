@@ -1,6 +1,6 @@
-import { type AssetSource, type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import { type AssetSource, type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
 import { isSamePartitioning, readsEarlierOnly } from "../../core/partitions/windows.js";
-import { producerOf } from "../../engine/sources/producers.js";
+import { assetIdFor, producerOf } from "../../engine/sources/producers.js";
 import { UserError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 
@@ -17,9 +17,11 @@ const idOf = ({ graph, node, shift }: Position): string => `${graph.name} ${node
 /** Refuses a graph that would make an asset wait for itself, or its future, through other graphs. @throws UserError */
 export async function checkAcyclic({ records }: AppContext, graph: Graph): Promise<void> {
   async function reached(from: Position, source: AssetSource): Promise<Position | undefined> {
-    const { asset, offset } = source;
-    const producer = nodeProducing(graph, asset) ? graph : await producerOf(records, from.graph, asset);
-    const node = producer && (producer === graph || producer.name !== graph.name) && nodeProducing(producer, asset);
+    const { asset, offset, isOwn } = source;
+    // The graph's own names are about to become the present ones.
+    const id = await assetIdFor(records, isOwn ? from.graph : graph, asset);
+    const producer = nodeProducingId(graph, id) ? graph : await producerOf(records, from.graph, id);
+    const node = producer && (producer === graph || producer.name !== graph.name) && nodeProducingId(producer, id);
     if (!node) return undefined;
     if (isSamePartitioning(from.graph.partitioning, producer.partitioning))
       return { graph: producer, node, shift: from.shift + offset };

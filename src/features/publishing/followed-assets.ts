@@ -1,9 +1,10 @@
 // Finds the assets that published graphs read from other graphs, and checks that something produces them.
 
-import { assetsOf, type Graph, nodeProducing } from "../../core/graph/graph.js";
+import { assetIdsOf, type Graph, nodeProducing, nodeProducingId } from "../../core/graph/graph.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import { definitionOf, producerOf } from "../../engine/sources/producers.js";
+import { assetIdFor, definitionOf, producerOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { assetNames } from "../../storage/records/names.js";
 import { pushTo } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
@@ -27,16 +28,17 @@ export async function publishedFollowers({ records }: AppContext): Promise<Graph
   return graphs;
 }
 
-const ownerOf = async ({ records }: AppContext, asset: string): Promise<string | undefined> =>
-  (await records.owners.read(storeKeys.owner(asset)))?.graph;
+const ownerOf = async ({ records }: AppContext, assetId: string): Promise<string | undefined> =>
+  (await records.owners.read(storeKeys.owner(assetId)))?.graph;
 
 /** Checks whether an asset is produced by a published graph, or by one that is run from a file. */
 export async function hasProducer(app: AppContext, asset: string): Promise<boolean> {
   const { records } = app;
-  const owner = await ownerOf(app, asset);
+  const id = (await assetNames(records)).table.idOf(asset);
+  const owner = await ownerOf(app, id);
   if (owner === undefined) return false;
   const graph = await definitionOf(records, owner).catch(ignoreUnreadable);
-  if (graph && !nodeProducing(graph, asset)) return false;
+  if (graph && !nodeProducingId(graph, id)) return false;
   if (await records.getGraph(owner)) return true;
   // A run without a file was started by a daemon, so its graph has since been unpublished.
   const [last] = await newestRuns(app, owner, 1);
@@ -55,15 +57,18 @@ export async function checkDropped(
   takeAssets: boolean,
 ): Promise<void> {
   const before = await definitionOf(app.records, graph.name).catch(ignoreUnreadable);
-  const dropped = new Set(before && assetsOf(before).filter((asset) => !nodeProducing(graph, asset)));
+  const dropped = new Set(before && assetIdsOf(before).filter((id) => !nodeProducingId(graph, id)));
   if (dropped.size === 0) return;
   const coming = new Map(together.map((each) => [each.name, each]));
   const followers = (await publishedFollowers(app)).map((each) => coming.get(each.name) ?? each);
+  const { table } = await assetNames(app.records);
   const orphans = new Map<string, string[]>();
   for (const follower of followers.filter(({ name }) => name !== graph.name)) {
-    for (const asset of followedAssets(follower).filter((each) => dropped.has(each))) {
-      if ((await ownerOf(app, asset)) !== graph.name) continue;
-      const newProducer = together.find((each) => each.name !== graph.name && nodeProducing(each, asset));
+    for (const asset of followedAssets(follower)) {
+      const id = table.idOf(asset);
+      // A renamed asset may take the place of one with the same name.
+      if (!dropped.has(id) || nodeProducing(graph, asset) || (await ownerOf(app, id)) !== graph.name) continue;
+      const newProducer = together.find((each) => each.name !== graph.name && nodeProducingId(each, id));
       // If the new producer were refused afterwards, the asset would be left without one.
       if (newProducer) await checkClaimable(app, newProducer, takeAssets, dropped);
       else pushTo(orphans, asset, follower.name);
@@ -84,7 +89,8 @@ async function missingProducers(app: AppContext, graph: Graph): Promise<string[]
   for (const asset of followedAssets(graph)) {
     if (await hasProducer(app, asset)) continue;
     const owned = await app.records.owners.list({ pattern: keyPatterns.owners, limit: 10_000 });
-    const others = owned.map(({ key }) => lastKeyPart(key)).filter((each) => each !== asset);
+    const { table } = await assetNames(app.records);
+    const others = owned.flatMap(({ key }) => table.nameOf(lastKeyPart(key)) ?? []).filter((each) => each !== asset);
     const problem = `no graph of this store produces ${asset} yet, so ${graph.name} will wait for it`;
     warnings.push(clauses(problem, didYouMean(asset, others)));
   }
@@ -95,7 +101,9 @@ async function mismatch({ records }: AppContext, graph: Graph): Promise<string |
   const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
   const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
   const producers = await Promise.all(
-    others.map(({ asset }) => producerOf(records, graph, asset).catch(ignoreUnreadable)),
+    others.map(async ({ asset }) =>
+      producerOf(records, graph, await assetIdFor(records, graph, asset)).catch(ignoreUnreadable),
+    ),
   );
   const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
   if (timed && !isTimed(graph))

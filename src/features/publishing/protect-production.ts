@@ -106,12 +106,12 @@ export async function withProvenance(app: AppContext, view: RunView, explanation
   const own = view.graph.byName.get(explanation.node);
   const record = own && view.currentRecordOf(own);
   const current = record && (await currentPublished(app, view.ref).catch(ignoreUnreadable));
-  if (!record || !current || record.marked) return explanation;
+  if (!own || !record || !current || record.marked) return explanation;
   const isTrial =
     !(await wasPublished(app.records, view.ref.graph, record.definition)) &&
     !(await isSameCode(app, current.hash, record.definition));
   if (!isTrial && view.run.file === undefined) return explanation;
-  const node = current.graph.byName.get(explanation.node);
+  const node = current.graph.byId.get(own.id);
   const planner = new Planner(app, current.graph, current.dirs);
   const plan = node && (await planner.plan(view.ref.partition, { only: [node.name] }));
   // The node's own cause may be a changed upstream, so a change of code anywhere upstream counts.

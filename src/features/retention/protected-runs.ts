@@ -7,7 +7,7 @@ import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn, latestIn, partitionsIn } from "../../core/schedules/timeline.js";
 import { newestSuccess } from "../../engine/sources/newest-success.js";
 import { NoKeysError } from "../../engine/sources/partition-keys.js";
-import { producerOf } from "../../engine/sources/producers.js";
+import { assetIdFor, producerOf } from "../../engine/sources/producers.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { TaskError } from "../../util/errors.js";
 import type { JobContext } from "../job-context.js";
@@ -75,7 +75,7 @@ export async function protectedRuns(context: JobContext): Promise<Set<string>> {
     const graph = value.sources && (await records.definitions.tryGet(value.definition));
     if (!graph) continue;
     await protect(graph, await nextPartitions(context, graph, value));
-    const from = graph.keying && "from" in graph.keying ? graph.keying.from : undefined;
+    const from = graph.keying && "from" in graph.keying && (await assetIdFor(records, graph, graph.keying.from));
     const lister = from && (await producerOf(records, graph, from));
     const [partition] = (lister && (await newestSuccess(records, lister, from))) || [];
     if (lister && partition) protectedKeys.add(storeKeys.run({ graph: lister.name, partition }));

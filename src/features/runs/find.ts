@@ -19,6 +19,7 @@ import { isGraphFile } from "../../definition/definition.js";
 import { keyedTimes } from "../../engine/sources/newest-success.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { loadRun } from "../../storage/records/load-run.js";
+import { withPresentNames } from "../../storage/records/names.js";
 import { openRuns } from "../../storage/records/open-runs.js";
 import { graphsWithRuns } from "../../storage/records/run-index.js";
 import { NotFoundError } from "../../util/errors.js";
@@ -118,10 +119,10 @@ async function resolveLatest(app: AppContext, graph: string, typed: string): Pro
   return { graph, partition: withKey(timeOf((dated ?? newest).partition), key) };
 }
 
-/** Loads a view of a run, and loads it again if an operation changed the run meanwhile. */
+/** Loads a view of a run under its present names, and again if an operation changed the run meanwhile. */
 export async function readRun({ records }: AppContext, name: RunName): Promise<RunView | undefined> {
   for (;;) {
-    const view = await loadRun(records, name);
+    const view = await loadRun(records, name, withPresentNames);
     if (!view?.isBehind) return view;
   }
 }

@@ -1,8 +1,9 @@
 // Reads a run's outcomes and outputs, including those that reruns replaced.
 
-import { type Node, unknownNode } from "../../core/graph/graph.js";
+import { firstNameOf, type Node, unknownNode } from "../../core/graph/graph.js";
 import type { EpochRecord, NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { outputByName } from "../../core/renames/parts.js";
 import { hasReached } from "../../core/runs/heads.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { nodeRecordOf } from "../../core/runs/task-state.js";
@@ -10,6 +11,7 @@ import type { NodeStatus } from "../../core/statuses.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { lastGoodOf, replacedResultOf } from "../../storage/records/heads.js";
+import { nodeNames } from "../../storage/records/names.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { NotFoundError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
@@ -33,8 +35,8 @@ export interface HistoryEntry
   readonly accepted: readonly { readonly by: string; readonly at: string; readonly definition: string }[] | undefined;
 }
 
-const entryOf = (record: NodeRecord, request: EpochRecord | undefined): HistoryEntry => ({
-  node: record.node,
+const entryOf = (node: string, record: NodeRecord, request: EpochRecord | undefined): HistoryEntry => ({
+  node,
   rerun: record.rerun,
   task_id: record.run_id,
   status: record.status,
@@ -75,20 +77,26 @@ async function requestFinder(
 /** Returns the last outcomes of nodes that left the run's definition, which only their task states still record. */
 async function outcomesOfDropped({ records }: AppContext, view: RunView): Promise<NodeRecord[]> {
   // Dropping a node raises its rerun count, so the counts name every dropped node.
-  const dropped = [...view.counts.keys()].filter((node) => !view.graph.byName.has(node));
+  const dropped = [...view.counts.keys()].filter((node) => !view.graph.byId.has(node));
   const outcomes = dropped.map(async (node) => {
     const taskState = await records.taskStates.read(storeKeys.taskState(view.run.id, { node }));
-    return taskState?.state === "ended" ? [nodeRecordOf(view.ref, { name: node, check: undefined }, taskState)] : [];
+    return taskState?.state === "ended"
+      ? [nodeRecordOf(view.ref, { name: firstNameOf(node), id: node, check: undefined }, taskState)]
+      : [];
   });
   return (await Promise.all(outcomes)).flat();
 }
 
 /** Returns the outcomes of a run or of one node, in the order in which they ended, earliest first. */
 export async function historyOf(app: AppContext, view: RunView, nodeName?: string): Promise<HistoryEntry[]> {
+  const { table } = await nodeNames(app.records, view.ref.graph);
+  const wanted = nodeName && (view.graph.byName.get(nodeName)?.id ?? table.idOf(nodeName));
+  const nameOf = ({ node }: NodeRecord): string =>
+    view.graph.byId.get(node)?.name ?? table.nameOf(node) ?? firstNameOf(node);
   // A task has one row, which shows what `accept` last made of its result.
   const outcomes = new Map<string, NodeRecord>();
   const add = (record: NodeRecord | undefined): void => {
-    if (!record || (nodeName !== undefined && record.node !== nodeName)) return;
+    if (!record || (nodeName !== undefined && record.node !== wanted)) return;
     const key = taskKey(record.node, record.rerun);
     const known = outcomes.get(key);
     if (!record.part && !(known && hasReached(known, record))) outcomes.set(key, { ...record, output: undefined });
@@ -104,7 +112,7 @@ export async function historyOf(app: AppContext, view: RunView, nodeName?: strin
   const requestOf = await requestFinder(app, view.run.id);
   return [...outcomes.values()]
     .sort((a, b) => a.terminated_at_ms - b.terminated_at_ms || a.rerun - b.rerun)
-    .map((record) => entryOf(record, requestOf(record)));
+    .map((record) => entryOf(nameOf(record), record, requestOf(record)));
 }
 
 export interface NodeOutput {
@@ -138,7 +146,7 @@ export async function outputOf(
   if (!shown) throw new NotFoundError(`${asked.run_id} has no output: it ended as ${status}: ${asked.error}`);
   const isSuperseded = rerun === undefined && !view.currentRecordOf(node);
   return {
-    output: await fullOutput(records, shown),
+    output: outputByName(node, await fullOutput(records, shown)),
     task_id: shown.run_id,
     outdated: status !== "succeeded" ? status : isSuperseded ? "superseded" : undefined,
   };

@@ -2,8 +2,9 @@
 // the nodes' results.
 
 import { type Graph, type Node, namePattern, nodeNamed, readsOwnPast, unknownNode } from "../../core/graph/graph.js";
-import type { Directories, Mark, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
+import type { Directories, Mark, RunName, RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
+import { outputById } from "../../core/renames/parts.js";
 import { ulid } from "../../core/runs/ids.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -21,6 +22,7 @@ import { notReadyVersion } from "../../core/staleness/staleness.js";
 import { lastDefinition } from "../../engine/sources/producers.js";
 import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
+import { memoize } from "../../util/collections/memoize.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { NotFoundError, UserError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
@@ -89,19 +91,20 @@ async function marksFor(
   app: AppContext,
   { graph, dirs, run, view }: { graph: Graph; dirs: Directories | undefined; run: RunRef; view?: RunView },
   nodes: readonly Node[],
-  stored: StoredOutput,
+  output: Json,
 ): Promise<Map<string, Mark>> {
   const planner = new Planner(app, graph, dirs ?? { dir: "/", work: "/" });
   const counts = new Map(nodes.map((node) => [node, view ? view.rerunCountOf(node) + 1 : 0]));
   const marks = new Map<string, Mark>();
+  const store = memoize((text: Json) => storeOutput(app.records.blobs, run.id, text));
   for (const [node, rerun] of counts) {
     const inputs = node.inputs.flatMap((input) => {
       const [count, record] = [counts.get(input), view?.currentRecordOf(input)];
       const version = count === undefined ? record && versionOf(record) : plainVersion(run.id, count);
-      return version === undefined ? [] : { node: input.name, version };
+      return version === undefined ? [] : { node: input.id, version };
     });
     for (const source of node.sources)
-      inputs.push({ node: source.name, version: (await planner.sourceFacts(source, run))?.version ?? notReadyVersion });
+      inputs.push({ node: source.id, version: (await planner.sourceFacts(source, run))?.version ?? notReadyVersion });
     const reads = dirs && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
     const expected = dirs && (await planner.expected.of(node, run));
     const fingerprint = {
@@ -109,7 +112,7 @@ async function marksFor(
       ...(await storeTracedFiles(app.records.blobs, run.id, expected?.found)),
       env: await planner.dependencies.environment.current(node),
     };
-    marks.set(node.name, { rerun, fingerprint, ...stored });
+    marks.set(node.id, { rerun, fingerprint, ...(await store(outputById(node, output))) });
   }
   return marks;
 }
@@ -130,7 +133,7 @@ async function decide(
     nodes,
     graph: view.graph,
     fields: { state: "active", only: node === undefined ? undefined : view.run.only },
-    raise: Array.from(raise, ({ name }) => name),
+    raise: Array.from(raise, ({ id }) => id),
     marked: nodes.map(({ name }) => name),
   };
 }
@@ -169,11 +172,10 @@ async function markExisting(app: AppContext, view: RunView, options: RunMarkOpti
   const marks = new Map<string, Mark>();
   for (const each of view.graph.nodes) {
     const unrecorded = !view.currentRecordOf(each) && view.markOf(each);
-    if (unrecorded) marks.set(each.name, unrecorded);
+    if (unrecorded) marks.set(each.id, unrecorded);
   }
-  const stored = await storeOutput(blobs, view.run.id, options.output);
   const subject = { graph: view.graph, dirs: await dirsOfRun(app, view.graph, view.run), run: view.ref, view };
-  for (const entry of await marksFor(app, subject, nodes, stored)) marks.set(...entry);
+  for (const entry of await marksFor(app, subject, nodes, options.output)) marks.set(...entry);
   const fields = { ...change.fields, marks: await storeMarks(blobs, view.run.id, marks) };
   const written = await changeRun(app, view, fields, change.raise);
   if (written) await recordEpoch(app, requester, written);
@@ -201,7 +203,7 @@ async function markNew(app: AppContext, name: RunName, options: RunMarkOptions, 
   if (refusal) return refusal;
   const run = { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars };
   const subject = { graph, dirs: await publishedDirs(app, graph, hash), run };
-  const marks = await marksFor(app, subject, nodes, await storeOutput(blobs, fresh.id, output));
+  const marks = await marksFor(app, subject, nodes, output);
   const written = await writeRun(app, name, { ...fresh, marks: await storeMarks(blobs, fresh.id, marks) }, 0);
   if (written) await recordEpoch(app, requester, written);
   return written && nodes.length;

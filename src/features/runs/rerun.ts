@@ -1,4 +1,4 @@
-import { type Graph, type Node, unknownNode } from "../../core/graph/graph.js";
+import { asWritten, type Graph, type Node, nodeNamed, unknownNode } from "../../core/graph/graph.js";
 import { checkVars, refuseSecretsIn, type Vars } from "../../core/graph/vars.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
@@ -47,9 +47,10 @@ async function decide(
   if (!definition) return notPublishedMessage(app, ref.graph);
   const { graph } = definition;
   const isOwn = definition.hash === run.definition;
-  const [node, own] = [graph.byName.get(nodeName), view.graph.byName.get(nodeName)];
+  const node = graph.byName.get(nodeName);
   if (!node) return unknownNode(graph, nodeName);
-  const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ name }) => name)].join();
+  const own = view.graph.byId.get(node.id);
+  const needs = ({ rule, upstreams }: Node): string => [rule, ...upstreams.map(({ id }) => id)].join();
   // A new definition restarts an active node, but cannot unblock one whose upstreams and rule are the same.
   const isBlocked = own && needs(own) === needs(node) && ["blocked", "skipped", "omitted"].includes(view.stateOf(own));
   const refusal = own && (isOwn || isBlocked) && rerunRefusal(view, own);
@@ -58,18 +59,18 @@ async function decide(
   if (own && isOwn && !vars) {
     const scope = rerunScope(own, view.stateOf(own) === "succeeded", keepsOutcomeIn(view));
     const fields = { state: "active", named: namedAfterRerun(view, [own]) } as const;
-    return { graph: view.graph, fields, raise: Array.from(scope, ({ name }) => name) };
+    return { graph: view.graph, fields, raise: Array.from(scope, ({ id }) => id) };
   }
   refuseSecretsIn(vars, graph.secrets, app.platform.env);
   const origin = isOwn && { file: run.file, work: run.work };
   const update = await planUpdate(app, view, {
     definition,
     partition: ref.partition,
-    rerun: [nodeName],
+    rerun: [node.name],
     vars,
     ...origin,
   });
-  const only = run.only && [...new Set([...run.only, nodeName])];
+  const only = run.only && [...new Set([...run.only, node.id])];
   return { graph, fields: { ...update?.fields, only }, raise: update?.raise ?? [] };
 }
 
@@ -104,7 +105,8 @@ export async function rerun(
     if (refusal) return refusal;
     const written = await changeRun(app, view, change.fields, change.raise);
     if (!written) return undefined;
-    const run_id = taskId(name.graph, name.partition, nodeName, written.raised.get(nodeName) ?? 0);
+    const node = asWritten(change.graph, nodeNamed(change.graph, nodeName));
+    const run_id = taskId(name.graph, name.partition, node.name, written.raised.get(node.id) ?? 0);
     return recordRequest(app, { ...request, vars }, { kind: "rerun", run_id }, written);
   });
 }

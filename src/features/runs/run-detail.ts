@@ -145,7 +145,7 @@ export async function withFullError(
 ): Promise<MemberStatus> {
   const kept = view.membersOf(node).get(status.member);
   if (!kept?.isTrimmed || status.state === "succeeded" || status.state === "pending") return status;
-  const taskState = await fullTaskState(records, view.run.id, node.name, kept);
+  const taskState = await fullTaskState(records, view.run.id, node.id, kept);
   if (taskState.state === "waiting")
     return status.error === undefined ? status : { ...status, error: taskState.reason };
   return taskState.state === "ended" && status.terminated_at ? { ...status, error: taskState.error } : status;

@@ -1,6 +1,6 @@
 // Builds the status of a run and its nodes, as `freshet status` shows it.
 
-import { type Node, shownNode } from "../../core/graph/graph.js";
+import { asWritten, type Node, shownNode } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import { severityOf } from "../../core/runs/check-warnings.js";
 import { taskId } from "../../core/runs/ids.js";
@@ -97,7 +97,12 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   }
   if (state === "ready") {
     const taskState = view.openTaskStateOf(node);
-    const task_id = taskId(view.ref.graph, view.ref.partition, node.name, view.rerunCountOf(node));
+    const task_id = taskId(
+      view.ref.graph,
+      view.ref.partition,
+      asWritten(view.graph, node).name,
+      view.rerunCountOf(node),
+    );
     return { ...identity, task_id, attempts: taskState?.attempt, ...activityOf(node, taskState, observer) };
   }
   const blockers = state === "waiting" || state === "blocked" ? blockingUpstreams(view, node) : [];

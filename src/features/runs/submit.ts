@@ -8,7 +8,14 @@ import { backfillAction, hasFailed, wasCancelled } from "../../core/runs/backfil
 import { provisionalNodes } from "../../core/runs/provisional.js";
 import { namedAfterRerun } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import { movesRun, nodesToRerun, type Selection, widenedOnly, widensRun } from "../../core/runs/selection.js";
+import {
+  movesRun,
+  nodesToRerun,
+  type Selection,
+  targetIds,
+  widenedOnly,
+  widensRun,
+} from "../../core/runs/selection.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
 import { putValue } from "../../storage/records/blob-values.js";
@@ -45,12 +52,12 @@ const earlierMax = 16;
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
 
 function runFor(app: AppContext, request: RunRequest): RunRecord {
-  const { definition, partition, only, file, work, backfill } = request;
+  const { definition, partition, file, work, backfill } = request;
   return {
     ...newRun(app, definition, partition, request.vars),
     backfilled: request.isBackfill || undefined,
     fired_at_ms: request.firedAtMs,
-    only,
+    only: targetIds(definition.graph, request),
     file,
     work,
     backfill: backfill && { ...backfill, epoch: 0 },
@@ -76,11 +83,11 @@ async function storeReusable(
   const isExplicit = request.all || request.rerun?.length;
   if (isExplicit || (graph.sources.length === 0 && !graph.nodes.some(({ cutoff }) => cutoff))) return undefined;
   const counts = new Map<string, number>();
-  for (const [{ name }, { kind }] of plan) {
-    const own = view.graph.byName.get(name);
+  for (const [{ id }, { kind }] of plan) {
+    const own = view.graph.byId.get(id);
     const isPassive = kind === "upstream" || kind === "input" || kind === "source";
     if (own && (view.currentRecordOf(own) ? isPassive : view.reusableRecordOf(own)))
-      counts.set(name, view.rerunCountOf(own) + Number(raised.has(name)));
+      counts.set(id, view.rerunCountOf(own) + Number(raised.has(id)));
   }
   return counts.size === 0
     ? undefined
@@ -98,22 +105,28 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
   // A backfill leaves an up-to-date run alone.
   const retryFailed = request.retryFailed && (hasFailed(view.run) || wasCancelled(view.run));
   if (plan?.size === 0 && backfill && !movesRun({ ...request, stale: false, retryFailed })) return undefined;
-  const hasRecord = ({ name }: Node): boolean =>
-    view.graph.byName.has(name) && view.currentRecordOf(nodeNamed(view.graph, name)) !== undefined;
+  const hasRecord = ({ id }: Node): boolean => {
+    const own = view.graph.byId.get(id);
+    return own !== undefined && view.currentRecordOf(own) !== undefined;
+  };
   // A plan sees only results, and an attempt that began before the partition ended may not have one yet.
   const provisional = plan && hasEnded(view.run.bounds, app.platform.clock.now()) ? provisionalNodes(view) : [];
-  const provisionalNames = new Set(provisional.map(({ name }) => name));
-  const stale = [...(plan?.keys() ?? [])].filter((node) => hasRecord(node) || provisionalNames.has(node.name));
+  const provisionalIds = new Set(provisional.map(({ id }) => id));
+  const stale = [...(plan?.keys() ?? [])].filter((node) => hasRecord(node) || provisionalIds.has(node.id));
   const raise = nodesToRerun(view, definition.graph, changesTerms, request, stale);
-  const isNeeded = raise.length > 0 || changesTerms || view.run.state === "cancelled" || widensRun(view, request);
+  const isNeeded =
+    raise.length > 0 ||
+    changesTerms ||
+    view.run.state === "cancelled" ||
+    widensRun(view, request.definition.graph, request);
   if (!isNeeded) return undefined;
   const epoch = view.run.epoch + 1;
   // An active run keeps its nodes, and only `--all` or a tick clears the flag that a backfill set.
   const backfilled =
     isBackfill && view.run.state !== "active" ? true : request.all && !isBackfill ? undefined : view.run.backfilled;
-  const named = (request.rerun ?? []).flatMap((name) =>
-    raise.includes(name) ? nodeNamed(definition.graph, name) : [],
-  );
+  const named = (request.rerun ?? [])
+    .map((name) => nodeNamed(definition.graph, name))
+    .filter(({ id }) => raise.includes(id));
   const fields = {
     ...vars,
     backfilled,
@@ -122,7 +135,7 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
     state: "active",
     definition: definition.hash,
     bounds: boundsIn(definition.graph, partition),
-    only: widenedOnly(view, request),
+    only: widenedOnly(view, request.definition.graph, request),
     file,
     work,
     earlier: changesDefinition
@@ -194,8 +207,15 @@ async function start(app: AppContext, request: RunRequest): Promise<PreparedRun 
 
 async function change(app: AppContext, view: RunView, request: RunRequest): Promise<PreparedRun | undefined> {
   const moves = movesRun(request);
-  const widening = { fields: { state: "active", only: widenedOnly(view, request) }, raise: [] } as const;
-  const update = moves ? await planUpdate(app, view, request) : widensRun(view, request) ? widening : undefined;
+  const widening = {
+    fields: { state: "active", only: widenedOnly(view, request.definition.graph, request) },
+    raise: [],
+  } as const;
+  const update = moves
+    ? await planUpdate(app, view, request)
+    : widensRun(view, request.definition.graph, request)
+      ? widening
+      : undefined;
   const keepsOtherDefinition = !moves && view.run.definition !== request.definition.hash;
   if (keepsOtherDefinition && (update || view.run.state === "active")) await ownAssets(app, view.graph);
   if (!update) return { did: "nothing", run: view.run, raised: 0 };
@@ -203,7 +223,7 @@ async function change(app: AppContext, view: RunView, request: RunRequest): Prom
   const written = await changeRun(app, view, update.fields, update.raise);
   if (!written) return undefined;
   const { graph, partition } = view.ref;
-  const raised = update.raise.filter((name) => request.definition.graph.byName.has(name)).length;
+  const raised = update.raise.filter((id) => request.definition.graph.byId.has(id)).length;
   const recorded = { kind: "remake", graph, partition, vars: moves ? request.vars : undefined } as const;
   await recordRequest(app, recorded, { kind: "remade", nodes: raised }, written);
   return { did: "changed", run: written.run, raised };

@@ -1,6 +1,9 @@
 // Finds the current definition of a run's graph, against which the run is judged stale or up to date.
+
+import type { Graph } from "../../core/graph/graph.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import type { Directories, RunName, RunRecord } from "../../core/records/records.js";
+import { withPresentNames } from "../../storage/records/names.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import { type CommandArgs, resumeArgs } from "../explain/explanation.js";
 import { dirsOfRun, findPublished, publishedDirs } from "../publishing/published.js";
@@ -15,15 +18,19 @@ export interface CurrentDefinition extends HashedGraph {
 
 export type CurrentDefinitionOf = (name: RunName) => Promise<CurrentDefinition | undefined>;
 
-export function commandsForFile(name: RunName, run: RunRecord): Pick<CurrentDefinition, "fix" | "accept"> {
-  const args = resumeArgs(name, run);
+export function commandsForFile(
+  name: RunName,
+  run: RunRecord,
+  graph: Graph,
+): Pick<CurrentDefinition, "fix" | "accept"> {
+  const args = resumeArgs(name, run, graph);
   return { fix: [...args, "--stale"], accept: args.with(0, "accept") };
 }
 
 export async function currentPublished(app: AppContext, name: RunName): Promise<CurrentDefinition | undefined> {
   const published = await findPublished(app, name.graph);
   if (!published) return undefined;
-  const { graph, hash } = published;
+  const [graph, { hash }] = [await withPresentNames(app.records, published.graph), published];
   const dirs = await publishedDirs(app, graph, hash);
   const { partition } = name;
   const [time, key] = [timeOf(partition), partitionKeyOf(partition)];
@@ -38,7 +45,7 @@ export async function currentStored(app: AppContext, name: RunName): Promise<Cur
   const published = await currentPublished(app, name);
   const run = published ? undefined : await app.records.getRun(name);
   if (!run || run.state === "expired") return published;
-  const graph = await app.records.definitions.get(run.definition);
+  const graph = await withPresentNames(app.records, await app.records.definitions.get(run.definition));
   const dirs = await dirsOfRun(app, graph, run);
-  return dirs && { graph, hash: run.definition, dirs, ...commandsForFile(name, run) };
+  return dirs && { graph, hash: run.definition, dirs, ...commandsForFile(name, run, graph) };
 }

@@ -1,20 +1,25 @@
 // The daemon's job for `trigger` and `refresh`. It keeps a `SourceTrigger` for each published graph that has either,
 // and notifies it when its sources get new results.
 
-import { assetsOf, type Graph } from "../../core/graph/graph.js";
+import { assetIdOf, assetIdsOf, type Graph } from "../../core/graph/graph.js";
 import type { GraphRecord, KeysRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import { noNames } from "../../core/renames/name-table.js";
 import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { assetNames, type StoredNames } from "../../storage/records/names.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
+import { watchInJob } from "../job-context.js";
 import { isFollowed } from "./refresh.js";
 import { logTriggerFailure, SourceTrigger } from "./source-trigger.js";
 
 export class SourceTriggers {
   private readonly byGraph = new Map<string, SourceTrigger>();
+  /** The triggers by the id of each asset that they read, according to `names`. */
   private readonly byAsset = new Map<string, Set<SourceTrigger>>();
+  private names: Pick<StoredNames, "table" | "revision"> = { table: noNames, revision: 0 };
   /** The hash of the definition to follow for each graph, which may still be loading. */
   private readonly wanted = new Map<string, string>();
   /** How many partition keys of each period had been forgotten when its record was last seen, by store key. */
@@ -29,13 +34,19 @@ export class SourceTriggers {
     });
   }
 
+  /** Follows renames of assets, after which a source's name may stand for another asset. */
+  start(): Promise<void> {
+    const { records, background } = this.context;
+    return watchInJob(this.context, records.names, storeKeys.assetNames, () => background.run(this.readNames()));
+  }
+
   consider(graph: string, record: GraphRecord | undefined): void {
     const hash = record && isFollowed(record) ? record.definition : undefined;
     if (hash === this.wanted.get(graph)) return;
     const before = this.byGraph.get(graph);
     before?.stop();
     this.byGraph.delete(graph);
-    for (const { asset } of before?.definition.graph.sources ?? []) if (before) this.byAsset.get(asset)?.delete(before);
+    if (before) for (const id of this.assetsRead(before)) this.byAsset.get(id)?.delete(before);
     if (hash === undefined) this.wanted.delete(graph);
     else {
       this.wanted.set(graph, hash);
@@ -43,8 +54,8 @@ export class SourceTriggers {
     }
   }
 
-  readonly assetChanged = (asset: string, partition: string): void => {
-    for (const trigger of this.byAsset.get(asset) ?? []) trigger.assetChanged(asset, partition);
+  readonly assetChanged = (assetId: string, partition: string): void => {
+    for (const trigger of this.byAsset.get(assetId) ?? []) trigger.assetChanged(assetId, partition);
   };
 
   /** Notifies consumers of a forgotten partition key, which leaves no result for a watch to report. */
@@ -71,7 +82,7 @@ export class SourceTriggers {
 
   async republished({ definition }: GraphRecord): Promise<void> {
     const graph = this.byAsset.size > 0 && (await this.context.records.definitions.tryGet(definition));
-    const consumers = graph ? assetsOf(graph).flatMap((asset) => [...(this.byAsset.get(asset) ?? [])]) : [];
+    const consumers = graph ? assetIdsOf(graph).flatMap((id) => [...(this.byAsset.get(id) ?? [])]) : [];
     for (const trigger of new Set(consumers)) trigger.producerChanged();
   }
 
@@ -83,8 +94,28 @@ export class SourceTriggers {
     background.run(records.definitions.tryGet(definition).then((producer) => this.assetsChanged(producer, partition)));
   }
 
+  private assetsRead({ definition: { graph } }: SourceTrigger, { table } = this.names): string[] {
+    return graph.sources.map(({ asset, isOwn }) => (isOwn ? assetIdOf(graph, asset) : table.idOf(asset)));
+  }
+
+  private index(trigger: SourceTrigger): void {
+    for (const id of this.assetsRead(trigger)) getOrCreate(this.byAsset, id, () => new Set()).add(trigger);
+  }
+
+  private async readNames(): Promise<void> {
+    const names = await assetNames(this.context.records);
+    const before = this.names;
+    if (names.revision <= before.revision) return;
+    this.names = names;
+    this.byAsset.clear();
+    for (const trigger of this.byGraph.values()) {
+      this.index(trigger);
+      if (this.assetsRead(trigger).join() !== this.assetsRead(trigger, before).join()) trigger.producerChanged();
+    }
+  }
+
   private assetsChanged(producer: Graph | undefined, partition: string): void {
-    for (const asset of producer ? assetsOf(producer) : []) this.assetChanged(asset, partition);
+    for (const id of producer ? assetIdsOf(producer) : []) this.assetChanged(id, partition);
   }
 
   private async follow(name: string, hash: string): Promise<void> {
@@ -95,7 +126,7 @@ export class SourceTriggers {
     const onFinal = (partition: string): void => this.assetsChanged(graph, partition);
     const trigger = new SourceTrigger(this.context, this.limiter, { graph, hash }, onFinal);
     this.byGraph.set(name, trigger);
-    for (const { asset } of graph.sources) getOrCreate(this.byAsset, asset, () => new Set()).add(trigger);
+    this.index(trigger);
     trigger.wake();
   }
 }

@@ -1,9 +1,10 @@
 import * as z from "zod";
-import { type Graph, hasLabels, type Node } from "../../core/graph/graph.js";
+import { assetIdOf, type Graph, hasLabels, type Node } from "../../core/graph/graph.js";
 import { assetDetail, graphProducing } from "../../features/assets/asset-detail.js";
 import { assetHistory } from "../../features/assets/asset-history.js";
 import { assetCatalogue } from "../../features/assets/catalogue.js";
 import { HealthReport } from "../../features/health/asset-health.js";
+import { presentAssetName } from "../../storage/records/names.js";
 import { keyedPage, keyPaging } from "../paging.js";
 import { route } from "../route.js";
 import { filterOf, keyField, labelFields, searchField } from "./fields.js";
@@ -63,7 +64,10 @@ export const assetRoutes = [
       },
       response: "AssetHistory",
     },
-    async ({ app, params: { asset }, query }) =>
-      assetHistory(app, graphProducing(await assetCatalogue(app), asset), asset, query),
+    async ({ app, params, query }) => {
+      const asset = await presentAssetName(app.records, params.asset);
+      const graph = graphProducing(await assetCatalogue(app), asset);
+      return assetHistory(app, graph, assetIdOf(graph, asset), query);
+    },
   ),
 ];

@@ -1,4 +1,4 @@
-import type { Node } from "../../core/graph/graph.js";
+import type { Graph, Node } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import { RunView } from "../../core/runs/run-view.js";
@@ -10,29 +10,37 @@ import { getTrimmed } from "./trimmed-records.js";
 
 async function findRecord(records: Records, view: RunView, node: Node): Promise<Versioned<NodeRecord> | undefined> {
   const stored = await getTrimmed(records, storeKeys.record(view.ref, node));
-  if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.name)) return stored;
+  if (!stored || (stored.value.run === view.ref.id && stored.value.node === node.id)) return stored;
   // The asset has moved to another graph or node. An active run takes the key back; a finished one shows its history.
   const taskState = view.taskStateOf(node)?.value;
   if (view.run.state === "active" || taskState?.state !== "ended") return undefined;
   return replacedResultOf(records, { run: view.ref.id, node: node.id, rerun: taskState.rerun });
 }
 
+type Relabel = (records: Records, graph: Graph) => Promise<Graph>;
+
 /** Loads a run's view, unless the run is missing or expired. Reads only that run's own keys. */
-export async function loadRun(records: Records, name: RunName): Promise<RunView | undefined> {
+export async function loadRun(records: Records, name: RunName, relabel?: Relabel): Promise<RunView | undefined> {
   const run = await records.runs.get(storeKeys.run(name));
   if (!run || run.value.state === "expired") return undefined;
   try {
-    return await buildView(records, name, run);
+    return await buildView(records, name, run, relabel);
   } catch (error) {
     // Retention may have removed a blob that the run has stopped naming since it was read.
     if (!(error instanceof LostError) || (await records.runs.get(storeKeys.run(name)))?.revision === run.revision)
       throw error;
-    return loadRun(records, name);
+    return loadRun(records, name, relabel);
   }
 }
 
-async function buildView(records: Records, name: RunName, run: Versioned<RunRecord>): Promise<RunView> {
-  const graph = await records.definitions.get(run.value.definition);
+async function buildView(
+  records: Records,
+  name: RunName,
+  run: Versioned<RunRecord>,
+  relabel?: Relabel,
+): Promise<RunView> {
+  const written = await records.definitions.get(run.value.definition);
+  const graph = relabel ? await relabel(records, written) : written;
   const marks = run.value.marks === undefined ? undefined : await loadMarks(records.blobs, run.value.marks);
   const reusable =
     run.value.reusable === undefined
@@ -43,7 +51,7 @@ async function buildView(records: Records, name: RunName, run: Versioned<RunReco
     const claimed: Node[] = [];
     for (const taskState of page) {
       const key = parseStoreKey(taskState.key);
-      const node = key.kind === "task_state" && graph.byName.get(key.node);
+      const node = key.kind === "task_state" && graph.byId.get(key.node);
       if (!node) continue;
       view.setTaskState(node, key.member, taskState);
       if (key.member === undefined) claimed.push(node);
