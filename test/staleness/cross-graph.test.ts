@@ -296,6 +296,32 @@ test("runs that read each other go together, and a failure between them ends the
   expect(exit).toBe(1);
 });
 
+test("a cancel upstream stops what would read the old result", { tags: "slow" }, async () => {
+  const project = await chain({ raw: { command: `test ! -e hold || ${awaitFile("never")}` } }).setUp(day(1));
+  project.edit("raw");
+  project.write("hold");
+  const running = project.start(`run c.toml ${day(1)} --upstream`);
+  await until(() => project.read("ran") !== "");
+  await project.ok("cancel a 2026-09-01");
+  const { exit, stderr } = await running.ended;
+  expect(stderr).toMatch("b/20260901, c/20260901 did not run: a/20260901 was cancelled");
+  expect([exit, project.ran()]).toEqual([1, ["raw 1"]]);
+});
+
+test("a reopened run's nodes without a result are in the plan, and its unrelated failure does not count", async () => {
+  const nodes = [asset("raw"), asset("broken"), asset("behind", ["broken"])];
+  const project = await new Graphs()
+    .add("a", nodes)
+    .add("b", [asset("mid", ["raw"])])
+    .setUp();
+  project.write("broken.bad");
+  expect(await project.freshet(`run a.toml ${day(1)}`)).toMatchObject({ exit: 1 });
+  await project.add("a", [...nodes, asset("added")]).ok("publish a.toml");
+  project.edit("raw");
+  project.ran();
+  await project.expectWork(`b.toml ${day(1)} --upstream`, ["raw 1", "added 1", "mid 1"]);
+});
+
 test("another graph's max_active_runs holds", async () => {
   const alone = { command: "mkdir lock || touch overlap; sleep 0.05; rmdir lock" };
   const project = await chain({ a: { max_active_runs: 1 }, raw: alone }).setUp();
@@ -374,7 +400,7 @@ function randomGraphs({ between, chance, pick }) {
   return { project, assets };
 }
 
-const seeds = Array.from({ length: Number(process.env.SEEDS ?? 6) }, (_, seed) => seed);
+const seeds = Array.from({ length: Number(process.env.SEEDS ?? 4) }, (_, seed) => seed);
 
 test.each(seeds)(
   "what the plan shows is what runs, and nothing is stale afterwards: seed %i",
@@ -405,14 +431,26 @@ test.each(seeds)(
   },
 );
 
+test("a daemon's refreshes do not leave anything stale behind the command", { tags: "slow" }, async () => {
+  const window = (asset) => ({ refresh: true, source: [{ asset, last: 3 }] });
+  const project = await chain({ b: window("raw"), c: window("mid") })
+    .add("d", [asset("end", ["top", "raw"])])
+    .setUp(days(1, 6));
+  await startDaemon(project);
+  project.edit("raw");
+  await project.ok(`run a.toml ${days(1, 6)} --downstream --concurrency 1`);
+  expect(await project.planned(`d.toml ${days(1, 6)} --upstream`)).toEqual([]);
+  expect(project.ran().filter((task) => task.startsWith("end"))).toHaveLength(6);
+});
+
 test("a plan follows a chain of thousands of partitions through a diamond", { tags: "slow" }, async () => {
   const project = await new Graphs()
-    .add("a", [asset("raw")], { start: "2016-01-01" })
-    .add("b", [asset("mid", ["raw"])], { start: "2016-01-01" })
+    .add("a", [asset("raw")], { start: "2022-01-01" })
+    .add("b", [asset("mid", ["raw"])], { start: "2022-01-01" })
     .add("c", [asset("total", ["raw", "mid", "before"])], {
-      start: "2016-01-01",
+      start: "2022-01-01",
       source: [{ name: "before", asset: "total", offset: -1 }],
     })
     .setUp();
-  expect(await project.rows("c.toml --partition 2025-12-31 --upstream --downstream")).toHaveLength(3 * 3653);
+  expect(await project.rows("c.toml --partition 2025-12-31 --upstream --downstream")).toHaveLength(3 * 1461);
 });

@@ -40,7 +40,7 @@ const daemonRuns = 256;
 
 /** How a step ended. */
 type Ending =
-  | { readonly kind: "done" | "failed" }
+  | { readonly kind: "done" | "failed" | "cancelled" }
   /** `blocked` runs were left as they were, and `stalled` ones are still active. */
   | { readonly kind: "blocked" | "stalled"; readonly reason: string };
 
@@ -109,6 +109,7 @@ class PlanRunner {
     for (const { run, asset } of awaits) {
       const ending = this.endings.get(run);
       if (ending?.kind === "blocked") return ending.reason;
+      if (ending?.kind === "cancelled") return `${runLabel(run.name)} was cancelled`;
       if (!ending || ending.kind === "done") continue;
       // A run may fail in a node that this asset does not need.
       const problem = await getOrCreate(this.blockers, `${asset} ${run.name.partition}`, async () => {
@@ -142,22 +143,25 @@ class PlanRunner {
   private async runStep(step: Step, onWaiting: OnWaiting): Promise<void> {
     const { run, nodes, only } = step;
     for (;;) {
-      const wasActive = (await this.app.records.getRun(run.name))?.state === "active";
+      const before = await this.app.records.getRun(run.name);
       const view = await this.complete(step, onWaiting);
       if (typeof view === "string") return this.end(run, { kind: "stalled", reason: view });
       if (!view) return;
       await this.parts.reporter.settled(view);
+      // A cancel may leave the old results in place, and they must not pass for new ones.
+      if (view.run.cancels > (before?.id === view.run.id ? before.cancels : 0))
+        return this.end(run, { kind: "cancelled" });
       // Another graph's run may have an old failure in a node that the plan leaves alone.
       const hasFailed = ({ id }: { id: string }): boolean => {
         const own = view.graph.byId.get(id);
         return !own || view.hasFailed(own) || ["cancelled", "blocked"].includes(view.stateOf(own));
       };
       const { state } = view.run;
-      if (state !== "complete" && (run.isAsked || state === "cancelled" || [...nodes.keys()].some(hasFailed)))
+      if (state !== "complete" && (run.isAsked || [...nodes.keys()].some(hasFailed)))
         return this.end(run, { kind: "failed" });
       // A task that was already under way may have read a source that has been remade since.
-      const left =
-        wasActive && step.awaits.length > 0 ? await this.plannerFor(run).plan(run.name.partition, { only }) : [];
+      const mayBeBehind = before?.state === "active" && step.awaits.length > 0;
+      const left = mayBeBehind ? await this.plannerFor(run).plan(run.name.partition, { only }) : [];
       if (![...left.values()].some(({ kind }) => kind === "source")) return this.end(run, { kind: "done" });
     }
   }

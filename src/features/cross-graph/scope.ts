@@ -123,7 +123,7 @@ export class Scope {
     return isNew;
   }
 
-  /** Returns a test for the nodes that a run will have, or undefined if it will have all. */
+  /** Returns the nodes that a run will have, or undefined if it will have all. */
   extentOf({ linked, stored, needed, isTriggered }: LinkedRun): ReadonlySet<Node> | undefined {
     if (isTriggered || (stored && stored.state !== "expired" && !stored.only)) return undefined;
     const had = stored?.state === "expired" ? [] : (stored?.only ?? []);
