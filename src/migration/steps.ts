@@ -3,6 +3,7 @@
 import { assetHeads, taskHeads } from "./heads.js";
 import { publishers } from "./publishers.js";
 import { runningTasks } from "./running-tasks.js";
+import { baselines } from "./staleness/take-baselines.js";
 import type { Step } from "./step.js";
 
-export const steps: readonly Step[] = [runningTasks, publishers, assetHeads, taskHeads];
+export const steps: readonly Step[] = [runningTasks, publishers, assetHeads, taskHeads, baselines];

@@ -5,7 +5,7 @@ import { RenameFollower } from "../daemon/rename-follower.js";
 import type { EngineOptions } from "../engine/engine.js";
 import { Workspace } from "../execution/workspace/workspace.js";
 import type { AppContext } from "../features/context.js";
-import { ensurePublishedBaselines } from "../features/staleness/baseline.js";
+import { observeAllPublished } from "../features/staleness/observe-published.js";
 import { messageOf } from "../util/errors.js";
 import type { Runtime } from "./runtime.js";
 import { startEngine } from "./start.js";
@@ -62,7 +62,7 @@ export async function startDaemon(app: AppContext, runtime: Runtime, settings: D
     copyFolder: copies.folderOf,
     keepCopies: copies.keepOnly,
   });
-  await ensurePublishedBaselines(app);
+  await observeAllPublished(app);
   return { stop: (...given) => daemon.stop(...given).finally(() => renames.stop()) };
 }
 

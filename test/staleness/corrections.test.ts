@@ -4,6 +4,9 @@ import { digest, versionOf } from "../../src/core/staleness/fingerprint.js";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
 import { Planner } from "../../src/features/staleness/planner.js";
+// The virtual clock does not wait for a module to load.
+import "../../src/migration/staleness/completer.js";
+import { takeBaselines } from "../../src/migration/staleness/take-baselines.js";
 import { minute, SimulatedSystem } from "../daemon/simulated-system.js";
 import { dirs, node, succeeded } from "../engine/in-memory.js";
 
@@ -22,12 +25,14 @@ async function correct(sim, ...partitions) {
   await sim.pass(minute);
 }
 
-/** Leaves the assets' records as the first release wrote them. `sources` gives the versions that it noted, by key. */
-async function asFirstRelease({ app: { records } }, sources = {}) {
-  for (const { key, value } of await records.outcomes.list({ pattern: "swale.assets.*.*" })) {
-    const fingerprint = { ...value.fingerprint, format: undefined, sources: sources[key] ?? value.fingerprint.sources };
-    await records.outcomes.put(key, { ...value, fingerprint });
-  }
+/** Migrates the store as if the first release had written it. `sources` gives the versions that it noted, by key. */
+async function asFirstRelease({ app }, sources = {}) {
+  for (const [key, versions] of Object.entries(sources))
+    await app.records.outcomes.modify(key, (old) => ({
+      ...old,
+      fingerprint: { ...old.fingerprint, sources: versions },
+    }));
+  await takeBaselines(app);
 }
 
 async function shop(header, source, producer) {
@@ -50,7 +55,7 @@ test.each([
   await runPartitions(sim, "books", old, recent);
   sim.attempts.length = 0;
   await correct(sim, old, recent);
-  expect(ranFor(sim, "book")).toEqual(expected);
+  expect(ranFor(sim, "book").sort()).toEqual(expected);
 });
 
 test("an upgrade replays no old correction, and a later one is followed even if no daemon sees it happen", async () => {

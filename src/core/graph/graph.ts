@@ -96,15 +96,23 @@ export interface FunctionCode {
   readonly mentions?: readonly string[];
   /** True if the code uses a native addon, whose file access cannot be traced. */
   readonly native?: true;
+  /** True if the code may be any in the bundle. Its paths are then not listed here. */
+  readonly reachesAll?: true;
+}
+
+/** One builder call, as the running script made it. */
+export interface BuiltNode {
+  readonly kind: string;
+  readonly name: unknown;
+  /** The text of the node's function. */
+  readonly text: string | undefined;
+  readonly hasSchema?: boolean;
 }
 
 export interface ScriptCode {
-  /** The hash of all shared code, and each node's own hash. Results without `reach` are compared by these. */
-  readonly helpers: string;
-  readonly bodies: readonly string[];
-  /** For each node, its index in `functions`, or -1. The first release stored neither field. */
-  readonly places?: readonly number[];
-  readonly functions?: readonly FunctionCode[];
+  /** For each node, its index in `functions`, or -1. */
+  readonly places: readonly number[];
+  readonly functions: readonly FunctionCode[];
   /** By node index: a hash of the values that the function captured from its scope, and of the rest of its reach. */
   readonly captured?: Readonly<Record<number, string>>;
 }
@@ -139,6 +147,12 @@ export interface Graph extends Timeline, GraphSettings {
   readonly script?: ScriptCode;
   /** The hash of the script's bundle, if a script built the graph. */
   readonly bundle?: string;
+  /** What `script` was computed from, if the graph was loaded from its file: the calls of this graph, and of all. */
+  readonly inspected?: {
+    readonly bundle: Uint8Array;
+    readonly nodes: readonly BuiltNode[];
+    readonly calls: readonly (readonly BuiltNode[])[];
+  };
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;
   readonly byId: ReadonlyMap<string, Node>;
@@ -259,7 +273,7 @@ export function bundleOf({ bundle }: Graph, { params, hasSchema }: Node): string
 }
 
 export const functionOf = ({ script }: Graph, { index }: Node): FunctionCode | undefined =>
-  script?.functions?.[script.places?.[index] ?? -1];
+  script?.functions[script.places[index] ?? -1];
 
 export function withUpstreams(nodes: Iterable<Node>): Set<Node> {
   return reachable(nodes, (node) => node.upstreams);

@@ -46,15 +46,13 @@ export interface StoredTracedFiles {
 export interface CodeHashes {
   /** The operator and its unrendered parameters, or the function's own text. */
   readonly code: string;
-  /** The rest of a function's TypeScript graph. */
+  /** The helpers that a function can reach. */
   readonly helpers?: string;
-  /** A function's own text, the helpers that it can reach, and those with its captured values, joined by dots. */
-  readonly reach?: string;
+  /** The same helpers, with the values that the function captured in place of the code that computed them. */
+  readonly captured?: string;
 }
 
 export interface Fingerprint extends CodeHashes, StoredTracedFiles {
-  /** Absent in the first release's format 1. */
-  readonly format?: 2;
   /** The node's code before each accepted edit, which gives the same result. */
   readonly earlier?: readonly (CodeHashes & Pick<Fingerprint, "reads">)[];
   readonly reads?: Hashes;
@@ -68,31 +66,14 @@ export interface Fingerprint extends CodeHashes, StoredTracedFiles {
   readonly writes?: Writes;
   /** Set if its task began before its partition had ended. */
   readonly provisional?: true;
+  /** Set if its task was not traced, so that its files are a guess and it may have written any. */
+  readonly untraced?: true;
 }
 
-export interface NodeBaseline extends CodeHashes {
-  readonly found?: TracedFiles;
-  /** The patterns of the files that may be a partition's own. */
-  readonly guesses: readonly Pick<FolderListing, "folder" | "pattern">[];
-}
-
-/** The code and files that a graph's results of format 1 are assumed to come from. */
-export interface Baseline {
-  readonly at_ms: number;
-  /** Set if it replaces a baseline whose blob is missing, so that it cannot say what those results came from. */
-  readonly is_lost?: true;
-  readonly nodes: readonly (readonly [name: string, baseline: NodeBaseline])[];
-  /** The files that were shipped with the published definition. */
-  readonly shipped?: Hashes;
-  /** The environment of `run`, and that of the daemon. */
-  readonly env?: Hashes;
-  readonly published_env?: Hashes;
-  /** Maps a dbt node and the hashes that its first import read to the hashes that a new import reads instead. */
-  readonly reimported?: Readonly<Record<string, Hashes>>;
-}
-
+/** What a migration left for completing a graph's older results. Only the migration's code reads it. */
 export interface BaselineRecord {
   readonly blob: string;
+  readonly until_ms: number;
 }
 
 export interface VariablesRecord {

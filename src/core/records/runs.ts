@@ -23,8 +23,6 @@ export interface RunRecord extends StoredCounts, RunVars {
   /** How many operations have changed the run. Task states and records carry it, so a reader can tell it is behind. */
   readonly epoch: number;
   readonly cancels: number;
-  /** Absent from a run that began in the first release's format 1. */
-  readonly format?: 2;
   readonly bounds?: Bounds;
   /** The targets of a partial run, which runs these nodes and their upstreams. */
   readonly only?: readonly string[];

@@ -26,7 +26,7 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
   const found = known[node.index];
   if (found) return found;
   const { params, cwd, each, writes, hasSchema, check } = node;
-  const script = params.operator === "function" || hasSchema ? graph.script : undefined;
+  const reached = params.operator === "function" || hasSchema ? functionOf(graph, node) : undefined;
   const { kind, timezone } = graph.partitioning;
   // The time zone decides which hours a day holds.
   const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
@@ -34,7 +34,7 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
     normalizeTemplate(cwd),
     normalizeTemplate(each),
     writes.map(normalizeTemplate),
-    script?.bodies[node.index],
+    reached?.body,
     zone,
     Boolean(check),
   ];
@@ -47,28 +47,14 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
   const paramsCode = declarationOf(params.operator).fingerprint(params);
   const text = JSON.stringify([params.operator, paramsCode, own]) + JSON.stringify(extras).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
-  const reached = script && functionOf(graph, node);
-  // The node's own hash comes first, so that a report can say which part changed.
-  const withBody = reached && digest(JSON.stringify([params.operator, paramsCode, own.with(3, reached.body), extras]));
-  const code = {
-    code: last.code,
-    helpers: script?.helpers,
-    reach: reached && [withBody, reached.helpers, ...[script?.captured?.[node.index] ?? []].flat()].join("."),
-  };
+  const code = { code: last.code, helpers: reached?.helpers, captured: graph.script?.captured?.[node.index] };
   known[node.index] = code;
   return code;
 }
 
-/**
- * Checks whether two nodes have the same code. The first release's format 1 has no `reach`, and is compared by the
- * whole TypeScript graph. Helpers may differ if the captured values match, as when a loop changes for other nodes only.
- */
-export function isSameCode(a: CodeHashes, b: CodeHashes): boolean {
-  if (!a.reach || !b.reach) return a.code === b.code && a.helpers === b.helpers;
-  if (a.reach === b.reach) return true;
-  const [[own, helpers, captured], other] = [a.reach.split("."), b.reach.split(".")];
-  return own === other[0] && (helpers === other[1] || (captured !== undefined && captured === other[2]));
-}
+/** Checks for the same code. Helpers may differ if the captured values match, as when a loop changes for other nodes. */
+export const isSameCode = (a: CodeHashes, b: CodeHashes): boolean =>
+  a.code === b.code && (a.helpers === b.helpers || (a.captured !== undefined && a.captured === b.captured));
 
 /** Returns hashes by name, combined into one if there are too many, or undefined if there are none. */
 export function hashesOf(entries: readonly (readonly [name: string, hash: string])[]): Hashes | undefined {
@@ -112,13 +98,13 @@ export function fingerprintOf(
   reads: Hashes | undefined,
   runVars: Vars | undefined,
 ): Fingerprint {
-  const { code, helpers, reach } = codeHashes(graph, node);
+  const { code, helpers, captured } = codeHashes(graph, node);
   const vars = varsUsedBy(node, runVars);
   const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
-  if (node.sources.length === 0) return { format: 2, code, helpers, reach, reads, vars, inputs: hashesOf(pairs) };
+  if (node.sources.length === 0) return { code, helpers, captured, reads, vars, inputs: hashesOf(pairs) };
   const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
   const [upstreams, sources] = [hashesOf(pairs.filter((pair) => !isSource(pair))), hashesOf(pairs.filter(isSource))];
-  return { format: 2, code, helpers, reach, reads, vars, inputs: upstreams, sources };
+  return { code, helpers, captured, reads, vars, inputs: upstreams, sources };
 }
 
 /** Marks a fingerprint as provisional if its task begins before the partition has ended. */

@@ -5,7 +5,7 @@ import { someOf } from "../../util/text.js";
 import { type Graph, inOrder, isHandler, type Node } from "../graph/graph.js";
 import type { Vars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
-import type { CodeHashes, Fingerprint, Hashes, NodeRecord } from "../records/records.js";
+import type { Fingerprint, Hashes, NodeRecord } from "../records/records.js";
 import { isWarning } from "../runs/check-warnings.js";
 import { keepsOutcome } from "../runs/kept-outcomes.js";
 import { onlyAwaits } from "../runs/readiness.js";
@@ -38,15 +38,11 @@ export interface SourceFacts {
 /** The present state of what a node depends on, besides its upstreams. */
 export interface NodeDependencies {
   readonly reads: Hashes | undefined;
-  /** Replaces the fingerprint's `reads`, if a new dbt import names the same things by other paths. */
-  readonly readBefore?: Hashes;
   readonly changedWrite: ChangedWrite | undefined;
   /** The sources, except those about which nothing is known any more. */
   readonly sources: readonly SourceFacts[];
   /** A change to a traced file, object or environment variable. */
   readonly used?: StaleCause;
-  /** The node's code in its graph's baseline, for a result of the first release, which has no `reach`. */
-  readonly baseline?: CodeHashes;
 }
 
 /** Why a node must run. */
@@ -62,19 +58,10 @@ export type StaleCause = {
   | { readonly kind: "upstream"; readonly upstream: Node; readonly root: Node }
 );
 
-function codeChange(
-  graph: Graph,
-  node: Node,
-  fingerprint: Fingerprint,
-  baseline: CodeHashes | undefined,
-): string | undefined {
+function codeChange(graph: Graph, node: Node, fingerprint: Fingerprint): string | undefined {
   const now = codeHashes(graph, node);
-  const isOfBaseline = baseline && !fingerprint.reach && isSameCode(fingerprint, baseline);
-  const before = isOfBaseline ? baseline : fingerprint;
-  if (isSameCode(before, now) || fingerprint.earlier?.some((each) => isSameCode(each, now))) return undefined;
-  const [was, is] =
-    before.reach && now.reach ? [before.reach, now.reach].map((reach) => reach.split(".")[0]) : [before.code, now.code];
-  if (was === is) return "a helper that it uses changed";
+  if (isSameCode(fingerprint, now) || fingerprint.earlier?.some((each) => isSameCode(each, now))) return undefined;
+  if (fingerprint.code === now.code) return "a helper that it uses changed";
   return node.params.operator === "function" ? "its function or definition changed" : "its definition changed";
 }
 
@@ -138,13 +125,13 @@ export function findStaleCause(
   if (!fingerprint) return { kind: "code", reason: "its result has no fingerprint" };
   if (fingerprint.provisional && hasEnded)
     return { kind: "provisional", reason: "it ran before its partition had ended" };
-  const code = codeChange(graph, node, fingerprint, dependencies.baseline);
+  const code = codeChange(graph, node, fingerprint);
   if (code) return { kind: "code", reason: code, isOfCode: true };
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
-  const { reads, readBefore = fingerprint.reads, used, changedWrite } = dependencies;
+  const { reads, used, changedWrite } = dependencies;
   const wasRead = fingerprint.earlier?.some((each) => each.reads && changedNames(each.reads, reads).length === 0);
-  const files = !wasRead && fileChange(readBefore, reads);
+  const files = !wasRead && fileChange(fingerprint.reads, reads);
   if (files)
     return { kind: "reads", reason: files, isOfCode: !changedNames(fingerprint.reads, reads).some(isDataFile) };
   if (used) return used;

@@ -38,7 +38,7 @@ interface Manifest extends ScriptDocument {
   readonly script?: Graph["script"];
 }
 
-const manifestFormat = 1;
+const manifestFormat = 2;
 /** The fields of a TOML node that a script gives through the call itself, and not as options. */
 const implied = ["name", "produces", "operator", "params"];
 
@@ -195,13 +195,18 @@ export function scriptDefinition(
   return { graph: { ...graph, bundle, script }, hash: sha256(bytes), bytes };
 }
 
-export function parseManifest(label: string, bytes: Uint8Array): Definition {
+export async function parseManifest(label: string, bytes: Uint8Array): Promise<Definition> {
   const manifest = JSON.parse(Buffer.from(bytes).toString()) as Manifest;
   const checked = manifest.format > manifestFormat ? undefined : validateScript(manifest);
   if (!checked || checked.errors.length > 0)
     throw new UserError(`${label} was written by a newer freshet; upgrade this one`);
+  // A definition is named by the hash of its bytes, so a migration cannot rewrite it.
+  const script =
+    manifest.format < manifestFormat
+      ? (await import("../../migration/staleness/old-scripts.js")).scriptIn(manifest)
+      : manifest.script;
   return {
-    graph: { ...checked.graph, bundle: manifest.bundle, script: manifest.script },
+    graph: { ...checked.graph, bundle: manifest.bundle, script },
     hash: sha256(bytes),
     bytes,
     warnings: async () => [],

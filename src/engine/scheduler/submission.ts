@@ -25,7 +25,7 @@ import { Secrets } from "../../core/secrets/secrets.js";
 import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { isDatabaseFile } from "../../core/staleness/file-kinds.js";
-import { codeHashes, fingerprintOf, markIfProvisional } from "../../core/staleness/fingerprint.js";
+import { fingerprintOf, markIfProvisional } from "../../core/staleness/fingerprint.js";
 import { findStaleCause, hasEnded } from "../../core/staleness/staleness.js";
 import { absentHash, hashesIn } from "../../core/staleness/traced-files.js";
 import { envNamedIn, type Template, upstreamsNamedIn } from "../../core/templates/parse.js";
@@ -38,6 +38,7 @@ import { fullUpstreams } from "../../storage/records/trimmed-records.js";
 import { LostError } from "../../storage/store.js";
 import { TaskError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
+import { completerOf } from "../migrated-results.js";
 
 export interface Submission {
   readonly upstreams: readonly Upstream[];
@@ -137,18 +138,18 @@ function keepFrom(view: RunView, earlier: TaskState | undefined, inputs: string,
 async function reusableOutcome(
   context: SubmitContext,
   node: Node,
-  old: NodeRecord,
+  stored: NodeRecord,
   upstreams: readonly Upstream[],
   reads: Hashes | undefined,
 ): Promise<Outcome | undefined> {
   const { view, dirs, platform } = context;
+  const completer = await completerOf(context, view.graph);
+  const old = (await completer?.comparable(view.ref.partition, node, stored)) ?? stored;
   if (await hasChangedFile(context, old.fingerprint, () => rewrittenBefore(context, node))) return undefined;
   const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
   const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
   const changedWrite = await findChangedWrite(platform.disk, old.fingerprint?.writes, dirs.work);
-  // The plan has already compared the node's code, using the baseline for a result from the first release.
-  const baseline = old.fingerprint && { ...old.fingerprint, reach: codeHashes(view.graph, node).reach };
-  const facts = { reads, sources, changedWrite, baseline };
+  const facts = { reads, sources, changedWrite };
   const inputs = upstreams.filter((each) => !isSource(each));
   const nowMs = platform.clock.now();
   const run = { vars: view.run.vars, hasEnded: hasEnded(view.run.bounds, nowMs) };

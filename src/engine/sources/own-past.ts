@@ -72,8 +72,6 @@ async function neverRuns(
 interface SkippedRange {
   readonly from: string;
   readonly to: string;
-  /** The first of its periods that ran since the upgrade from the first release. */
-  readonly upgradedAt: string | undefined;
   /** The whole range was read at this revision or later. */
   readonly revision: number;
   readonly removals: number;
@@ -92,7 +90,7 @@ async function skippedRangeUpTo(
   graph: Graph,
   asset: string,
   newest: string,
-): Promise<{ readonly from: string; readonly flags: ResultFlags } | undefined> {
+): Promise<string | undefined> {
   const [to, key] = [timeOf(newest), partitionKeyOf(newest)];
   const ofGraph = getOrCreate(ranges, graph, () => new LruCache(rangesPerGraph));
   const [cached, removals] = [ofGraph.get(withKey(asset, key)), await lastRemoval(store.records)];
@@ -101,11 +99,10 @@ async function skippedRangeUpTo(
   const changed = keys.map(lastKeyPart).flatMap((each) => (partitionKeyOf(each) === key ? timeOf(each) : []));
   const [firstChanged] = changed.filter((time) => known && time >= known.from).sort();
 
-  let [from, upgradedAt]: (string | undefined)[] = [];
+  let from: string | undefined;
   for (const time of partitionsIn(graph, { from: graph.start ?? to, to }, true)) {
     if (known && time >= known.from && time <= known.to && (firstChanged === undefined || time < firstChanged)) {
       from = known.from;
-      if (known.upgradedAt !== undefined && known.upgradedAt <= time) upgradedAt = known.upgradedAt;
       break;
     }
     const part = await readPartition(store, graph, asset, withKey(time, key));
@@ -116,11 +113,10 @@ async function skippedRangeUpTo(
         : part.skipped && !part.isProvisional;
     if (!isPassedOver) break;
     from = time;
-    if (!("problem" in part) && part.isSinceUpgrade) upgradedAt = time;
   }
   if (from === undefined) return undefined;
-  ofGraph.set(withKey(asset, key), { from, to, upgradedAt, revision, removals });
-  return { from, flags: { isSinceUpgrade: upgradedAt !== undefined } };
+  ofGraph.set(withKey(asset, key), { from, to, revision, removals });
+  return from;
 }
 
 interface WalkEnd {
@@ -237,10 +233,9 @@ export class OwnPast {
       if (known) break;
       const isLong = mayJump && passed.length === longRange;
       if (isLong) reportRunsRead(this.graph, this.reader.onRead);
-      const range = isLong && (await skippedRangeUpTo(this.reader.store, this.graph, asset, partition));
-      if (range) {
-        const before = await this.nextStop(asset, key, this.before(range.from), false);
-        known = { ...before.stop, flags: mergeFlags([before.stop.flags, range.flags]) };
+      const from = isLong && (await skippedRangeUpTo(this.reader.store, this.graph, asset, partition));
+      if (from) {
+        known = (await this.nextStop(asset, key, this.before(from), false)).stop;
         break;
       }
       const part = await this.reader.part(asset, partition);

@@ -11,7 +11,6 @@ import { loadCounts } from "../../storage/records/blob-values.js";
 import { loadRun } from "../../storage/records/load-run.js";
 import type { Records } from "../../storage/records/records.js";
 import { getTrimmed } from "../../storage/records/trimmed-records.js";
-import { reachable } from "../../util/collections/reachable.js";
 import type { OnRead } from "./producers.js";
 
 /** Why a source's partition is not ready. */
@@ -31,15 +30,12 @@ export interface SourceBlocker {
 export interface ResultFlags {
   /** The result depends on a partition that had not ended, and has yet to be rerun. */
   readonly isProvisional?: boolean;
-  /** The result is newer than the upgrade from the first release, whose fingerprints have no `format`. */
-  readonly isSinceUpgrade?: boolean;
 }
 
 export const noFlags: ResultFlags = {};
 
 export const mergeFlags = (all: readonly ResultFlags[]): ResultFlags => ({
   isProvisional: all.some(({ isProvisional }) => isProvisional),
-  isSinceUpgrade: all.some(({ isSinceUpgrade }) => isSinceUpgrade),
 });
 
 /** When a task ran, and on what. */
@@ -53,13 +49,6 @@ export type SourcePartitionStatus = SourceResult | SourceBlocker;
 /** Returns the checks of a node that block the consumers of one of its assets. */
 export const blockingChecks = (node: Node | undefined, asset: string): Node[] =>
   node?.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset) ?? [];
-
-export const isSinceUpgrade = (record: NodeRecord | undefined): boolean => record?.fingerprint?.format !== undefined;
-
-export const toSourceResult = (record: NodeRecord): SourceResult => ({
-  ...record,
-  isSinceUpgrade: isSinceUpgrade(record),
-});
 
 export interface StoreAndClock {
   readonly records: Records;
@@ -78,14 +67,12 @@ export async function skippedResult(
   // The run may have another definition than the one that `node` is of.
   const own = view?.graph.byName.get(node.name);
   if (!own || view?.stateOf(own) !== "skipped") return undefined;
-  const above = [...reachable([own], ({ inputs }) => inputs)].map((each) => view.currentRecordOf(each));
   return {
     run: run.id,
     rerun: 0,
     version: "skipped",
     terminated_at_ms: run.settled_at_ms ?? 0,
     skipped: true,
-    isSinceUpgrade: above.some((record) => record?.skipped && isSinceUpgrade(record)),
   };
 }
 
@@ -142,7 +129,7 @@ export async function readPartition(
     const record = (await getTrimmed(records, key))?.value;
     const isUpToDate = isCurrentRecord(record, run.id, node, counts);
     result ??= record;
-    if (isUpToDate && record.skipped && node === assetNode) return ready(toSourceResult(record));
+    if (isUpToDate && record.skipped && node === assetNode) return ready(record);
     if (isUpToDate && record.status === "succeeded") continue;
     const skipped = !isUpToDate && (await skippedResult(records, name, run, node));
     if (skipped && node === assetNode) return ready(skipped);
@@ -155,5 +142,5 @@ export async function readPartition(
       hasFinished: run.state !== "active",
     };
   }
-  return ready(toSourceResult(result as NodeRecord));
+  return ready(result as NodeRecord);
 }

@@ -20,7 +20,6 @@ import { OwnPast } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
 import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
-  isSinceUpgrade,
   mergeFlags,
   type ResultFlags,
   readPartition,
@@ -28,7 +27,6 @@ import {
   type SourcePartitionStatus,
   type SourceResult,
   type StoreAndClock,
-  toSourceResult,
 } from "./source-partition.js";
 
 interface Examined {
@@ -122,17 +120,10 @@ export class SourceReader {
     run: ConsumerRun,
     status: SourceStatus,
   ): Promise<((record: NodeRecord) => boolean) | undefined> {
-    const names = (other: SourceStatus | undefined, { fingerprint }: NodeRecord): boolean =>
-      other !== undefined && "version" in other && fingerprint?.sources?.[source.name] === other.version;
-    // The first release did not record which success was read, so assume the newest at the upgrade.
-    if (source.isLatest && "version" in status && !status.isSinceUpgrade)
-      return (record) => names({ ...status, version: latestVersion }, record);
-    if (!status.span) return undefined;
-    // The first release passed over nothing, and an earlier schedule may have left out what is missing under this one.
-    const byCalendar = await this.inWindow(source, this.consumer, run);
-    const isMissing = "problem" in status && status.hasNoRun;
-    const withGaps = isMissing ? await this.inOwnPast(source, run, this.pastWithGaps) : undefined;
-    return (record) => names(withGaps, record) || (!isSinceUpgrade(record) && names(byCalendar, record));
+    if (!status.span || !("problem" in status) || !status.hasNoRun) return undefined;
+    // An earlier schedule may have left out what is missing under this one.
+    const withGaps = await this.inOwnPast(source, run, this.pastWithGaps);
+    return ({ fingerprint }) => "version" in withGaps && fingerprint?.sources?.[source.name] === withGaps.version;
   }
 
   /** Returns the consumer's periods that may read a source partition, oldest first, or undefined for all. */
@@ -245,10 +236,7 @@ export class SourceReader {
         return newestSuccess(this.records, producer, asset, key);
       });
       const [stored, upcoming] = [await lookup, this.planned?.newest(asset, key)];
-      const found =
-        upcoming && (!stored || upcoming[0] >= stored[0])
-          ? upcoming
-          : stored && ([stored[0], toSourceResult(stored[1])] as const);
+      const found = upcoming && (!stored || upcoming[0] >= stored[0]) ? upcoming : stored;
       if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
       partitions.push(found[0]);
       records.push(found[1]);

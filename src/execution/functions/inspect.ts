@@ -141,9 +141,10 @@ export async function inspectScript(
   // Secrets are left out: their hashes would be stored, and rotating one must not count as an edit.
   const capture: Capture = async (graph, wanted) =>
     (await runner.capture(graph, wanted)).map((text) => (text && secrets.nameIn(text) ? null : text));
-  const codes = await (await analyser).scriptHashes(built, builtNodes, declared, packages, capture);
+  const codes = await (await analyser).scriptHashes(built, builtNodes, packages, capture);
+  const inspected = (at: number) => ({ bundle: bytes, nodes: builtNodes[at] ?? [], calls: [...builtNodes, declared] });
   return drafts.map(({ text, graph }, at) => ({
-    ...scriptDefinition(text, graph, bundle, codes[at]),
+    ...scriptDefinition(text, { ...graph, inspected: inspected(at) }, bundle, codes[at]),
     bundle: bytes,
     warnings: () => locate(at, graphWarnings(graph).map(asScriptFinding), "warning"),
   }));

@@ -7,12 +7,7 @@ import type { Mark } from "../../core/records/runs.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { nextCounts } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
-import {
-  readPartition,
-  type SourceBlocker,
-  type SourceResult,
-  toSourceResult,
-} from "../../engine/sources/source-partition.js";
+import { readPartition, type SourceBlocker, type SourceResult } from "../../engine/sources/source-partition.js";
 import { type PlannedWork, SourceReader } from "../../engine/sources/source-reader.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -72,7 +67,7 @@ export interface AssetPrediction extends RunName {
 export type NotReady = Map<Node, readonly { readonly name: string; readonly problem: string }[]>;
 
 /** A result that does not exist yet. Its version differs from any that was read, and it is newer than any result. */
-const futureResult = { version: "to come", rerun: 0, terminated_at_ms: Infinity, isSinceUpgrade: true } as const;
+const futureResult = { version: "to come", rerun: 0, terminated_at_ms: Infinity } as const;
 
 export const isFuture = ({ version }: SourceResult): boolean => version === futureResult.version;
 
@@ -97,7 +92,7 @@ export function predictAssets(
       const kept = renewed.includes(producer) ? undefined : view.recordOf(producer);
       // An asset that the change does not touch is left out, so that its state is read from the store.
       if (renewed.length === 0 && needed.every((node) => view.currentRecordOf(node))) continue;
-      assets.set(asset, kept ? toSourceResult(kept) : { ...futureResult, run: id });
+      assets.set(asset, kept ? kept : { ...futureResult, run: id });
       if (renewed.some(isNew)) changedAssets.push(asset);
     }
   }

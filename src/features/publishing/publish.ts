@@ -12,8 +12,8 @@ import { UserError } from "../../util/errors.js";
 import { ownAssets, productionOwner, releaseDropped } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
-import { ensurePublishedBaseline } from "../staleness/baseline.js";
 import { ExpectedFiles } from "../staleness/expected-files.js";
+import { observePublished } from "../staleness/observe-published.js";
 import { variablesOf } from "../staleness/task-environment.js";
 import { checkAcyclic } from "./cycles.js";
 import { checkDropped } from "./followed-assets.js";
@@ -115,11 +115,12 @@ export async function publish(
     await checkPublishable(app, graph, options);
     await checkAcyclic(app, graph);
     await ownAssets(app, graph, options.takeAssets);
-    if (current) await ensurePublishedBaseline(app, graph.name, current.value);
+    await observePublished(app, graph.name);
     await recordVariables(records, variablesOf(graph));
     await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
     await records.published.put(storeKeys.published(graph.name, hash), { ...dirs, needs }, noSync);
+    await observePublished(app, graph.name, definition);
     const isSame = current?.value.definition === hash;
     const { by = "publish" } = options;
     // A forced `dev` is recorded as such, so that the next `dev` needs --force too.
@@ -138,7 +139,6 @@ export async function publish(
       paused: current?.value.paused,
     } as const;
     if ((await records.graphs.update(key, record, current?.revision ?? 0)) === "conflict") continue;
-    await ensurePublishedBaseline(app, graph.name, record);
     if (published) await releaseDropped(app, published, graph);
     if (!isSame)
       await recordRequest(app, { kind: "publish", graph: graph.name, definition: hash }, { kind: "applied" });

@@ -2,11 +2,11 @@
 
 import type { Directories } from "../../core/records/records.js";
 import type { Definition } from "../../definition/definition.js";
+import { completerOf } from "../../engine/migrated-results.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
 import { type Consent, checkProductionSafe } from "../publishing/protect-production.js";
-import { ensureBaseline } from "../staleness/baseline.js";
 
 export interface AdmitOptions extends Consent {
   readonly key?: readonly string[];
@@ -25,7 +25,7 @@ export async function admitRuns(
   const { storeKeys, ...keyed } = await expandKeys(app, definition.graph, asked, key, { stale });
   await checkProductionSafe(app, definition, dirs, { force, confirm, takeAssets });
   await ownAssets(app, definition.graph, takeAssets);
-  await ensureBaseline(app, definition.graph, dirs);
+  await (await completerOf(app, definition.graph))?.observe(dirs);
   await storeKeys();
   await app.records.definitions.put(definition);
   return keyed;

@@ -50,7 +50,6 @@ export function newRun(
     id: randomId(platform.random),
     epoch: 0,
     cancels: 0,
-    format: 2,
     bounds: boundsIn(graph, partition),
     ...varsFor(graph, undefined, vars),
   };

@@ -15,7 +15,7 @@ import { hasAppliedTick } from "./tick-work.js";
 /** Checks whether a run still has provisional results although its partition has ended. */
 export async function needsFinalizing(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
   if (!isProvisionalRun(run) || !hasEnded(run.bounds, app.platform.clock.now())) return false;
-  // The first release kept no index of provisional runs, and its results count as final.
+  // A run that is not in the index counts as final.
   if (!(await app.records.provisional.get(storeKeys.provisional(name)))) return false;
   const view = await readRun(app, name);
   return view !== undefined && provisionalNodes(view).length > 0;

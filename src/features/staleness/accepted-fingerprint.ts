@@ -4,7 +4,7 @@ import type { Fingerprint, FolderListing, Hashes, TracedFiles } from "../../core
 import { comparePathDate } from "../../core/staleness/dated-paths.js";
 import { readPatterns } from "../../core/staleness/declared-files.js";
 import { isCodeFile, isDataFile, isSettingsFile, isTemplateFile } from "../../core/staleness/file-kinds.js";
-import { nameIn, pathOfName } from "../../core/staleness/file-names.js";
+import { nameIn, namesPartition, pathOfName } from "../../core/staleness/file-names.js";
 import {
   allNames,
   changedNames,
@@ -15,7 +15,7 @@ import {
 } from "../../core/staleness/fingerprint.js";
 import { widerUntraced } from "../../core/staleness/trace.js";
 import { absentHash, countsWhenUntraced, hashesIn, withoutEmptyFields } from "../../core/staleness/traced-files.js";
-import type { JudgedResult } from "./dependency-checker.js";
+import type { ResultInRun } from "./file-writers.js";
 import type { Planner } from "./planner.js";
 
 /** How many earlier versions of the code still count as the same. One of them may still be the published one. */
@@ -24,7 +24,7 @@ const earlierMax = 4;
 export class FingerprintRewriter {
   constructor(
     private readonly planner: Planner,
-    private readonly result: JudgedResult,
+    private readonly result: ResultInRun,
     private readonly old: Fingerprint,
   ) {}
 
@@ -34,22 +34,21 @@ export class FingerprintRewriter {
     const { node, run } = result;
     const code = codeHashes(planner.graph, node);
     const reads = await this.reads();
-    const before = { code: old.code, helpers: old.helpers, reach: old.reach, reads: old.reads };
+    const before = { code: old.code, helpers: old.helpers, captured: old.captured, reads: old.reads };
     const isOther = !isSameCode(before, code) || changedNames(old.reads, reads).length > 0;
     const earlier = [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
     // A variable that only the new code uses counts from now on.
     const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
-    const env = old.format && { ...(await planner.dependencies.environment.current(node)), ...old.env };
+    const env = { ...(await planner.dependencies.environment.current(node)), ...old.env };
     return {
       ...old,
       ...code,
       earlier: earlier.length > 0 ? earlier : undefined,
       reads,
-      // In the first release's format 1, a missing list would stand for the baseline's files.
-      found: (await this.found()) ?? (old.format ? undefined : {}),
+      found: await this.found(),
       found_blob: undefined,
       vars: Object.keys(vars).length > 0 ? vars : undefined,
-      env: env && Object.keys(env).length > 0 ? env : undefined,
+      env: Object.keys(env).length > 0 ? env : undefined,
     };
   }
 
@@ -88,7 +87,7 @@ export class FingerprintRewriter {
     const { planner, result } = this;
     const { changes } = planner.dependencies;
     const [before = {}, { found: expected = {} }] = [
-      await planner.dependencies.tracedBy(result),
+      await changes.tracedFilesOf(result.record),
       await planner.expected.of(result.node, result.run),
     ];
     const written = new Set([...(before.wrote ?? []), ...(expected.wrote ?? [])]);
@@ -113,8 +112,11 @@ export class FingerprintRewriter {
       if (was !== undefined && isDataFile(name)) code[name] = was;
       else if (!written.has(name) && (now !== absentHash || was === absentHash)) code[name] = now;
     }
-    // Data that only the new code names counts from now on. In format 1, the baseline covers a partition's own data.
-    const data = { ...(this.old.format && expected.data), ...before.data };
+    // Data that only the new code names counts from now on. Without a trace, shared data may be an upstream's output.
+    const added = Object.entries(expected.data ?? {}).filter(
+      ([name]) => !this.old.untraced || namesPartition(name, result.run),
+    );
+    const data = { ...Object.fromEntries(added), ...before.data };
     for (const [name, [, ms]] of Object.entries(data)) {
       if (written.has(name) || Object.hasOwn(code, name)) delete data[name];
       else if (await this.isCode(name)) data[name] = [await changes.files.hashOf(name), ms];

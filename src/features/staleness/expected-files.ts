@@ -1,5 +1,5 @@
 // Guesses from a node's definition and scripts which files its task would use. The guess stands in where no task was
-// traced: for a mark, for accepted code, and for a result in the first release's format 1.
+// traced: for a mark, for accepted code, and in a migration.
 import { relative, resolve } from "node:path";
 import { bundleOf, functionOf, type Graph, type Node } from "../../core/graph/graph.js";
 import type { Directories, FolderListing, TracedFiles } from "../../core/records/records.js";
@@ -108,7 +108,11 @@ export class ExpectedFiles {
     const bundle = bundleOf(this.graph, node);
     if (bundle === undefined) return undefined;
     const known = functionOf(this.graph, node);
-    const { loads = [], mentions = [], native } = known ?? { mentions: await this.mentionsIn(bundle) };
+    const {
+      loads = [],
+      mentions = [],
+      native,
+    } = known && !known.reachesAll ? known : { mentions: await this.mentionsIn(bundle) };
     const scan = (paths: readonly string[], use: "code" | "mentioned"): Promise<Trace> | undefined => {
       const [wanted, folders] = [paths.filter((path) => !isBundled(path)), [this.dirs.dir, this.dirs.work]];
       return wanted.length > 0 ? this.app.platform.disk.scan({ paths: wanted, folders, use }) : undefined;
@@ -117,7 +121,7 @@ export class ExpectedFiles {
     return joinTraces(await scan(loads, "code"), await scan(mentions, "mentioned"), untraced);
   }
 
-  /** Returns the paths mentioned anywhere in a bundle. A definition in format 1 does not list them by function. */
+  /** Returns the paths mentioned anywhere in a bundle. */
   private mentionsIn(bundle: string): Promise<string[]> {
     this.mentions ??= this.app.records.definitions.bundle(bundle).then((bytes) => {
       const parts = decodeBundle(bytes).code.split(/^(?=\/\/ )/m);

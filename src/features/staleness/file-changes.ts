@@ -123,15 +123,10 @@ export class FileChanges {
   }
 
   /** Yields the change for an object that was delivered again, if it counts. */
-  async *ofObject(result: ResultInRun, url: string): AsyncGenerator<FileChange> {
+  private async *ofObject(result: ResultInRun, url: string): AsyncGenerator<FileChange> {
     const name = url.startsWith("file:") ? recordedName(localPath(new URL(url)), this.dirs) : url;
     const shares: Shares = ({ objects = {} }) => Object.hasOwn(objects, url);
     if (await this.makesStale(result, name, false, shares)) yield { name, isCode: false, how: "was delivered again" };
-  }
-
-  /** Yields the change for a partition's own file, unless the graph itself writes that file. */
-  async *ofOwnFile(result: ResultInRun, name: string): AsyncGenerator<FileChange> {
-    if (!(await this.writers.writes(result, name))) yield { name, isCode: false, how: "changed" };
   }
 
   /** Checks whether the graph ships a file or git tracks it. Such a file is code or settings, whatever its name. */

@@ -101,6 +101,8 @@ export class FileWriters {
   }
 
   private async isGuessed(record: TaskWork): Promise<boolean> {
-    return record.fingerprint?.format === undefined || (await this.tracedFilesOf(record))?.unseen !== undefined;
+    return (
+      !record.fingerprint || record.fingerprint.untraced || (await this.tracedFilesOf(record))?.unseen !== undefined
+    );
   }
 }

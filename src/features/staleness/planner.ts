@@ -8,11 +8,10 @@ import {
   nodeProducing,
   withUpstreams,
 } from "../../core/graph/graph.js";
-import { isDbtCall } from "../../core/graph/operators.js";
 import { varsFor } from "../../core/graph/vars.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Disk } from "../../core/platform.js";
-import type { Directories, Hashes, NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
+import type { Directories, Hashes, NodeRecord, RunName } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
 import { isCurrentRecord, rerunScope } from "../../core/runs/reruns.js";
@@ -28,6 +27,7 @@ import {
   staleNodes,
 } from "../../core/staleness/staleness.js";
 import { referencesOf } from "../../core/templates/parse.js";
+import { type Completer, completerOf } from "../../engine/migrated-results.js";
 import type { TaskWork } from "../../engine/sources/source-partition.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
@@ -39,9 +39,9 @@ import { someOf } from "../../util/text.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import { publishedDirs } from "../publishing/published.js";
 import { sourceStatus } from "../triggers/source-status.js";
-import { DbtReimport } from "./dbt-reimport.js";
-import { DependencyChecker, type JudgedResult } from "./dependency-checker.js";
+import { DependencyChecker } from "./dependency-checker.js";
 import { ExpectedFiles } from "./expected-files.js";
+import type { ResultInRun } from "./file-writers.js";
 
 /** The nodes that have to run and why, upstreams first. */
 export type Plan = ReadonlyMap<Node, StaleCause>;
@@ -67,8 +67,8 @@ export class Planner {
   /** The periods that are planned to run, in order, by own asset and partition key. Later partitions read these. */
   private readonly planned = new Map<string, string[]>();
   private readonly nodesWithDependencies: readonly Node[];
-  private readonly disk: Disk;
-  private readonly reimported: DbtReimport;
+  readonly disk: Disk;
+  private completer: Promise<Completer | undefined> | undefined;
 
   constructor(
     readonly app: AppContext,
@@ -79,12 +79,6 @@ export class Planner {
     this.dependencies = new DependencyChecker(app, graph, dirs);
     this.expected = new ExpectedFiles(app, graph, dirs, this.dependencies.changes.files);
     this.disk = app.platform.disk.snapshot?.() ?? app.platform.disk;
-    this.reimported = new DbtReimport(
-      { ...app, platform: { ...app.platform, disk: this.disk } },
-      graph,
-      dirs,
-      this.dependencies.changes.files,
-    );
     this.nodesWithDependencies = graph.nodes.filter(
       ({ reads, writes, sources }) => reads.length + writes.length + sources.length > 0,
     );
@@ -131,27 +125,23 @@ export class Planner {
   }
 
   /** Returns a node's result with the context that is needed to judge it. */
-  async resultOf(partition: string, node: Node, stored: ResultLookup): Promise<JudgedResult | undefined> {
+  async resultOf(partition: string, node: Node, stored: ResultLookup): Promise<ResultInRun | undefined> {
     const name = { graph: this.graph.name, partition };
     const [run, record] = [await this.app.records.getRun(name), stored(node)];
     if (!run || !record) return undefined;
     const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars: varsFor(this.graph, run).vars };
-    return this.resultIn(ref, run, stored, node, record);
+    return this.resultIn(ref, stored, node, record);
   }
 
-  private resultIn(
-    run: RunRef,
-    { file }: RunRecord,
-    stored: ResultLookup,
-    node: Node,
-    record: NodeRecord,
-  ): JudgedResult {
+  private resultIn(run: RunRef, stored: ResultLookup, node: Node, record: NodeRecord): ResultInRun {
     const sourceRecords = async (source: AssetSource): Promise<readonly TaskWork[]> => {
       const status = await sourceStatus(this.sources, source, run.partition);
-      return "records" in status ? status.records : [];
+      if (!("records" in status)) return [];
+      const producer = await this.sources.producerOf(source);
+      return (producer && (await completerOf(this.app, producer)))?.flagUntraced(status.records) ?? status.records;
     };
     const recordOf: ResultLookup = (each) => (stored(each)?.run === run.id ? stored(each) : undefined);
-    return { run, node, record, recordOf, sourceRecords, isFromFile: file !== undefined };
+    return { run, node, record, recordOf, sourceRecords };
   }
 
   async readsOf(node: Node, run: RunRef): Promise<Hashes | undefined> {
@@ -222,32 +212,29 @@ export class Planner {
     };
     const reading = new Budget(nodesAtOnce);
     await Promise.all(nodes.map((node) => reading.spend(1, () => readNode(node))));
+    this.completer ??= completerOf(this.app, this.graph);
+    await (await this.completer)?.complete(this, found);
     return (partition) => {
       const records = found.get(partition);
       return (node) => records?.[node.index];
     };
   }
 
-  private async nodeFacts(run: RunRef, definition: string, recordOf: ResultLookup): Promise<NodeDependencies[]> {
+  private async nodeFacts(run: RunRef, recordOf: ResultLookup): Promise<NodeDependencies[]> {
     const { disk } = this.app.platform;
     const facts = new Map<AssetSource, SourceFacts | undefined>();
     const all: NodeDependencies[] = [];
     for (const node of this.nodesWithDependencies) {
-      const record = recordOf(node);
-      const fingerprint = record?.fingerprint;
+      const fingerprint = recordOf(node)?.fingerprint;
       if (!fingerprint) continue;
       for (const source of node.sources) if (!facts.has(source)) facts.set(source, await this.sourceFacts(source, run));
       const reads = node.reads.length > 0 ? (this.fixed.get(node) ?? (await this.readsOf(node, run))) : undefined;
       all[node.index] = {
         reads,
-        readBefore: isDbtCall(node.params)
-          ? await this.reimported.equivalentHashes({ node, record, run, definition }, reads)
-          : undefined,
         changedWrite: fingerprint.writes && (await findChangedWrite(disk, fingerprint.writes, this.dirs.work)),
         sources: node.sources.flatMap((source) => facts.get(source) ?? []),
       };
     }
-    await this.reimported.save();
     return all;
   }
 
@@ -270,13 +257,13 @@ export class Planner {
     const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
     const bounds = boundsIn(graph, partition);
     const ref = { ...name, id: id ?? "", bounds, vars };
-    const factsByNode = await this.nodeFacts(ref, run?.definition ?? "", recordOf);
+    const factsByNode = await this.nodeFacts(ref, recordOf);
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     for (const node of wanted ?? graph.nodes) {
       const record = recordOf(node);
       if (!run || !record || !this.dependencies.needsCheck(node, record)) continue;
-      const seen = await this.dependencies.check(this.resultIn(ref, run, stored, node, record));
-      factsByNode[node.index] = { ...(factsByNode[node.index] ?? noDependencies), ...seen };
+      const used = await this.dependencies.check(this.resultIn(ref, stored, node, record));
+      factsByNode[node.index] = { ...(factsByNode[node.index] ?? noDependencies), used };
     }
     const absences = { active: "it has not ended", expired: "its run has expired" };
     const plan = staleNodes(graph, {

@@ -1,16 +1,14 @@
 // The rules of `trigger` and `refresh`, which the daemon and the previews share, and the refresh of one run.
 
-import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
 import type { GraphRecord } from "../../core/records/graphs.js";
 import type { NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { isCurrentRecord } from "../../core/runs/reruns.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
-import { keysAt } from "../../engine/sources/partition-keys.js";
-import { isSinceUpgrade } from "../../engine/sources/source-partition.js";
+import { completerOf } from "../../engine/migrated-results.js";
 import type { ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
-import { dayMs } from "../../util/time/zones.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import type { JobContext } from "../job-context.js";
@@ -37,9 +35,6 @@ export const mayTrigger = (graph: Graph, run: RunRecord | undefined): boolean =>
 export const mayRefresh = (graph: Graph, run: RunRecord | undefined): boolean =>
   Boolean(graph.refresh) && run !== undefined && run.state !== "expired" && run.state !== "cancelled";
 
-/** How far back the first release followed corrections in a graph without `catchup`. */
-const firstReleaseCatchupMs = 30 * dayMs;
-
 /** Returns the name of a source that has changed since a node of the run read it. */
 export async function changedSource(
   app: AppContext,
@@ -48,26 +43,17 @@ export async function changedSource(
   run: RunRecord,
   ready: ReadonlyMap<string, ReadySource>,
 ): Promise<string | undefined> {
-  const { records, platform } = app;
+  const { records } = app;
   const counts = await loadCounts(records.blobs, run);
-  const isOld = (run.bounds?.end_ms ?? Infinity) < platform.clock.now() - firstReleaseCatchupMs;
-  /** Checks for a change that the first release saw and ignored. Following it would replay history on an upgrade. */
-  const wasIgnored = async (record: NodeRecord, source: AssetSource, now: ReadySource): Promise<boolean> => {
-    if (!isOld || reader.consumer.catchupMs !== undefined || isSinceUpgrade(record) || now.isSinceUpgrade) return false;
-    const producer = await reader.producerOf(source);
-    // A forgotten partition key leaves no result behind, and the first release did not count forgotten keys.
-    for (const time of now.times ?? [])
-      if (producer && (await keysAt(records, producer.name, time))?.dropped) return false;
-    return true;
-  };
-  const hasChanged = async (record: NodeRecord, source: AssetSource, now: ReadySource): Promise<boolean> => {
-    const read = record.fingerprint?.sources?.[source.name];
-    if (read === now.version || (await wasIgnored(record, source, now))) return false;
+  const hasChanged = async (node: Node, stored: NodeRecord, source: string, now: ReadySource): Promise<boolean> => {
+    if (stored.fingerprint?.sources?.[source] === now.version) return false;
+    const completer = await completerOf(app, reader.consumer);
+    if (await completer?.isIgnored(name.partition, source, now.version)) return false;
+    const record = (await completer?.comparable(name.partition, node, stored)) ?? stored;
+    const read = record.fingerprint?.sources?.[source];
     // A task that failed before it read anything is retried only once a source is newer than the failure.
     if (read === undefined) return now.records.some((each) => each.terminated_at_ms > record.terminated_at_ms);
-    const reading = { partition: name.partition, bounds: boundsIn(reader.consumer, name.partition) };
-    const stillHolds = await reader.validityTest(source, reading, now);
-    return !stillHolds?.(record);
+    return read !== now.version;
   };
   for (const node of reader.consumer.nodes.filter(({ sources }) => sources.length > 0)) {
     if (!node.sources.every((source) => ready.has(source.name))) continue;
@@ -75,7 +61,7 @@ export async function changedSource(
     if (!isCurrentRecord(record, run.id, node, counts)) continue;
     for (const source of node.sources) {
       const now = ready.get(source.name);
-      if (now && (await hasChanged(record, source, now))) return source.name;
+      if (now && (await hasChanged(node, record, source.name, now))) return source.name;
     }
   }
   return undefined;

@@ -5,7 +5,6 @@ import { digest } from "../../../core/staleness/fingerprint.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
 import type { BuiltNode } from "./calls.js";
-import { format1Hashes } from "./format1-hashes.js";
 import { analyseReach } from "./reach.js";
 
 /** Returns the JSON of the variables that each requested node's function captured, or null where that is unknown. */
@@ -17,15 +16,13 @@ export type Capture = (
 /** The most functions to inspect, which is slow. Past this, each node of a loop depends on the whole loop. */
 const capturingMax = 1000;
 
-/** Returns each graph's code hashes. `graphs` holds the nodes of each graph, and `sources` the sources of all. */
+/** Returns each graph's code hashes. `graphs` holds the nodes of each graph. */
 export async function scriptHashes(
   bundle: Bundle,
   graphs: readonly (readonly BuiltNode[])[],
-  sources: readonly BuiltNode[],
   packages: PackageSources,
   capture: Capture,
 ): Promise<ScriptCode[]> {
-  const { helpers, bodyOf } = format1Hashes(bundle, [...graphs.flat(), ...sources]);
   const reachOf = analyseReach(bundle, graphs.flat(), packages);
   const codes: ScriptCode[] = [];
   for (const [graph, nodes] of graphs.entries()) {
@@ -42,8 +39,6 @@ export async function scriptHashes(
     );
     const functions = [...known.keys()];
     codes.push({
-      helpers,
-      bodies: nodes.map(bodyOf),
       places,
       functions,
       captured: captured.length > 0 ? Object.fromEntries(captured) : undefined,

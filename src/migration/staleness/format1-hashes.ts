@@ -1,14 +1,14 @@
-// Computes the hashes of the first release's format 1: one of each function's text, and one of the rest of the
-// TypeScript graph (the "helpers"). They are stored, so they must not change. `analyseReach` computes the finer ones.
+// Computes format 1's hashes of a TypeScript graph: one of each function's text, and one of all the rest (the
+// "helpers"). Old results hold them, so they must not change.
 // Code is cut from the helpers only if running the script confirmed which node it belongs to.
 
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
-import { digest } from "../../../core/staleness/fingerprint.js";
-import { groupBy } from "../../../util/collections/get-or-create.js";
-import { countBelow } from "../../../util/collections/sorted.js";
-import { type Bundle, runtimeKey } from "../bundle/bundle.js";
-import { type CodeSpan, isFunction, partsOf, walk } from "../bundle/syntax.js";
-import { type BuiltNode, labelOf, matchesBuilt } from "./calls.js";
+import { digest } from "../../core/staleness/fingerprint.js";
+import { type Bundle, runtimeKey } from "../../definition/typescript/bundle/bundle.js";
+import { type CodeSpan, isFunction, partsOf, walk } from "../../definition/typescript/bundle/syntax.js";
+import { type BuiltNode, labelOf, matchesBuilt } from "../../definition/typescript/reach/calls.js";
+import { groupBy } from "../../util/collections/get-or-create.js";
+import { countBelow } from "../../util/collections/sorted.js";
 
 export interface WholeFileCode {
   readonly helpers: string;

@@ -1,0 +1,124 @@
+// The migration's step for staleness. It gives each graph a baseline, with all that the store alone can tell.
+
+import type { Graph } from "../../core/graph/graph.js";
+import type { RunRecord } from "../../core/records/records.js";
+import { keyPatterns, lastKeyPart, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { SourceReader } from "../../engine/sources/source-reader.js";
+import type { AppContext } from "../../features/context.js";
+import { loadMarks } from "../../storage/records/blob-values.js";
+import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
+import type { StoreStep } from "../step.js";
+import { type Baseline, putBaseline } from "./baseline.js";
+import { oldCodeKey } from "./old-code.js";
+import { taskKey } from "./old-results.js";
+import { convertedVersions, ignoredCorrections } from "./old-sources.js";
+
+/** Collects one graph's baseline from its runs. */
+class Survey {
+  private untilMs: number;
+  private readonly definitions = new Set<string>();
+  private readonly nodes = new Set<string>();
+  private readonly codes = new Set<string>();
+  private readonly unfinished = new Map<string, number>();
+  private readonly versions = new Map<string, string>();
+  private readonly ignored = new Set<string>();
+
+  constructor(
+    private readonly app: AppContext,
+    private readonly published: Graph | undefined,
+  ) {
+    this.untilMs = app.platform.clock.now();
+  }
+
+  /** Adds a page of runs. A reader caches all that it reads, so each page has its own. */
+  async addRuns(runs: readonly { readonly key: string; readonly value: RunRecord }[]): Promise<void> {
+    const { app, published } = this;
+    const readers = new Map<Graph, SourceReader>();
+    const readerOf = (graph: Graph): SourceReader => getOrCreate(readers, graph, () => new SourceReader(app, graph));
+    for (const { key, value: run } of runs.filter(({ value }) => value.state !== "expired")) {
+      const partition = lastKeyPart(key);
+      this.untilMs = Math.max(this.untilMs, run.settled_at_ms ?? 0);
+      for (const hash of [run.definition, ...(run.earlier ?? [])]) await this.addDefinition(hash);
+      const graph = await app.records.definitions.tryGet(run.definition);
+      if (!graph) continue;
+      if (run.state !== "complete") await this.addUnfinished(graph, run);
+      for (const pair of await convertedVersions(readerOf(graph), partition)) this.versions.set(...pair);
+      for (const each of published ? await ignoredCorrections(app, readerOf(published), partition, run) : [])
+        this.ignored.add(each);
+    }
+  }
+
+  /** Returns the baseline, or undefined if the graph has nothing of format 1 that could be judged. */
+  async baseline(): Promise<Baseline | undefined> {
+    const { app, published } = this;
+    // A published script keeps its old hashes, and gives them to new results, until it is published again.
+    if (published) this.addCodes(published);
+    if (this.nodes.size + this.codes.size === 0) return undefined;
+    const files = published?.shipped?.hash;
+    return {
+      until_ms: this.untilMs,
+      nodes: Array.from(this.nodes, (id) => [id]),
+      codes: Object.fromEntries(Array.from(this.codes, (key) => [key, null])),
+      unfinished: Object.fromEntries(this.unfinished),
+      versions: Object.fromEntries(this.versions),
+      ignored: Object.fromEntries(Array.from(this.ignored, (key) => [key, true])),
+      shipped: files ? await app.records.definitions.hashesOfFiles(files).catch(ignoreUnreadable) : undefined,
+    };
+  }
+
+  private async addDefinition(hash: string): Promise<void> {
+    if (this.definitions.has(hash)) return;
+    this.definitions.add(hash);
+    const graph = await this.app.records.definitions.tryGet(hash);
+    if (!graph) return;
+    for (const { id } of graph.nodes) this.nodes.add(id);
+    this.addCodes(graph);
+  }
+
+  private addCodes(graph: Graph): void {
+    for (const key of graph.nodes.flatMap((node) => oldCodeKey(graph, node) ?? [])) this.codes.add(key);
+  }
+
+  /** Adds the marks that may be yet to record, and the mapped nodes whose members a later result may keep. */
+  private async addUnfinished(graph: Graph, run: RunRecord): Promise<void> {
+    const { taskStates, blobs } = this.app.records;
+    const marks = run.marks === undefined ? undefined : await loadMarks(blobs, run.marks).catch(ignoreUnreadable);
+    for (const node of graph.nodes.filter(({ each }) => each || run.state === "active")) {
+      const task = await taskStates.read(storeKeys.taskState(run.id, { node: node.id }));
+      const mark = marks?.get(node.id);
+      const hasSucceeded = task?.state === "ended" && task.status === "succeeded";
+      if (task?.state === "ended") this.untilMs = Math.max(this.untilMs, task.terminated_at_ms);
+      if (mark && mark.rerun > (task?.rerun ?? -1)) this.unfinished.set(taskKey(run.id, node.id), mark.rerun);
+      else if (task?.mapping && !hasSucceeded) this.unfinished.set(taskKey(run.id, node.id), task.rerun);
+    }
+  }
+}
+
+async function graphNames({ records }: AppContext): Promise<Set<string>> {
+  const names = new Set((await records.graphs.keys(keyPatterns.graphs)).map(lastKeyPart));
+  for (const key of await records.runs.keys(keyPatterns.runs())) {
+    const parsed = parseStoreKey(key);
+    if (parsed.kind === "run") names.add(parsed.graph);
+  }
+  return names;
+}
+
+/** Stores the baseline of each graph. It changes no other record, and may be repeated. */
+export async function takeBaselines(app: AppContext, checkpoint?: () => Promise<void>): Promise<void> {
+  const { records } = app;
+  for (const name of await graphNames(app)) {
+    const hash = (await records.getGraph(name))?.definition;
+    const survey = new Survey(app, hash === undefined ? undefined : await records.definitions.tryGet(hash));
+    for await (const page of records.runs.scan(keyPatterns.runs(name))) {
+      await checkpoint?.();
+      await survey.addRuns(page);
+    }
+    await checkpoint?.();
+    const baseline = await survey.baseline();
+    if (baseline) await records.baselines.put(storeKeys.baseline(name), await putBaseline(records, baseline));
+  }
+}
+
+/** It reads sources, so it comes after the steps that convert heads. */
+export const baselines: StoreStep = { name: "baselines", run: takeBaselines };
