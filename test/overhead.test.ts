@@ -27,9 +27,9 @@ async function forEachTask(work, count) {
 }
 
 // On a slow machine, a heartbeat adds a commit now and then.
-test.each(["process", "function"])("a %s in a chain takes two commits, of which one is synced", async (kind) => {
+test.each(["process", "function"])("a %s in a chain takes one commit", async (kind) => {
   const each = await forEachTask({ kind, shape: "chain", size: 200 }, run);
-  expect(each("commits")).toBeCloseTo(2, 0);
+  expect(each("commits")).toBeCloseTo(1, 0);
   expect(each("syncs")).toBeCloseTo(1, 1);
 });
 

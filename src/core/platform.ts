@@ -11,6 +11,8 @@ export interface Clock {
   now(): number;
   /** Calls `action` once after `ms`, however long that is. */
   after(ms: number, action: () => void): Cancel;
+  /** Calls `action` with no delay, once the events that are due now have been handled. */
+  readonly soon: (action: () => void) => void;
 }
 
 export type RandomBytes = (count: number) => Uint8Array;

@@ -1,22 +1,14 @@
 // The engine joins a process's heartbeat, leases, worker and schedulers.
 import { once, setMaxListeners } from "node:events";
 import { every, type ProcessLocation } from "../core/platform.js";
-import {
-  type Directories,
-  type Hashes,
-  type HeartbeatRecord,
-  type RunName,
-  type Slots,
-  slotsIn,
-} from "../core/records/records.js";
+import type { Directories, Hashes, HeartbeatRecord, RunName, Slots } from "../core/records/records.js";
 import { keyPatterns, storeKeys } from "../core/records/store-keys.js";
 import type { RunView } from "../core/runs/run-view.js";
-import type { Execute, Offer } from "../core/runs/task.js";
+import type { Execute } from "../core/runs/task.js";
 import { changedNames } from "../core/staleness/fingerprint.js";
-import { MemoryQueue } from "../storage/memory/queue.js";
 import { hashRecordedVariables } from "../storage/records/env-variables.js";
 import { RunFeed } from "../storage/records/run-feed.js";
-import type { Queue, Watch } from "../storage/store.js";
+import type { Watch } from "../storage/store.js";
 import { present } from "../util/errors.js";
 import type { Logger } from "../util/logger.js";
 import { plural } from "../util/text.js";
@@ -28,6 +20,7 @@ import { RunPermits } from "./coordination/run-permits.js";
 import type { WorkerRegistry } from "./coordination/worker-registry.js";
 import { RunLimiter } from "./scheduler/run-limiter.js";
 import { Scheduler, type SchedulerOptions } from "./scheduler/scheduler.js";
+import { Turns } from "./turns/turns.js";
 import { Worker, type WorkerOptions } from "./worker/worker.js";
 
 export interface EngineOptions
@@ -71,13 +64,13 @@ export class Engine {
   readonly leases: Leases;
   readonly permits: RunPermits;
   readonly fleetQueue: FleetQueue | undefined;
-  readonly queue: Queue<Offer>;
+  private readonly turns: Turns;
   private readonly isAttended: boolean;
   private readonly stopping = new AbortController();
   private readonly serving = new Set<Promise<unknown>>();
   /** The published `max_active_runs` of each served graph. A local file cannot raise it. */
   private readonly publishedLimits = new Map<string, number | undefined>();
-  private openFeed?: RunFeed;
+  private readonly openFeed: RunFeed | undefined;
   private worker?: Worker;
   private scheduler?: Scheduler;
   private pools?: Watch;
@@ -90,7 +83,8 @@ export class Engine {
     this.isAttended = role === "run" || role === "finalizer";
     const shared = this.isAttended ? undefined : records.store.queue;
     this.fleetQueue = shared && new FleetQueue(records, shared, onError);
-    this.queue = this.fleetQueue ?? new MemoryQueue();
+    this.openFeed = role === "worker" ? undefined : new RunFeed(records, onError);
+    this.turns = new Turns({ records, clock: platform.clock, feed: this.openFeed, onError });
     this.heartbeat = new Heartbeat(records, platform, () => ({
       ...present(locate, "the process's location")(),
       role: role === "finalizer" ? undefined : role,
@@ -108,13 +102,10 @@ export class Engine {
   }
 
   static async start(options: EngineOptions): Promise<Engine> {
-    const { records, role, onError } = options;
+    const { records, role } = options;
     if (role === "daemon" || role === "dev") await provisionForWorkers(records);
     const engine = new Engine(options);
-    [engine.openFeed] = await Promise.all([
-      role === "worker" ? undefined : RunFeed.open(records, onError),
-      role === "finalizer" ? undefined : engine.startWorker(),
-    ]);
+    await Promise.all([engine.openFeed?.start(), role === "finalizer" ? undefined : engine.startWorker()]);
     if (engine.isAttended) {
       const limitOf = (graph: string, own = Infinity) => Math.min(own, engine.publishedLimits.get(graph) ?? own);
       const permits = role === "run" ? engine.permits : undefined;
@@ -129,20 +120,21 @@ export class Engine {
 
   /** Creates a scheduler, which offers to the fleet if given the worker registry, and otherwise to this process. */
   createScheduler(limiter: RunLimiter, registry?: WorkerRegistry): Scheduler {
-    const { feed, queue, heartbeat } = this;
+    const { feed, turns, worker, heartbeat } = this;
     return new Scheduler({
       ...this.options,
       feed,
-      queue,
+      turns,
+      worker,
       limiter,
-      localWorker: heartbeat.id,
+      self: heartbeat.id,
       countsLosses: !this.isAttended,
       fleet: registry && {
+        queue: present(this.fleetQueue, "a fleet's queue"),
+        slotsOf: (pool) => Math.min(offersMax, registry.slotsOf(pool)),
         seemsAlive: (worker) => registry.seemsAlive(worker),
         wasCutOff: () => heartbeat.pauses.wasRecentlyPaused,
       },
-      // The local worker serves pools on demand, because a run may move to a definition with other pools.
-      slotsOf: (pool) => (registry ? Math.min(offersMax, registry.slotsOf(pool)) : this.servePool(pool)),
     });
   }
 
@@ -215,6 +207,7 @@ export class Engine {
     this.tasksStopped ??= Promise.all([this.scheduler?.stop(), this.worker?.stop()]);
     await this.tasksStopped;
     await Promise.allSettled(this.serving);
+    await this.turns.committed();
     this.openFeed?.stop();
     await this.permits.idle();
     this.pools?.stop();
@@ -228,7 +221,7 @@ export class Engine {
   }
 
   private async startWorker(): Promise<void> {
-    const { options, leases, queue } = this;
+    const { options, leases, turns, fleetQueue } = this;
     const { platform, log, onError } = options;
     if (options.slots && options.showsVariables) {
       await this.hashVariables();
@@ -239,19 +232,12 @@ export class Engine {
     this.worker = await Worker.start({
       ...options,
       leases,
-      queue,
+      turns,
       execute: present(options.execute, "the engine's operators"),
       onNotReady: log && ((message) => log("error", "task_hindered", `a task cannot start, and waits: ${message}`)),
     });
-    this.pools = await this.fleetQueue?.watchPools((pool) => void this.servePool(pool));
+    this.pools = await fleetQueue?.watchPools((pool) => this.worker?.serve(pool, fleetQueue));
     this.pools?.done.catch(onError);
-  }
-
-  /** Tells the local worker to take a pool's tasks, and returns its number of slots there. */
-  private servePool(pool: string): number {
-    const slots = slotsIn(this.options.slots, pool);
-    if (slots > 0) this.worker?.serve(pool, slots);
-    return slots;
   }
 
   private async hashVariables(): Promise<void> {

@@ -5,6 +5,7 @@ const longestTimerMs = 2 ** 31 - 1;
 
 export const systemClock: Clock = {
   now: () => Date.now(),
+  soon: (action) => void setImmediate(action),
   after(ms, action) {
     let timer: NodeJS.Timeout;
     const wait = (leftMs: number): void => {

@@ -6,11 +6,12 @@ import { retryWaitMs } from "../../src/core/runs/task-state.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { RunLimiter } from "../../src/engine/scheduler/run-limiter.js";
 import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
+import { Turns } from "../../src/engine/turns/turns.js";
 import { Worker } from "../../src/engine/worker/worker.js";
-import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { RunFeed } from "../../src/storage/records/run-feed.js";
 import { randomDefinitions } from "../simulation/graphs.js";
 import { expectedState } from "../simulation/oracle.js";
+import { MemoryQueue } from "../support/memory-queue.js";
 import { seededRng } from "../support/rng.js";
 import { dirs, memoryEngine, memoryPlatform, node, succeeded } from "./in-memory.js";
 
@@ -144,13 +145,14 @@ test("counts past 32 KiB go to a blob, and still count", async () => {
 test("a task that an unwatched scheduler loses three times in a row fails, and says so", async () => {
   const sim = memoryPlatform();
   const queue = new MemoryQueue();
-  const feed = await RunFeed.open(sim.records, sim.onError);
+  const feed = new RunFeed(sim.records, sim.onError);
+  await feed.start();
   const scheduler = new Scheduler({
     ...sim,
     feed,
-    queue,
+    turns: new Turns({ ...sim, feed }),
+    fleet: { queue, slotsOf: () => 1, seemsAlive: () => false, wasCutOff: () => false },
     limiter: new RunLimiter(),
-    slotsOf: () => 1,
     countsLosses: true,
   });
   // A worker without a heartbeat looks dead, and these attempts never end.
@@ -158,10 +160,11 @@ test("a task that an unwatched scheduler loses three times in a row fails, and s
   const worker = await Worker.start({
     ...sim,
     leases: { heartbeat: { id: "doomed" } },
-    queue,
+    turns: new Turns(sim),
+    slots: { each: 10, pools: {} },
     execute: ({ number }) => new Promise(() => numbers.push(number)),
   });
-  worker.serve("default", 10);
+  worker.serve("default", queue);
   await sim.prepare("g", [node("a", { retries: 5 })]);
   scheduler.drive({ graph: "g", partition: "none" }, { dirs });
   await sim.clock.run(60_000);

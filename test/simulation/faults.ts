@@ -1,6 +1,6 @@
 // The faults of one seed. Each seed has only some kinds, so that a rare one is not always hidden by a common one.
 import { defaultTimings } from "../../src/core/timings.js";
-import { MemoryQueue } from "../../src/storage/memory/queue.js";
+import { MemoryQueue } from "../support/memory-queue.js";
 import { longestStallMs } from "./process.js";
 
 /** Picks a seed's fault rates. Each is a probability at every await, write or offer. */

@@ -25,7 +25,11 @@ export class SimulatedProcess {
     this.role = role;
     this.pid = sim.processes.push(this);
     this.#setClock();
-    this.clock = { now: () => sim.clock.now() + this.skewMs, after: (ms, action) => this.#after(ms, action) };
+    this.clock = {
+      now: () => sim.clock.now() + this.skewMs,
+      after: (ms, action) => this.#after(ms, action),
+      soon: (action) => this.#after(0, action),
+    };
     this.locate = () => ({ host: "simulated", realm: "simulated", process: { pid: this.pid } });
     this.platform = {
       clock: this.clock,

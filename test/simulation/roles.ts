@@ -5,6 +5,7 @@ import { Leases } from "../../src/engine/coordination/leases.js";
 import { Engine } from "../../src/engine/engine.js";
 import { RunLimiter } from "../../src/engine/scheduler/run-limiter.js";
 import { Scheduler } from "../../src/engine/scheduler/scheduler.js";
+import { Turns } from "../../src/engine/turns/turns.js";
 import { Worker } from "../../src/engine/worker/worker.js";
 import { openRuns } from "../../src/storage/records/open-runs.js";
 import { RunFeed } from "../../src/storage/records/run-feed.js";
@@ -20,9 +21,12 @@ export function engineOptions(process) {
 
 /** Runs a scheduler that takes no leases, so that several drive each run at once. */
 async function runScheduler({ records, platform, queue, onError }) {
-  const feed = await RunFeed.open(records, onError);
-  const options = { records, feed, queue, platform, limiter: new RunLimiter(), countsLosses: true, onError };
-  const scheduler = new Scheduler({ ...options, slotsOf: () => 3 });
+  const feed = new RunFeed(records, onError);
+  await feed.start();
+  const turns = new Turns({ records, clock: platform.clock, feed, onError });
+  const options = { records, feed, turns, platform, limiter: new RunLimiter(), countsLosses: true, onError };
+  const fleet = { queue, slotsOf: () => 3, seemsAlive: () => false, wasCutOff: () => false };
+  const scheduler = new Scheduler({ ...options, fleet });
   feed.onRun = (name, { state }) => ["active", "cancelled"].includes(state) && scheduler.drive(name, { dirs });
   for (const name of await openRuns(records)) scheduler.drive(name, { dirs });
 }
@@ -33,9 +37,10 @@ async function runBareWorker(process) {
   const heartbeat = new Heartbeat(records, platform, () => ({ ...locate(), role: "worker" }));
   await heartbeat.start(onError);
   const leases = new Leases(records, platform, heartbeat, onError);
-  const worker = await Worker.start({ leases, records, queue, platform, onError, ...launcherOf(process) });
-  worker.serve("default", 2);
-  worker.serve("other", 1);
+  const turns = new Turns({ records, clock: platform.clock, onError });
+  const slots = { each: 2, pools: { other: 1 } };
+  const worker = await Worker.start({ leases, records, turns, slots, platform, onError, ...launcherOf(process) });
+  for (const pool of ["default", "other"]) worker.serve(pool, queue);
   process.interrupt = () => worker.stop().then(() => heartbeat.stop());
 }
 

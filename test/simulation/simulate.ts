@@ -1,6 +1,6 @@
 // Simulates one seed: a phase of random requests and faults, and then a phase without faults until all runs finish.
 import { setPaused } from "../../src/features/schedules/pause.js";
-import { MemoryQueue } from "../../src/storage/memory/queue.js";
+import { MemoryQueue } from "../support/memory-queue.js";
 import { seededRng } from "../support/rng.js";
 import { VirtualClock } from "../support/virtual-clock.js";
 import { Disk } from "./disk.js";

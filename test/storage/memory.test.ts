@@ -1,6 +1,6 @@
 import { systemClock } from "../../src/platform/clock.js";
-import { MemoryQueue } from "../../src/storage/memory/queue.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
+import { MemoryQueue } from "../support/memory-queue.js";
 import { conformance } from "./conformance.js";
 import { queueConformance } from "./queue-conformance.js";
 

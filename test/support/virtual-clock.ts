@@ -14,6 +14,9 @@ export class VirtualClock {
 
   now = () => this.#now + this.#skew;
 
+  /** Needs no `run`, so that a test can simply await an operation. */
+  soon = (action) => queueMicrotask(action);
+
   after = (ms, action) => {
     if (!Number.isFinite(ms)) throw new Error(`a timer of ${ms} ms`);
     const timer = { at: this.#now + Math.max(0, ms), order: this.#made++, action };

@@ -32,7 +32,7 @@ export function factIn(node: Node, record: Pick<NodeRecord, "status" | "skipped"
  */
 export class RunView {
   readonly ref: RunRef;
-  /** True once the view has seen a later epoch, after which nothing may be decided from it. */
+  /** True once the view has seen a later epoch, or expected a result in vain. Nothing may then be decided from it. */
   isBehind = false;
   private readonly records: (Versioned<NodeRecord> | undefined)[];
   private readonly taskStates: (Versioned<TaskState> | undefined)[];
@@ -196,6 +196,18 @@ export class RunView {
     if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
     this.records[node.index] = record;
     this.isBehind ||= record.value.epoch > this.run.epoch;
+    return this.readiness.update([node]);
+  }
+
+  /** Checks whether an outcome that is about to be written at `revision` should become the node's current result. */
+  expects(node: Node, revision: number, { rerun, epoch }: TaskState): boolean {
+    const isCurrent = rerun === this.rerunCountOf(node) && epoch <= this.run.epoch && !this.isBehind;
+    return isCurrent && this.run.state === "active" && revision === (this.taskStates[node.index]?.revision ?? 0);
+  }
+
+  /** Stores a record that has no revision yet, until `setRecord` replaces it. Returns the nodes whose state changed. */
+  setExpectedRecord(node: Node, value: NodeRecord): Node[] {
+    this.records[node.index] = { value, revision: this.records[node.index]?.revision ?? 0 };
     return this.readiness.update([node]);
   }
 

@@ -8,22 +8,23 @@ import { backfillOf } from "../../core/runs/backfill.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { Offer } from "../../core/runs/task.js";
 import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
-import { advanceTaskState, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import type { TaskRef } from "../../storage/records/task-results.js";
 import { LostError } from "../../storage/store.js";
 import type { Background } from "../../util/async/background.js";
 import type { Budget } from "../../util/async/budget.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
 import type { Liveness } from "./liveness.js";
-import type { Offers } from "./offers.js";
+import type { ReadyTasks } from "./ready-tasks.js";
 import type { RunTurn } from "./run-limiter.js";
 import type { SchedulerOptions } from "./scheduler.js";
 import type { OfferStep } from "./steps.js";
 import type { SubmissionCache } from "./submission-cache.js";
 
 /** The services that all runs of one scheduler share. */
-export interface SchedulerServices extends Pick<SchedulerOptions, "records" | "platform" | "feed" | "countsLosses"> {
-  readonly offers: Offers;
+export interface SchedulerServices
+  extends Pick<SchedulerOptions, "records" | "platform" | "feed" | "turns" | "countsLosses"> {
+  readonly offers: ReadyTasks;
   readonly liveness: Liveness;
   readonly stateKeys: StateKeyWatcher;
   readonly submissions: SubmissionCache;
@@ -55,7 +56,7 @@ const backfillPenalty = 1e9;
 const partitionKeysPenalty = 0.5;
 
 export class Actions {
-  private pending = new ChurnMap<string, Pending>();
+  private pending = new ChurnMap<number, Pending>();
   /** How many pending actions only wait for a time, a State key or a source. */
   private waits = 0;
 
@@ -79,9 +80,14 @@ export class Actions {
     return { run: this.view.ref, node, member };
   }
 
+  /** Returns a number that identifies a task within the run. */
+  numberOf({ node, member = -1 }: TaskRef): number {
+    return (member + 1) * this.view.graph.nodes.length + node.index;
+  }
+
   /** Starts an action, unless one of this kind was already started for the task state's current revision. */
   oncePerRevision(task: TaskRef, kind: string, start: (revision: number) => Cancel | undefined): void {
-    const id = taskStateKey(task);
+    const id = this.numberOf(task);
     const revision = this.view.taskStateOf(task.node, task.member)?.revision ?? 0;
     const earlier = this.pending.get(id);
     if (earlier?.kind === kind && earlier.revision === revision) return;
@@ -92,7 +98,7 @@ export class Actions {
   }
 
   drop(task: TaskRef): void {
-    this.pending.take(taskStateKey(task))?.cancel?.();
+    this.pending.take(this.numberOf(task))?.cancel?.();
   }
 
   dropAll(): void {
@@ -102,9 +108,9 @@ export class Actions {
   }
 
   write(task: TaskRef, kind: string, taskState: () => TaskState | Promise<TaskState>): void {
-    const { records, background } = this.services;
+    const { turns, background } = this.services;
     this.oncePerRevision(task, kind, (revision) => {
-      background.run((async () => advanceTaskState(records, task, revision, await taskState()))());
+      background.run((async () => turns.write(task, revision, await taskState(), this.view))());
       return undefined;
     });
   }
@@ -134,7 +140,7 @@ export class Actions {
   private inputsFailed(task: TaskRef, progress: TaskProgress, error: unknown): void {
     if (!(error instanceof LostError)) throw error;
     // An operation may have replaced the inputs meanwhile.
-    if (!this.pending.get(taskStateKey(task))) return;
+    if (!this.pending.get(this.numberOf(task))) return;
     const own = progressOf(this.view.openTaskStateOf(task.node) ?? progress, this.view.run.epoch);
     const failure = failedOutcome(`its inputs cannot be read: ${error.message}`, this.services.platform.clock.now());
     this.write(this.task(task.node), "fail", () => endedState(own, failure));
@@ -159,7 +165,7 @@ export class Actions {
       node.priority -
       (backfillOf(this.view.run) ? backfillPenalty : 0) -
       (this.view.graph.keying ? partitionKeysPenalty : 0);
-    const ready = { id: taskStateKey(task), pool: node.pool, priority, age, offer, onLeave: onReady?.() };
+    const ready = { task, view: this.view, priority, age, offer, onLeave: onReady?.() };
     if (this.turn.mayOffer) return offers.add(ready);
     let withdraw: Cancel | undefined;
     const stopWaiting = this.turn.whenGranted(() => {

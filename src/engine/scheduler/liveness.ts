@@ -6,7 +6,7 @@ import type { Background } from "../../util/async/background.js";
 import { liveHeartbeat } from "../coordination/heartbeat.js";
 import { PauseDetector } from "../coordination/pause-detector.js";
 
-export interface Fleet {
+export interface FleetLiveness {
   /** Returns true if a watch saw the worker's heartbeat recently, which saves reading it. */
   seemsAlive(worker: string): boolean;
   /** Returns true if the store was unreachable a moment ago, so that the workers' heartbeats need time to return. */
@@ -24,7 +24,7 @@ export class Liveness {
     private readonly background: Background,
     /** This process's heartbeat id. This process is alive whatever the store says. */
     readonly self: string | undefined,
-    private readonly fleet?: Fleet,
+    private readonly fleet?: FleetLiveness,
   ) {
     this.pauses = new PauseDetector(platform.clock, 2 * platform.timings.heartbeatPeriodMs);
   }

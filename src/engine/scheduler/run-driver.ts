@@ -8,7 +8,7 @@ import { keepsOutcomeIn, nextCounts, rerunScope } from "../../core/runs/reruns.j
 import type { RunView } from "../../core/runs/run-view.js";
 import { storeCounts } from "../../storage/records/blob-values.js";
 import { noSync, type Records } from "../../storage/records/records.js";
-import { finishCopy, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import { recoverResult, type TaskRef } from "../../storage/records/task-results.js";
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
@@ -28,7 +28,7 @@ export class RunDriver {
   private readonly mapped = new Map<Node, MemberDriver>();
   private readonly sourceWaits = new Map<Node, SourceWait>();
   private readonly lost = new WeakSet<TaskState>();
-  private readonly workerWatches = new Map<string, Cancel>();
+  private readonly workerWatches = new Map<number, Cancel>();
   private readonly rearming: readonly Node[];
   private phase: "loading" | "driving" | "stopped" = "loading";
   private isFinishing = false;
@@ -71,6 +71,11 @@ export class RunDriver {
     this.afterChange();
   }
 
+  /** Reconsiders nodes for a result that is about to be written. Its own node stays busy until then. */
+  expected(affected: readonly Node[]): void {
+    if (this.phase !== "stopped") for (const node of affected) this.consider(node);
+  }
+
   stop(): void {
     this.phase = "stopped";
     for (const members of this.mapped.values()) members.stop();
@@ -83,7 +88,7 @@ export class RunDriver {
     const taskState = this.view.taskStateOf(node, member)?.value;
     const isOthers = taskState?.state === "running" && taskState.worker !== this.services.liveness.self;
     if (!isOthers && this.workerWatches.size === 0) return;
-    const id = taskStateKey(this.actions.task(node, member));
+    const id = this.actions.numberOf(this.actions.task(node, member));
     this.workerWatches.get(id)?.();
     this.workerWatches.delete(id);
     if (taskState?.state !== "running" || this.lost.has(taskState)) return;
@@ -115,11 +120,10 @@ export class RunDriver {
 
   private perform(node: Node, step: Step): void {
     const { actions, dirs, view } = this;
-    const { records, background } = this.services;
     const task = actions.task(node);
     if (step.do === "copy") this.copy(node);
     else if (step.do === "rearm")
-      actions.oncePerRevision(task, step.do, () => void background.run(rearm(records, view, node)));
+      actions.oncePerRevision(task, step.do, () => void this.writeRun((records) => rearm(records, view, node)));
     else if (step.do === "write") actions.write(task, step.do, () => step.state);
     else if (step.do === "rest" || step.do === "hold" || !dirs) actions.drop(task);
     else this.launch(task, step, dirs);
@@ -160,16 +164,22 @@ export class RunDriver {
     const { records, platform, background } = this.services;
     const task = this.actions.task(node);
     this.actions.oncePerRevision(task, "copy", () =>
-      platform.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () => background.run(finishCopy(records, task))),
+      platform.clock.after(this.phase === "loading" ? 0 : copyAfterMs, () =>
+        background.run(recoverResult(records, task)),
+      ),
     );
   }
 
   private detailOf(node: Node, blob: string | undefined): OfferDetail {
     const { records, submissions } = this.services;
     if (blob !== undefined) return { inputs: () => submissions.get(node.pool, blob) };
-    const upstreams = inputsOf(node, this.view.upstreamsOf(node));
-    if (!hasTrimmedOutput(upstreams)) return { inputs: () => ({ upstreams }) };
-    return { inputs: async () => ({ upstreams: await fullUpstreams(records, upstreams) }) };
+    return {
+      inputs: () => {
+        const upstreams = inputsOf(node, this.view.upstreamsOf(node));
+        if (!hasTrimmedOutput(upstreams)) return { upstreams };
+        return fullUpstreams(records, upstreams).then((full) => ({ upstreams: full }));
+      },
+    };
   }
 
   /** Requests the run's turn while it has work, releases it while the run only waits, and finishes a run that is done. */
@@ -182,7 +192,7 @@ export class RunDriver {
 
   private finishIfDone(): void {
     const { view } = this;
-    const { records, platform, background } = this.services;
+    const { platform } = this.services;
     if (this.busy.size > 0 || view.isBehind || this.isFinishing) return;
     this.isFinishing = true;
     if (view.run.state !== "active") {
@@ -194,7 +204,13 @@ export class RunDriver {
     const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
     const settled_at_ms = platform.clock.now();
     const finished = { ...view.run, state, settled_at_ms, has_skips: hasSkips || undefined } as const;
-    background.run(records.runs.update(storeKeys.run(view.ref), finished, view.revision));
+    this.writeRun((records) => records.runs.update(storeKeys.run(view.ref), finished, view.revision));
+  }
+
+  /** Changes the run's record once the results that this was decided from are known to be stored. */
+  private writeRun(write: (records: Records) => Promise<unknown>): void {
+    const { records, turns, background } = this.services;
+    background.run(turns.committed().then(() => (this.view.isBehind ? undefined : write(records))));
   }
 }
 

@@ -15,24 +15,33 @@ import type { Queue } from "../../storage/store.js";
 import { Background, type OnError } from "../../util/async/background.js";
 import { Budget } from "../../util/async/budget.js";
 import { StateKeyWatcher } from "../sources/state-key-watcher.js";
+import type { LocalWorker } from "../turns/local-worker.js";
+import type { Turns } from "../turns/turns.js";
 import type { SchedulerServices } from "./actions.js";
-import { type Fleet, Liveness } from "./liveness.js";
-import { Offers } from "./offers.js";
+import { type FleetLiveness, Liveness } from "./liveness.js";
+import { LocalOffers } from "./local-offers.js";
+import { QueueOffers } from "./queue-offers.js";
 import { RunDriver } from "./run-driver.js";
 import { type RunLimiter, RunTurn } from "./run-limiter.js";
 import { SubmissionCache } from "./submission-cache.js";
 
+/** The processes that take offers from a queue. */
+export interface Fleet extends FleetLiveness {
+  readonly queue: Queue<Offer>;
+  /** Returns how many tasks of a pool the workers can run at once. */
+  readonly slotsOf: (pool: string) => number;
+}
+
 export interface SchedulerOptions {
   readonly records: Records;
   readonly feed: RunFeed;
-  readonly queue: Queue<Offer>;
+  readonly turns: Turns;
   readonly platform: Platform;
-  /** Returns how many tasks of a pool the workers can run at once. */
-  readonly slotsOf: (pool: string) => number;
   readonly limiter: RunLimiter;
-  /** The heartbeat id of a worker in the same process. */
-  readonly localWorker?: string;
-  /** The other processes that take offers, if there are any. */
+  /** This process's heartbeat id. */
+  readonly self?: string;
+  /** The worker in this process, which gets the tasks unless there is a fleet. */
+  readonly worker?: LocalWorker;
   readonly fleet?: Fleet;
   /** Whether repeated worker deaths fail a task. True for an unattended scheduler. */
   readonly countsLosses: boolean;
@@ -72,16 +81,19 @@ export class Scheduler {
   private isStopped = false;
 
   constructor(private readonly options: SchedulerOptions) {
-    const { records, platform, feed, queue, slotsOf, localWorker, fleet, countsLosses, onError } = options;
+    const { records, platform, feed, turns, self, worker, fleet, countsLosses, onError } = options;
     const background = new Background(onError);
-    const offers = new Offers(queue, platform.clock, slotsOf);
-    const liveness = new Liveness(records, platform, background, localWorker, fleet);
+    const offers = fleet
+      ? new QueueOffers(fleet.queue, fleet.slotsOf, turns, platform.clock)
+      : new LocalOffers(worker, turns, platform.clock);
+    const liveness = new Liveness(records, platform, background, self, fleet);
     this.services = {
       records,
       platform,
       offers,
       liveness,
       feed,
+      turns,
       stateKeys: new StateKeyWatcher(records, platform.clock, background),
       submissions: new SubmissionCache(records.blobs),
       sourceChecks: new Budget(sourceChecksAtOnce),
@@ -175,6 +187,7 @@ export class Scheduler {
     const unfollow = this.options.feed.follow(name, {
       reset,
       changed: (node, member, affected) => driver?.changed(node, member, affected),
+      expected: (affected) => driver?.expected(affected),
       missing: () => end(),
       failed: onError,
     });

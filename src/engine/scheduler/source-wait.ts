@@ -6,7 +6,6 @@ import type { Cancel } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
 import type { Upstream } from "../../core/runs/task.js";
 import { initialProgress } from "../../core/runs/task-state.js";
-import { advanceTaskState } from "../../storage/records/task-results.js";
 import { ignoreReplaced } from "../../storage/records/trimmed-records.js";
 import { TaskError } from "../../util/errors.js";
 import { asUpstream, type ReadySource, SourceReader } from "../sources/source-reader.js";
@@ -31,7 +30,7 @@ export class SourceWait {
 
   /** Checks the sources, and advances the task state from `revision` as soon as there is something new to store. */
   begin(revision: number): Cancel {
-    const { records, platform, background, feed, sourceChecks } = this.services;
+    const { records, platform, background, feed, turns, sourceChecks } = this.services;
     const { view } = this.context;
     const waiting = view.openTaskStateOf(this.node);
     const task = this.actions.task(this.node);
@@ -56,7 +55,7 @@ export class SourceWait {
       if (!taskState) return check();
       const isSame =
         taskState.state === "waiting" && waiting?.state === "waiting" && taskState.reason === waiting.reason;
-      if (!isSame) return void (await advanceTaskState(records, task, revision, taskState));
+      if (!isSame) return void (await turns.write(task, revision, taskState, view));
       if (after === "stale") return check();
       state = "waiting";
       cleanUps.push(

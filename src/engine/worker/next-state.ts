@@ -1,14 +1,35 @@
-import type { RetryPolicy } from "../../core/graph/graph.js";
+// Decides a task's state after an attempt.
+
+import type { Node, RetryPolicy } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
-import type { Fingerprint, TaskProgress, TaskState } from "../../core/records/records.js";
-import type { AttemptResult } from "../../core/runs/task.js";
-import { endedState, failedOutcome, retryWaitMs } from "../../core/runs/task-state.js";
+import type { Fingerprint, StoredOutput, TaskProgress, TaskState } from "../../core/records/records.js";
+import type { AttemptResult, Offer } from "../../core/runs/task.js";
+import {
+  cancelledOutcome,
+  endedState,
+  failedOutcome,
+  progressOf,
+  retryWaitMs,
+  skippedOutcome,
+} from "../../core/runs/task-state.js";
+import { cutoffVersion } from "../../core/staleness/fingerprint.js";
+import { isInlineOutput, storeOutput } from "../../storage/records/blob-values.js";
+import type { Blobs } from "../../storage/store.js";
+import type { StopSignal } from "../../util/async/stop-controller.js";
 import { shorten } from "../../util/text.js";
+import type { FinishedAttempt } from "./attempt.js";
+
+export interface EndedAttempt {
+  readonly offer: Offer;
+  readonly stop: StopSignal;
+  /** The epoch in which the task's run was seen to be cancelled. */
+  readonly cancelledIn: number | undefined;
+}
 
 const retriedKept = 20;
 
 /** Returns the state of a task whose attempt failed: waiting for a retry, or ended. */
-export function stateAfterFailure(
+function stateAfterFailure(
   progress: TaskProgress,
   result: Extract<AttemptResult, { kind: "failed" }>,
   retry: RetryPolicy,
@@ -42,4 +63,49 @@ export function waitingState(
 ): TaskState {
   const waiting = { state: "waiting", ...progress, failures: 0, losses: 0, for: "sensor" } as const;
   return { ...waiting, until_ms: nowMs + againMs, reason: shorten(reason, limits.errorCharacters), wake };
+}
+
+function succeededState(
+  { cutoff }: Node,
+  progress: TaskProgress,
+  { output, output_blob }: StoredOutput,
+  fingerprint: Fingerprint | undefined,
+  nowMs: number,
+): TaskState {
+  const version = cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;
+  return endedState(progress, {
+    status: "succeeded",
+    terminated_at_ms: nowMs,
+    fingerprint,
+    version,
+    output,
+    output_blob,
+  });
+}
+
+/** Returns a task's state after an attempt. It returns a promise only if the output has to go into a blob. */
+export function stateAfter(
+  blobs: Blobs,
+  { offer, stop, cancelledIn }: EndedAttempt,
+  node: Node,
+  running: TaskProgress,
+  { result, fingerprint }: FinishedAttempt,
+  nowMs: number,
+): TaskState | Promise<TaskState> {
+  if (result.kind === "succeeded") {
+    const { output, skips } = result;
+    if (skips !== undefined) return endedState(running, { ...skippedOutcome(skips, nowMs), fingerprint });
+    if (isInlineOutput(output)) return succeededState(node, running, { output }, fingerprint, nowMs);
+    return storeOutput(blobs, offer.run.id, output).then((stored) =>
+      succeededState(node, running, stored, fingerprint, nowMs),
+    );
+  }
+  const progress = progressOf(running, running.epoch);
+  if (result.kind === "not_yet") return waitingState(progress, result, nowMs);
+  if (result.kind === "failed")
+    return stateAfterFailure(progress, result, node.retry, nowMs, fingerprint, offer.member !== undefined);
+  // The attempt has no result. That counts as a worker's death, unless this worker stopped the task.
+  if (!stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
+  if (cancelledIn === undefined) return { state: "queued", ...progress };
+  return endedState({ ...progress, epoch: cancelledIn }, cancelledOutcome(nowMs));
 }

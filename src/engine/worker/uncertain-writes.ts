@@ -4,8 +4,9 @@
 import type { TaskState } from "../../core/records/records.js";
 import { progressOf } from "../../core/runs/task-state.js";
 import type { Records } from "../../storage/records/records.js";
-import { advanceTaskState, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import { type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
+import type { Turns } from "../turns/turns.js";
 
 interface UncertainWrite {
   readonly task: TaskRef;
@@ -26,6 +27,7 @@ export class UncertainWrites {
 
   constructor(
     private readonly records: Records,
+    private readonly turns: Turns,
     private readonly worker: string,
     private readonly isHeld: (key: string) => boolean,
   ) {}
@@ -34,10 +36,10 @@ export class UncertainWrites {
     this.open.add({ task, revision, final: undefined, checksLeft: checks });
   }
 
-  async writeFinalState(task: TaskRef, revision: number, state: Promise<TaskState>): Promise<void> {
+  async writeFinalState(task: TaskRef, revision: number, state: TaskState | Promise<TaskState>): Promise<void> {
     this.ending.set(revision, true);
-    const final = await state;
-    if (await advanceTaskState(this.records, task, revision, final)) this.ending.take(revision);
+    const final = state instanceof Promise ? await state : state;
+    if ((await this.turns.write(task, revision, final)) !== "conflict") this.ending.take(revision);
     else this.open.add({ task, revision, final, checksLeft: checks });
   }
 
@@ -56,10 +58,11 @@ export class UncertainWrites {
     const key = taskStateKey(task);
     const now = await this.records.taskStates.get(key);
     if (!now || now.revision < revision) return false;
-    if (final) return now.revision > revision || advanceTaskState(this.records, task, revision, final);
+    if (final) return now.revision > revision || (await this.turns.write(task, revision, final)) !== "conflict";
     const state = now.value;
     if (state.state !== "running" || state.worker !== this.worker) return now.revision > revision;
     if (this.isHeld(key) || this.ending.get(now.revision)) return false;
-    return advanceTaskState(this.records, task, now.revision, { state: "queued", ...progressOf(state, state.epoch) });
+    const released = { state: "queued", ...progressOf(state, state.epoch) } as const;
+    return (await this.turns.write(task, now.revision, released)) !== "conflict";
   }
 }

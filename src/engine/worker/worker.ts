@@ -2,14 +2,11 @@
 // the task state is still the one that the worker wrote.
 
 import { setMaxListeners } from "node:events";
-import type { Node } from "../../core/graph/graph.js";
 import { type Cancel, every } from "../../core/platform.js";
-import type { RunName, RunRecord, TaskProgress, TaskState } from "../../core/records/records.js";
-import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import { type RunName, type RunRecord, type Slots, slotsIn } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
 import type { Offer } from "../../core/runs/task.js";
-import { cancelledOutcome, endedState, progressOf, runningState, skippedOutcome } from "../../core/runs/task-state.js";
-import { cutoffVersion } from "../../core/staleness/fingerprint.js";
-import { storeOutput } from "../../storage/records/blob-values.js";
+import { runningState } from "../../core/runs/task-state.js";
 import { isLocalError } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
 import type { Queue, Watch } from "../../storage/store.js";
@@ -19,44 +16,57 @@ import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { present } from "../../util/errors.js";
 import type { Leases, ReleaseLease } from "../coordination/leases.js";
-import { Attempts, type AttemptsOptions, type FinishedAttempt, workerNotReady } from "./attempt.js";
+import type { LocalWorker, OfferOrigin } from "../turns/local-worker.js";
+import type { Turns } from "../turns/turns.js";
+import { Attempts, type AttemptsOptions, workerNotReady } from "./attempt.js";
+import { CurrentRuns } from "./current-runs.js";
 import { Fence, type SetDeadline } from "./fence.js";
 import { areSmall, InputMemory } from "./input-memory.js";
-import { stateAfterFailure, waitingState } from "./next-state.js";
+import { type EndedAttempt, stateAfter, waitingState } from "./next-state.js";
 import { PoolLimits } from "./pool-limits.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
 export interface WorkerOptions extends AttemptsOptions {
-  /** This process's leases. Their heartbeat must be in the store before the worker serves a pool. */
+  /** This process's leases. Their heartbeat must be in the store before the worker takes a task. */
   readonly leases: Leases;
-  readonly queue: Queue<Offer>;
+  readonly turns: Turns;
+  readonly slots?: Slots;
   readonly setDeadline?: SetDeadline;
   readonly onError: OnError;
 }
 
 /** A task from the moment its offer is taken until its operator has ended. */
-interface HeldTask {
-  readonly offer: Offer;
+interface HeldTask extends EndedAttempt {
   readonly stop: StopController;
   /** The revision of the task state, once this worker has claimed the task. */
   revision: number | undefined;
-  /** The epoch in which the task's run was seen to be cancelled. */
   cancelledIn: number | undefined;
 }
 
-export class Worker {
+interface Pool {
+  readonly name: string;
+  readonly slots: number;
+  used: number;
+  /** True while a task waits for a lease. Further offers stay where a better one can pass them. */
+  awaitsLease: boolean;
+  isServed: boolean;
+  /** Wakes the loop that takes the pool's offers from a queue. */
+  wake: (() => void) | undefined;
+}
+
+export class Worker implements LocalWorker {
+  onRoom: LocalWorker["onRoom"];
   private readonly background: Background;
   private readonly attempts: Attempts;
   private readonly held = new ChurnMap<number, HeldTask>();
   private readonly inputMemory: InputMemory;
   private taken = 0;
-  /** The function that wakes each served pool when a slot may have come free. */
-  private readonly pools = new Map<string, (() => void) | undefined>();
+  private readonly pools = new Map<string, Pool>();
   private readonly fence: Fence;
   private readonly uncertainWrites: UncertainWrites;
   private readonly stopping = new AbortController();
-  /** The current record of each active run that the worker has had offers for, by store key. */
-  private readonly runs = new Map<string, Promise<RunRecord | undefined>>();
+  private isStopping = false;
+  private readonly runs: CurrentRuns;
   private runWatch?: Watch;
   private stopChecking?: Cancel;
 
@@ -64,15 +74,17 @@ export class Worker {
     private readonly options: WorkerOptions,
     private readonly limits: PoolLimits,
   ) {
-    this.background = new Background(options.onError);
-    this.inputMemory = new InputMemory(options.platform);
+    const { records, platform, leases, turns, setDeadline, onError } = options;
+    this.background = new Background(onError);
+    this.inputMemory = new InputMemory(platform);
     this.attempts = new Attempts(options);
-    this.fence = new Fence(options.platform.clock, options.leases.heartbeat, options.setDeadline);
-    this.uncertainWrites = new UncertainWrites(options.records, options.leases.heartbeat.id, (key) =>
+    this.runs = new CurrentRuns(records);
+    this.fence = new Fence(platform.clock, leases.heartbeat, setDeadline);
+    this.uncertainWrites = new UncertainWrites(records, turns, leases.heartbeat.id, (key) =>
       this.held.values().some(({ offer }) => storeKeys.taskState(offer.run.id, offer) === key),
     );
     limits.onChange = () => {
-      for (const wake of this.pools.values()) wake?.();
+      for (const pool of this.pools.values()) this.announceRoom(pool);
     };
     // There is one listener for each pool.
     setMaxListeners(0, this.stopping.signal);
@@ -81,10 +93,7 @@ export class Worker {
   static async start(options: WorkerOptions): Promise<Worker> {
     const { records, platform, leases, onError } = options;
     const worker = new Worker(options, await PoolLimits.open(records, leases, onError));
-    worker.runWatch = await records.runs.watch({ pattern: keyPatterns.runs(), from: "now" }, (change) => {
-      worker.runs.delete(change.key);
-      if (change.op === "put") worker.stopCancelled(change.value);
-    });
+    worker.runWatch = await worker.runs.watch((run) => worker.stopCancelled(run));
     worker.runWatch.done.catch(onError);
     // During an outage, only one round of reads waits at a time.
     const check = singleFlight(() => worker.stopOvertaken());
@@ -94,11 +103,20 @@ export class Worker {
     return worker;
   }
 
-  /** Starts taking tasks from a pool, `slots` at a time. Does nothing for a pool that is already served. */
-  serve(pool: string, slots: number): void {
-    if (this.pools.has(pool) || this.stopping.signal.aborted) return;
-    this.pools.set(pool, undefined);
-    this.background.run(this.takeOffers(pool, slots));
+  /** Starts taking a pool's offers from a queue, if the worker has slots there and does not take them already. */
+  serve(name: string, queue: Queue<Offer>): void {
+    const pool = this.poolNamed(name);
+    if (pool.isServed || pool.slots === 0) return;
+    pool.isServed = true;
+    this.background.run(this.takeOffers(pool, queue));
+  }
+
+  hasRoom(pool: string): boolean {
+    return !this.isStopping && this.roomIn(this.poolNamed(pool)) > 0;
+  }
+
+  take(pool: string, offer: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): void {
+    this.background.run(this.useSlot(this.poolNamed(pool), offer, origin));
   }
 
   get load(): number {
@@ -111,76 +129,99 @@ export class Worker {
 
   /** Stops taking tasks, and resolves once those in progress have ended. */
   drain(): Promise<void> {
+    this.isStopping = true;
     this.stopping.abort();
     return this.background.idle();
   }
 
   /** Stops all tasks and releases them, so that they run again without using a retry. */
   async stop(): Promise<void> {
-    this.stopping.abort();
+    const drained = this.drain();
     for (const { stop } of this.held.values()) stop.abort();
-    await this.background.idle();
+    await drained;
     this.stopChecking?.();
     this.runWatch?.stop();
     this.limits.stop();
   }
 
-  private async takeOffers(pool: string, slots: number): Promise<void> {
-    const { signal } = this.stopping;
-    const { limits } = this;
-    let used = 0;
-    while (!signal.aborted) {
+  private poolNamed(name: string): Pool {
+    const known = this.pools.get(name);
+    if (known) return known;
+    const slots = slotsIn(this.options.slots, name);
+    const pool = { name, slots, used: 0, awaitsLease: false, isServed: false, wake: undefined };
+    this.pools.set(name, pool);
+    return pool;
+  }
+
+  private roomIn({ name, slots, used, awaitsLease }: Pool): number {
+    return awaitsLease ? 0 : Math.min(slots, this.limits.limitOf(name) ?? slots) - used;
+  }
+
+  private announceRoom(pool: Pool): void {
+    pool.wake?.();
+    this.onRoom?.(pool.name);
+  }
+
+  private async takeOffers(pool: Pool, queue: Queue<Offer>): Promise<void> {
+    while (!this.isStopping) {
       // An offer stays in the queue, where a better one can pass it, until this worker could start it.
-      const limit = limits.limitOf(pool);
-      if (used >= Math.min(slots, limit ?? slots)) {
-        await new Promise<void>((wake) => this.pools.set(pool, wake));
+      const room = this.roomIn(pool);
+      if (room <= 0) {
+        await new Promise<void>((wake) => {
+          pool.wake = wake;
+        });
         continue;
       }
-      const offer = await this.options.queue.take(pool, signal, limit === undefined ? slots - used : 1);
-      const lease = offer && limits.limitOf(pool) !== undefined ? await limits.take(pool, signal) : undefined;
-      // The scheduler will repeat the offer.
-      if (lease === "crowded") continue;
-      if (!offer || signal.aborted) return void (await lease?.());
-      const held = { offer, stop: new StopController(), revision: undefined, cancelledIn: undefined };
-      const number = this.taken++;
-      this.held.set(number, held);
-      used++;
-      const freeSlot = (): void => {
-        this.held.take(number);
-        used--;
-        this.pools.get(pool)?.();
-      };
-      this.background.run((lease ? this.workLeased(held, lease) : this.work(held)).finally(freeSlot));
+      const isLimited = this.limits.limitOf(pool.name) !== undefined;
+      const offer = await queue.take(pool.name, this.stopping.signal, isLimited ? 1 : room);
+      if (offer) this.take(pool.name, offer);
     }
   }
 
-  private currentRun(name: RunName): Promise<RunRecord | undefined> {
-    const key = storeKeys.run(name);
-    const read = async (): Promise<RunRecord | undefined> => {
-      const run = await this.options.records.runs.read(key);
-      if (run?.state !== "active") this.runs.delete(key);
-      return run;
-    };
-    const run = this.runs.get(key) ?? read();
-    this.runs.set(key, run);
-    return run;
+  private async takeLease(pool: Pool): Promise<ReleaseLease | "crowded" | undefined> {
+    pool.awaitsLease = true;
+    const lease = await this.limits.take(pool.name, this.stopping.signal);
+    pool.awaitsLease = false;
+    this.announceRoom(pool);
+    return lease;
   }
 
-  private async workLeased(held: HeldTask, release: ReleaseLease): Promise<void> {
-    await this.work(held).finally(this.fence.guard(held.stop));
-    await release();
+  /** Keeps a slot for a task until its operator has ended, which is before its result is written. */
+  private async useSlot(pool: Pool, coming: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): Promise<void> {
+    const number = this.taken++;
+    let held: HeldTask | undefined;
+    pool.used++;
+    try {
+      const lease = this.limits.limitOf(pool.name) === undefined ? undefined : await this.takeLease(pool);
+      // The scheduler will repeat the offer.
+      if (lease === "crowded") return;
+      const offer = coming instanceof Promise ? await coming : coming;
+      if (offer && !this.isStopping) {
+        held = { offer, stop: new StopController(), revision: undefined, cancelledIn: undefined };
+        this.held.set(number, held);
+        const working = this.work(held, origin);
+        await (lease ? working.finally(this.fence.guard(held.stop)) : working);
+      }
+      if (lease) await lease();
+    } finally {
+      if (held?.revision === undefined) origin?.decline();
+      this.held.take(number);
+      pool.used--;
+      this.announceRoom(pool);
+    }
   }
 
-  /** Claims and runs a task. Resolves when the slot is free, which is before the result is written. */
-  private async work(held: HeldTask): Promise<void> {
-    const { leases, records, platform } = this.options;
+  /** Claims and runs a task. It awaits nothing before the claim unless it must, so that the claim joins this turn. */
+  private async work(held: HeldTask, origin: OfferOrigin | undefined): Promise<void> {
+    const { leases, records, platform, turns } = this.options;
     const { offer, stop } = held;
-    const run = await this.currentRun(offer.run);
+    const current = this.runs.get(offer.run);
+    const run = current instanceof Promise ? await current : current;
     // A scheduler repeats its offers in each epoch. An expired run has no task states left to refuse an old offer.
     if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch || run.state === "expired") return;
-    const graph = await records.definitions
-      .get(offer.progress.definition)
-      .catch((error) => this.postpone(offer, error));
+    const graph =
+      origin?.view.graph ??
+      (await records.definitions.get(offer.progress.definition).catch((error) => this.postpone(offer, error)));
     if (!graph) return;
     const node = present(graph.byName.get(offer.node), "an offer's node");
     if (leases.heartbeat.isFailing) await leases.heartbeat.ensureRenewed();
@@ -189,21 +230,20 @@ export class Worker {
     const task = { run: offer.run, node, member: offer.member };
     const claimedAtMs = platform.clock.now();
     const progress = runningState(offer.progress, leases.heartbeat.id, claimedAtMs, offer.resumes);
-    const claim = (expected: number) =>
-      records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync);
-    let revision = await claim(offer.revision);
-    if (revision !== "conflict" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
+    let revision = await turns.write(task, offer.revision, progress, origin?.view);
+    if (typeof revision === "number" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
       // The response was delayed, so a scheduler may have declared this worker dead since the write.
       await leases.heartbeat.renew();
-      revision = await claim(revision);
+      revision = await turns.write(task, revision, progress);
     }
-    if (revision === "conflict") return this.uncertainWrites.claimRefused(task, offer.revision);
+    if (revision === "conflict") this.uncertainWrites.claimRefused(task, offer.revision);
+    if (typeof revision !== "number") return;
     held.revision = revision;
 
     const start = () => this.attempts.run({ offer, graph, node, progress, signal: stop });
     const attempt = areSmall(offer.upstreams) ? start() : this.inputMemory.withRoom(offer.upstreams, stop, start);
     const finished = (await attempt) ?? { result: { kind: "lost" } };
-    const final = this.finalState(held, node, progressOf(progress, progress.epoch), finished);
+    const final = stateAfter(records.blobs, held, node, progress, finished, platform.clock.now());
     this.background.run(this.uncertainWrites.writeFinalState(task, revision, final));
   }
 
@@ -214,38 +254,6 @@ export class Worker {
     onNotReady(error.message);
     const taskState = waitingState(offer.progress, workerNotReady(error.message), platform.clock.now());
     await records.taskStates.update(storeKeys.taskState(offer.run.id, offer), taskState, offer.revision, noSync);
-  }
-
-  private async finalState(
-    held: HeldTask,
-    node: Node,
-    progress: TaskProgress,
-    { result, fingerprint }: FinishedAttempt,
-  ): Promise<TaskState> {
-    const { records, platform } = this.options;
-    const now = platform.clock.now();
-    if (result.kind === "succeeded" && result.skips !== undefined)
-      return endedState(progress, { ...skippedOutcome(result.skips, now), fingerprint });
-    if (result.kind === "succeeded") {
-      const { output, output_blob } = await storeOutput(records.blobs, held.offer.run.id, result.output);
-      const version = node.cutoff && fingerprint ? cutoffVersion({ output, output_blob, fingerprint }) : undefined;
-      const outcome = {
-        status: "succeeded",
-        terminated_at_ms: now,
-        fingerprint,
-        version,
-        output,
-        output_blob,
-      } as const;
-      return endedState(progress, outcome);
-    }
-    if (result.kind === "not_yet") return waitingState(progress, result, now);
-    const isMember = held.offer.member !== undefined;
-    if (result.kind === "failed") return stateAfterFailure(progress, result, node.retry, now, fingerprint, isMember);
-    // The attempt has no result. That counts as a worker's death, unless this worker stopped the task.
-    if (!held.stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
-    if (held.cancelledIn === undefined) return { state: "queued", ...progress };
-    return endedState({ ...progress, epoch: held.cancelledIn }, cancelledOutcome(now));
   }
 
   private stopCancelled(run: RunRecord): void {

@@ -62,7 +62,8 @@ export async function* followLogs(
 ): AsyncGenerator<LogText> {
   checkLogSelection(first, node, { ...selection, attempt: undefined });
   const failure = new AbortController();
-  const feed = await RunFeed.open(app.records, (error) => failure.abort(error));
+  const feed = new RunFeed(app.records, (error) => failure.abort(error));
+  await feed.start();
   let view = first;
   feed.follow(first.ref, {
     reset(next) {

@@ -41,8 +41,10 @@ export async function getValue(blobs: Blobs, name: string): Promise<string> {
   return Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length).toString();
 }
 
+export const isInlineOutput = (output: Json): boolean => Buffer.byteLength(output) <= limits.inlineOutputBytes;
+
 export async function storeOutput(blobs: Blobs, runId: string, output: Json): Promise<StoredOutput> {
-  if (Buffer.byteLength(output) <= limits.inlineOutputBytes) return { output };
+  if (isInlineOutput(output)) return { output };
   return { output_blob: await putValue(blobs, runId, output) };
 }
 

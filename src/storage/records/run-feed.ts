@@ -1,8 +1,9 @@
-// Keeps views of runs up to date from one watch. The scheduler and the progress display share them.
+// Keeps views of runs up to date, from the engine's own commits and from one watch for all other writes. The scheduler
+// and the progress display share the views.
 
 import type { Node } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
-import type { KeysRecord, RunName, RunRecord } from "../../core/records/records.js";
+import type { Head, KeysRecord, RunName, RunRecord, TaskState, Versioned } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
@@ -12,17 +13,29 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Entry, Watch } from "../store.js";
 import { loadRun } from "./load-run.js";
 import type { Records } from "./records.js";
-import type { TypedChange } from "./typed-bucket.js";
+import type { TaskRef } from "./task-results.js";
+import type { TypedChange, TypedEntry } from "./typed-bucket.js";
 
 export interface RunListener {
   /** Receives the first view, the view of a new epoch, or the same view once the run has finished. */
   reset(view: RunView): void;
   /** Called when a task state or record has changed, and with it the state of the `affected` nodes. */
   changed(node: Node, member: number | undefined, affected: readonly Node[]): void;
+  /** Called when the view has a result that is not stored yet. Once it is, `changed` follows, and otherwise `reset`. */
+  expected?(affected: readonly Node[]): void;
   /** Called when the run is absent or expired. */
   missing?(): void;
   /** Called when the run cannot be read. Without this method, the error ends the feed. */
   failed?(error: unknown): void;
+}
+
+/** A task state that this process has written, with the head that it moved. */
+export interface OwnChange {
+  readonly task: TaskRef;
+  readonly taskState: Versioned<TaskState>;
+  readonly head: TypedEntry<Head> | undefined;
+  /** What `expect` returned for the head. */
+  readonly affected: readonly Node[] | undefined;
 }
 
 interface FollowedRun {
@@ -32,6 +45,7 @@ interface FollowedRun {
   followers: number;
   /** The latest load, which the next one waits for. */
   loaded: Promise<void>;
+  pendingLoads: number;
   view?: RunView;
 }
 
@@ -50,29 +64,35 @@ export class RunFeed {
   private readonly byId = new Map<string, FollowedRun>();
   private readonly loads = new Set<Promise<void>>();
   private readonly loading = new Budget(loadsAtOnce);
-  private watch?: Watch;
+  /** Set while a commit is under way, during which views may hold results that are not stored. */
+  private waitingForCommit: (() => void)[] | undefined;
+  watch?: Watch;
 
-  private constructor(
+  constructor(
     private readonly records: Records,
     private readonly onError: OnError,
   ) {}
 
-  static async open(records: Records, onError: OnError): Promise<RunFeed> {
-    const feed = new RunFeed(records, onError);
-    feed.watch = await records.raw.watch({ from: "now" }, (change) => feed.handle(change));
-    feed.watch.done.catch(onError);
-    return feed;
+  async start(): Promise<void> {
+    this.watch = await this.records.raw.watch({ from: "now" }, (change) => this.handle(change));
+    this.watch.done.catch(this.onError);
   }
 
   /** Adds a listener for a run. The listener is first called after this has returned. */
   follow(name: RunName, listener: RunListener): Cancel {
     const key = storeKeys.run(name);
-    const create = (): FollowedRun => ({ name, listeners: new Set(), followers: 0, loaded: Promise.resolve() });
+    const create = (): FollowedRun => ({
+      name,
+      listeners: new Set(),
+      followers: 0,
+      loaded: Promise.resolve(),
+      pendingLoads: 0,
+    });
     const followed = getOrCreate(this.byKey, key, create);
     followed.followers++;
     let isCancelled = false;
     this.queueLoad(followed, async () => {
-      if (!followed.view) await this.load(followed);
+      if (!followed.view || followed.view.isBehind) await this.load(followed);
       if (isCancelled) return;
       followed.listeners.add(listener);
       reset(listener, followed.view);
@@ -102,9 +122,74 @@ export class RunFeed {
     this.watch?.stop();
   }
 
+  /** Returns a run's view, unless another is on its way. */
+  viewOf(runId: string): RunView | undefined {
+    const followed = this.byId.get(runId);
+    return followed?.pendingLoads === 0 ? followed.view : undefined;
+  }
+
+  /** Gives a view a result that is about to be committed. Returns the nodes whose state changed. */
+  expect(view: RunView, node: Node, head: Head): readonly Node[] {
+    const affected = view.setExpectedRecord(node, head);
+    const others = affected.filter((each) => each !== node);
+    if (others.length > 0)
+      for (const listener of this.byId.get(view.ref.id)?.listeners ?? []) listener.expected?.(others);
+    return affected;
+  }
+
+  /** Replaces a view that expected a result which the store refused. */
+  discard(view: RunView): void {
+    const followed = this.byId.get(view.ref.id);
+    if (followed?.view === view && !view.isBehind) void this.reload(followed);
+    view.isBehind = true;
+  }
+
+  /** Holds back the watch and new loads until `resume`. */
+  pause(): void {
+    this.waitingForCommit ??= [];
+  }
+
+  resume(): void {
+    const waiting = this.waitingForCommit ?? [];
+    this.waitingForCommit = undefined;
+    for (const wake of waiting) wake();
+  }
+
+  /** Applies a commit's changes. Listeners hear of them only once all are in the views. */
+  applyOwn(changes: readonly OwnChange[]): void {
+    const notices: (() => void)[] = [];
+    for (const change of changes) {
+      const { task, head } = change;
+      const followed = this.byId.get(task.run.id) ?? this.byKey.get(storeKeys.run(task.run));
+      // A load may have read these keys before the commit.
+      if (followed?.pendingLoads)
+        this.queueLoad(followed, async () => applyTo(followed, change)?.()).catch(this.onError);
+      else if (followed) notices.push(applyTo(followed, change) ?? nothing);
+      if (head && (this.onAsset || this.waiters.size > 0)) notices.push(() => this.headMoved(head));
+    }
+    for (const notify of notices) notify();
+  }
+
+  private committed(): Promise<void> | undefined {
+    const waiting = this.waitingForCommit;
+    return waiting && new Promise((wake) => waiting.push(wake));
+  }
+
+  private reload(followed: FollowedRun): Promise<void> {
+    return this.queueLoad(followed, () => this.load(followed)).catch((error) => {
+      for (const listener of followed.listeners) (listener.failed ?? this.onError)(error);
+    });
+  }
+
   /** Queues a load. Changes wait while a view loads, so that none falls between its reads and the watch. */
   private queueLoad(followed: FollowedRun, work: () => Promise<void>): Promise<void> {
-    const load = followed.loaded.then(work).finally(() => this.loads.delete(load));
+    followed.pendingLoads++;
+    const load = Promise.all([followed.loaded, this.committed()])
+      .then(work)
+      .finally(() => {
+        followed.pendingLoads--;
+        this.loads.delete(load);
+      });
     followed.loaded = load.catch(() => {});
     this.loads.add(load);
     return load;
@@ -119,35 +204,45 @@ export class RunFeed {
     for (const listener of followed.listeners) reset(listener, view);
   }
 
+  private wakeWaiters(key: string): void {
+    for (const action of [...(this.waiters.get(key) ?? [])]) action();
+  }
+
+  private headMoved({ key, value }: TypedEntry<Head>): void {
+    const parsed = parseStoreKey(key);
+    if (parsed.kind !== "record") return;
+    this.wakeWaiters(key);
+    const subject = parsed.asset ?? value.checks;
+    if (subject !== undefined) this.onAsset?.(subject, parsed.partition);
+  }
+
   private handle(change: TypedChange<string>): void | Promise<void> {
     if (change.op === "delete") return;
-    if (this.loads.size > 0) return Promise.allSettled(this.loads).then(() => this.handle(change));
+    const waiting = this.loads.size > 0 ? Promise.allSettled(this.loads) : this.committed();
+    if (waiting) return waiting.then(() => this.handle(change));
     const key = parseStoreKey(change.key);
+    if (key.kind === "record") return this.handleHead(change);
     if (this.waiters.size > 0) {
-      const names = key.kind === "run" ? [change.key, keyPatterns.runs(key.graph)] : [change.key];
-      for (const action of names.flatMap((name) => [...(this.waiters.get(name) ?? [])])) action();
+      this.wakeWaiters(change.key);
+      if (key.kind === "run") this.wakeWaiters(keyPatterns.runs(key.graph));
     }
     if (key.kind === "run") return this.handleRun({ graph: key.graph, partition: key.partition }, change);
-    if (key.kind === "record") this.handleRecord(change, key);
     if (key.kind === "keys") this.onKeys?.(key.graph, key.time, this.records.keySets.decode(change).value);
     if (key.kind !== "task_state") return;
     const followed = this.byId.get(key.runId);
-    const node = followed?.view?.graph.byName.get(key.node);
-    if (!followed || !node) return;
+    const node = followed?.view?.graph.byId.get(key.node);
+    // A store may also deliver this process's own writes, which need not be parsed again.
+    if (!followed || !node || followed.view?.taskStateOf(node, key.member)?.revision === change.revision) return;
     const affected = followed.view?.setTaskState(node, key.member, this.records.taskStates.decode(change));
     if (affected) for (const listener of followed.listeners) listener.changed(node, key.member, affected);
   }
 
-  private handleRecord(entry: Entry, { asset, partition }: { asset: string | undefined; partition: string }): void {
-    const record = this.records.outcomes.decode(entry);
-    const subject = asset ?? record.value.checks;
-    if (subject !== undefined) this.onAsset?.(subject, partition);
-    const followed = this.byId.get(record.value.run);
-    const view = followed?.view;
-    const node = view?.graph.byName.get(record.value.node);
-    // An attempt from the run's earlier definition may have written to another key.
-    if (!followed || !view || !node || storeKeys.record(view.ref, node) !== entry.key) return;
-    const affected = view.setRecord(node, { ...record, value: trimRecord(record.value, entry.key) });
+  private handleHead(entry: Entry): void {
+    const head = this.records.outcomes.decode(entry);
+    this.headMoved(head);
+    const followed = this.byId.get(head.value.run);
+    const node = followed?.view?.graph.byId.get(head.value.node);
+    const affected = node && followed?.view && setHead(followed.view, node, head);
     if (affected) for (const listener of followed.listeners) listener.changed(node, undefined, affected);
   }
 
@@ -162,9 +257,7 @@ export class RunFeed {
         view.setFinished(run);
         for (const listener of followed.listeners) reset(listener, view);
       } else {
-        await this.queueLoad(followed, () => this.load(followed)).catch((error) => {
-          for (const listener of followed.listeners) (listener.failed ?? this.onError)(error);
-        });
+        await this.reload(followed);
       }
     }
     this.onRun?.(name, run.value);
@@ -174,4 +267,26 @@ export class RunFeed {
 function reset(listener: RunListener, view: RunView | undefined): void {
   if (view) listener.reset(view);
   else listener.missing?.();
+}
+
+const nothing = (): void => {};
+
+function setHead(view: RunView, node: Node, { key, value, revision }: TypedEntry<Head>): Node[] | undefined {
+  // An attempt from the run's earlier definition may have written to another key.
+  if (storeKeys.record(view.ref, node) !== key) return undefined;
+  return view.setRecord(node, { value: trimRecord(value, key), revision });
+}
+
+/** Applies one of this process's changes to a view. Returns a function that tells the listeners. */
+function applyTo({ view, listeners }: FollowedRun, change: OwnChange): (() => void) | undefined {
+  const { task, taskState, head, affected: expected = [] } = change;
+  const node = view?.ref.id === task.run.id ? view.graph.byId.get(task.node.id) : undefined;
+  if (!view || !node) return undefined;
+  const byHead = (head && setHead(view, node, head)) ?? [];
+  const byTaskState = view.setTaskState(node, task.member, taskState) ?? [];
+  // The expected nodes may be those of the view that this one replaced.
+  const affected = (node === task.node ? expected : []).concat(byHead, byTaskState);
+  return () => {
+    for (const listener of listeners) listener.changed(node, task.member, affected);
+  };
 }

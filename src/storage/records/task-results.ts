@@ -2,7 +2,7 @@
 // wait for. A crash between them leaves an ended task state, which the next scheduler copies.
 
 import { assetIdIn, hasParts, type Node } from "../../core/graph/graph.js";
-import type { EndedTaskState, NodeRecord, StoredOutput, TaskState } from "../../core/records/records.js";
+import type { EndedTaskState, NodeRecord, StoredOutput } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { endedState, failedOutcome, nodeRecordOf } from "../../core/runs/task-state.js";
@@ -11,7 +11,6 @@ import { LostError } from "../store.js";
 import { loadOutput, storeOutput } from "./blob-values.js";
 import { moveHead } from "./heads.js";
 import type { Records } from "./records.js";
-import { fullOutput } from "./trimmed-records.js";
 
 export interface TaskRef {
   readonly run: RunRef;
@@ -53,37 +52,3 @@ export async function recoverResult(records: Records, task: TaskRef): Promise<vo
   const taskState = await records.taskStates.read(taskStateKey(task));
   if (taskState?.state === "ended") await recordOutcome(records, task, taskState);
 }
-
-/** Writes a task state at `revision`, and records the outcome if a node has ended. Returns false on a conflict. */
-export async function advanceTaskState(
-  records: Records,
-  task: TaskRef,
-  revision: number,
-  taskState: TaskState,
-): Promise<boolean> {
-  if (taskState.state === "ended" && taskState.output_in) {
-    // The task reuses the output of an earlier record.
-    return records.largeValues.spend(taskState.output_in.bytes, async () =>
-      advanceTaskState(records, task, revision, {
-        ...taskState,
-        output_in: undefined,
-        output: await fullOutput(records, taskState),
-      }),
-    );
-  }
-  // A member's task state is its only record.
-  const isDurable = taskState.state === "ended" && task.member !== undefined;
-  const writing = records.taskStates.update(taskStateKey(task), taskState, revision, { sync: isDurable });
-  if (taskState.state !== "ended" || isDurable) return (await writing) !== "conflict";
-  // A first outcome seldom has a record to replace, so it can share a commit with the task state.
-  const { run, node } = task;
-  const copying =
-    taskState.rerun === 0 && !hasParts(node)
-      ? records.outcomes.create(storeKeys.record(run, node), nodeRecordOf(run, node, taskState), { follows: writing })
-      : "conflict";
-  const [written, copied] = await Promise.all([writing, copying]);
-  if (written !== "conflict" && copied === "conflict") await recordOutcome(records, task, taskState);
-  return written !== "conflict";
-}
-
-export { recoverResult as finishCopy };

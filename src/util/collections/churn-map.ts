@@ -30,11 +30,6 @@ export class ChurnMap<Key extends string | number, Value> {
     return value;
   }
 
-  takeOldest(): Value | undefined {
-    for (const key of this.cells.keys()) return this.take(key);
-    return undefined;
-  }
-
   values(): Value[] {
     return Array.from(this.cells.values(), ({ value }) => value as Value);
   }

@@ -1,0 +1,19 @@
+import type { RunView } from "../../core/runs/run-view.js";
+import type { Offer } from "../../core/runs/task.js";
+
+/** What comes with an offer from a scheduler in the same process. */
+export interface OfferOrigin {
+  /** The view in which the task is ready. Its claim counts only if the results in that view are stored. */
+  readonly view: RunView;
+  /** Called if the worker does not claim the task. */
+  decline(): void;
+}
+
+/** A worker, as the scheduler in its own process sees it. */
+export interface LocalWorker {
+  /** Called when a pool may have room again. */
+  onRoom: ((pool: string) => void) | undefined;
+  hasRoom(pool: string): boolean;
+  /** Gives a slot to a task. If nothing has to be read first, the claim is written in the present turn. */
+  take(pool: string, offer: Offer | Promise<Offer | undefined>, origin: OfferOrigin): void;
+}

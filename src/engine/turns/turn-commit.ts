@@ -1,0 +1,137 @@
+// Builds one turn's commit, and keeps the views in step with what the store made of it.
+
+import { hasParts, type Node } from "../../core/graph/graph.js";
+import type { EndedTaskState, Head, TaskState } from "../../core/records/records.js";
+import { storeKeys } from "../../core/records/store-keys.js";
+import type { RunView } from "../../core/runs/run-view.js";
+import { nodeRecordOf } from "../../core/runs/task-state.js";
+import { headMove } from "../../storage/records/heads.js";
+import type { Records } from "../../storage/records/records.js";
+import type { OwnChange, RunFeed } from "../../storage/records/run-feed.js";
+import { recordOutcome, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
+import type { Write, WriteResult } from "../../storage/store.js";
+import { pushTo } from "../../util/collections/get-or-create.js";
+
+export interface StateWrite {
+  readonly task: TaskRef;
+  readonly revision: number;
+  readonly state: TaskState;
+  /** The view that the write was decided from. */
+  readonly view: RunView | undefined;
+  resolve(result: WriteResult | Promise<WriteResult>): void;
+  reject(error: unknown): void;
+}
+
+/** A node's result that moves its head in the commit. */
+interface HeadWrite {
+  readonly key: string;
+  readonly head: Head;
+  readonly position: number;
+  /** The view that was given the result beforehand, and the nodes whose state that changed. */
+  readonly expectedIn: RunView | undefined;
+  readonly affected: readonly Node[] | undefined;
+}
+
+interface Added {
+  readonly write: StateWrite;
+  readonly position: number;
+  readonly result: HeadWrite | undefined;
+}
+
+export class TurnCommit {
+  private readonly writes: Write[] = [];
+  private readonly added: Added[] = [];
+  /** The positions of the results that each view was given beforehand. */
+  private readonly expected = new Map<RunView, number[]>();
+  private readonly changes: OwnChange[] = [];
+  /** A task that has ended must be durable. A claim need not be: after a power cut nothing is running. */
+  private sync = false;
+
+  constructor(
+    private readonly records: Records,
+    private readonly feed: RunFeed | undefined,
+  ) {}
+
+  get isEmpty(): boolean {
+    return this.writes.length === 0;
+  }
+
+  /** Adds a write. If it ends a node, the run's view gets the result at once, so that the scheduler can act on it. */
+  add(write: StateWrite, needs?: readonly number[]): void {
+    const { task, revision, state, view } = write;
+    if (view?.isBehind) {
+      write.resolve("skipped");
+      return;
+    }
+    const position = this.writes.push(this.records.taskStates.writeOf(taskStateKey(task), state, revision, needs)) - 1;
+    this.sync ||= state.state === "ended";
+    // A member's task state is its only record.
+    const hasResult = state.state === "ended" && task.member === undefined;
+    this.added.push({ write, position, result: hasResult ? this.addResult(write, state, position) : undefined });
+  }
+
+  /** Adds a write that was decided from the results added so far, and so is applied only if they are. */
+  addDependent(write: StateWrite): void {
+    this.add(write, write.view && this.expected.get(write.view));
+  }
+
+  /** Commits, and answers each writer. Returns the writes that were not tried, which go into the next turn. */
+  async write(): Promise<StateWrite[]> {
+    const { records, feed } = this;
+    const results = await records.commit(this.writes, { sync: this.sync, knownTo: feed?.watch });
+    const untried: StateWrite[] = [];
+    const recordings: Promise<void>[] = [];
+    for (const { write, position, result } of this.added) {
+      const { task, state } = write;
+      const revision = results[position] as WriteResult;
+      if (typeof revision !== "number") {
+        if (result?.expectedIn) feed?.discard(result.expectedIn);
+        if (revision === "skipped") untried.push(write);
+        else write.resolve(revision);
+        continue;
+      }
+      const moved = result && results[result.position];
+      const head =
+        result && typeof moved === "number" ? { key: result.key, value: result.head, revision: moved } : undefined;
+      this.changes.push({ task, taskState: { value: state, revision }, head, affected: result?.affected });
+      if (head || state.state !== "ended" || task.member !== undefined) {
+        write.resolve(revision);
+        continue;
+      }
+      // The outcome stands, but its heads have to be read before they can move.
+      const recording = recordOutcome(records, task, state);
+      if (result?.expectedIn) recordings.push(recording);
+      write.resolve(recording.then(() => revision));
+    }
+    // Nothing more may be decided from a result until it is stored.
+    if (recordings.length > 0) await Promise.all(recordings);
+    return untried;
+  }
+
+  /** Gives the views what was written. */
+  apply(): void {
+    this.feed?.applyOwn(this.changes);
+  }
+
+  fail(error: unknown): void {
+    for (const view of this.expected.keys()) view.isBehind = true;
+    for (const { write } of this.added) write.reject(error);
+  }
+
+  private addResult({ task, revision }: StateWrite, state: EndedTaskState, after: number): HeadWrite | undefined {
+    const { records, feed, writes } = this;
+    const { run, node } = task;
+    const view = feed?.viewOf(run.id);
+    // A view that is of another definition has other nodes. Without a view, only a first result seldom has a head.
+    const own = view?.graph.nodes[node.index] === node ? view : undefined;
+    if (hasParts(node) || (!own && state.rerun > 0)) return undefined;
+    const key = storeKeys.record(run, node);
+    const placement = { at: writes.length, needs: [after] };
+    const move = headMove(records, key, own?.storedRecordOf(node), nodeRecordOf(run, node, state), placement);
+    if (!move) return undefined;
+    const position = writes.push(...move.writes) - 1;
+    const affected = own?.expects(node, revision, state) ? feed?.expect(own, node, move.head) : undefined;
+    if (own && affected) pushTo(this.expected, own, position);
+    return { key, head: move.head, position, expectedIn: affected && own, affected };
+  }
+}
