@@ -3,7 +3,7 @@
 import type { Directories, HeartbeatRecord, RunName, RunRecord, Versioned } from "../core/records/records.js";
 import { runLabel, storeKeys } from "../core/records/store-keys.js";
 import type { Engine } from "../engine/engine.js";
-import { type RunLimiter, RunTurn } from "../engine/scheduler/run-limiter.js";
+import { Admission, type RunLimiter } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { type JobContext, JobTimers } from "../features/job-context.js";
 import { openRuns, removeOpenEntries } from "../storage/records/open-runs.js";
@@ -25,8 +25,8 @@ interface SupervisedRun {
   /** The run has changed since it was last read. */
   isStale: boolean;
   dirs: Directories | undefined;
-  /** The run's turn. It outlasts a change of definition or folder, because tasks keep running through one. */
-  readonly turn: RunTurn;
+  /** The run's admission. It outlasts a change of definition or folder, because tasks keep running through one. */
+  readonly admission: Admission;
   /** Resolves once the scheduler has the run, or the run is known to belong elsewhere for now. */
   readonly taken: Promise<void>;
 }
@@ -78,7 +78,7 @@ export class RunSupervisor {
     const taken = new Promise<void>((resolve) => {
       onTaken = resolve;
     });
-    const entry = { isStale: true, dirs: undefined, turn: new RunTurn(this.options.limiter), taken };
+    const entry = { isStale: true, dirs: undefined, admission: new Admission(this.options.limiter), taken };
     this.runs.set(key, entry);
     this.context.background.run(this.supervise(name, entry, onTaken));
     return taken;
@@ -102,7 +102,7 @@ export class RunSupervisor {
       if (error instanceof LostError) this.retries.set(storeKeys.run(name), lostBlobRetryMs, () => this.consider(name));
     } finally {
       this.runs.delete(storeKeys.run(name));
-      entry.turn.release();
+      entry.admission.release();
       onTaken();
     }
   }
@@ -128,7 +128,7 @@ export class RunSupervisor {
     const shouldDrive = ({ definition, state }: RunRecord): boolean =>
       definition === run.value.definition && (dirs !== undefined || state !== "active");
     const onHeld = (): void => {
-      entry.turn.release();
+      entry.admission.release();
       onTaken();
     };
     const lease =
@@ -139,7 +139,7 @@ export class RunSupervisor {
     const logger = runLogger(log);
     const unfollow = engine.feed.follow(name, logger);
     entry.dirs = dirs;
-    const driving = scheduler.drive(name, { dirs, shouldDrive, turn: entry.turn, beforeClosing: release });
+    const driving = scheduler.drive(name, { dirs, shouldDrive, admission: entry.admission, beforeClosing: release });
     onTaken();
     const view = await driving.finally(() => Promise.all([unfollow(), release()]));
     // The run was given up, but may be ours again with another definition or folder.

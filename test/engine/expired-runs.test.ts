@@ -14,9 +14,9 @@ async function afterExpiry() {
   const [attempts, offers] = [[], []];
   const execute = async (attempt) => attempts.push(attempt) && succeeded;
   const engine = await Engine.start({ ...sim, role: "run", execute, slots: { each: 1, pools: {} } });
-  const { queue } = engine;
-  const offer = queue.offer.bind(queue);
-  queue.offer = (...made) => offers.push(made) && offer(...made);
+  const { worker } = engine;
+  const take = worker.take.bind(worker);
+  worker.take = (...made) => offers.push(made) && take(...made);
   const make = async () => {
     engine.serve(name, { dirs, prepare: () => sim.prepare("g", [node("a")]) }).catch(sim.onError);
     await sim.clock.run(60_000);
@@ -29,7 +29,7 @@ async function afterExpiry() {
   await purgeExpired(sim);
   await sim.clock.run(1000);
   const task = { run: { ...name, id: run.value.id }, node: graph.nodes[0] };
-  return { ...sim, attempts, make, task, claim, offerAgain: () => offer(...offers[0]) };
+  return { ...sim, attempts, make, task, claim, offerAgain: () => take(...offers[0]) };
 }
 
 test("an offer that comes again starts nothing, though no task state is left to refuse it", async () => {

@@ -3,10 +3,31 @@
 export const plantedBugs = [
   {
     name: "a task state that is written without its compare-and-set",
-    file: "src/engine/worker/worker.ts",
-    right: "records.taskStates.update(storeKeys.taskState(run.id, offer), progress, expected, noSync)",
-    wrong: "records.taskStates.put(storeKeys.taskState(run.id, offer), progress, noSync)",
+    file: "src/engine/turns/turn-commit.ts",
+    right: "state, revision, needs)",
+    wrong: 'state, state.state === "running" ? undefined : revision, needs)',
     breaks: /invariant [35]/,
+  },
+  {
+    name: "a claim that does not need the results of its own turn",
+    file: "src/engine/turns/turn-commit.ts",
+    right: "write.view && this.expected.get(write.view)",
+    wrong: "undefined",
+    breaks: /invariant 2/,
+  },
+  {
+    name: "a view that keeps a result which the store refused",
+    file: "src/engine/turns/turn-commit.ts",
+    right: "if (result?.expectedIn) feed?.discard(result.expectedIn);",
+    wrong: "",
+    breaks: /invariant [26]/,
+  },
+  {
+    name: "a turn whose results are not synced",
+    file: "src/engine/turns/turn-commit.ts",
+    right: 'this.sync ||= state.state === "ended";',
+    wrong: 'this.sync = state.state === "ended";',
+    breaks: /invariant 1/,
   },
   {
     name: "an operation without its compare-and-set",
@@ -92,8 +113,8 @@ export const plantedBugs = [
   {
     name: "an old offer that is taken up after its run has expired",
     file: "src/engine/worker/worker.ts",
-    right: ' || run.state === "expired") return;',
-    wrong: ") return;",
+    right: ' || run.state === "expired";',
+    wrong: ";",
     breaks: /invariant 3/,
   },
   {

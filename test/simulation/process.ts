@@ -168,9 +168,12 @@ export class SimulatedProcess {
   #bucket(name) {
     const { sim } = this;
     const bucket = sim.store.bucket(name);
+    /** The revisions of this process's claims. */
+    const claimed = new Set();
     const put = async (key, value, options) => {
       const revision = await bucket.put(key, value, options);
       if (revision === "conflict") return revision;
+      if (key.includes(".claims.") && JSON.parse(value).state === "running") claimed.add(revision);
       if (key.startsWith("pulses.")) [this.#hadLapsed, this.#pulsedAt] = [this.hasLapsed, sim.clock.now()];
       else if (!options?.ttlMs) sim.checker.wrote(key, JSON.parse(value), options?.sync !== false);
       return revision;
@@ -186,7 +189,9 @@ export class SimulatedProcess {
       const write = () => put(key, value, options);
       if (this.#strikes("lostAnswer"))
         return this.#withLostAnswer(write, async (revision) => (await bucket.get(key))?.revision === revision);
-      if (this.role !== "worker" || !key.includes(".claims.") || !this.#strikes("falseConflict")) {
+      const isWorkers =
+        key.includes(".claims.") && (JSON.parse(value).state === "running" || claimed.has(options.expect));
+      if (!isWorkers || !this.#strikes("falseConflict")) {
         const revision = await write();
         onAnswered(revision);
         return revision;
@@ -216,12 +221,16 @@ export class SimulatedProcess {
       ),
       put: this.#remote(putWithFaults),
       // The writes land in any order that their needs allow, and anything may happen between two of them.
-      commit: this.#remote((writes, { sync, knownTo } = {}) => {
+      commit: this.#remote(async (writes, { sync, knownTo } = {}) => {
         checkCommit(writes);
-        return applyWhenReady(writes, async ({ key, value, expect }) => {
+        const results = await applyWhenReady(writes, async ({ key, value, expect }) => {
           await this.#pause();
           return putWithFaults(key, value, { expect, sync }, (revision) => leftOut.get(knownTo)?.add(revision));
         });
+        for (const [at, { value, needs }] of writes.entries())
+          if (needs && value.startsWith('{"state":"running"'))
+            sim.checker.count?.(results[at] === "skipped" ? "claim skipped in a turn" : "claim with its inputs");
+        return results;
       }),
       // A slow watcher falls behind, and then misses what is overwritten meanwhile.
       watch: this.#remote(async (options, handler) => {

@@ -30,6 +30,8 @@ const tasks = [
   "pool full",
   "limited run",
   "overlap",
+  "claim with its inputs",
+  "claim skipped in a turn",
 ];
 
 test("the invariants hold through every kind of fault, and the seeds reach every kind of work", async () => {

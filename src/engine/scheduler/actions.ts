@@ -16,7 +16,7 @@ import { ChurnMap } from "../../util/collections/churn-map.js";
 import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
 import type { Liveness } from "./liveness.js";
 import type { ReadyTasks } from "./ready-tasks.js";
-import type { RunTurn } from "./run-limiter.js";
+import type { Admission } from "./run-limiter.js";
 import type { SchedulerOptions } from "./scheduler.js";
 import type { OfferStep } from "./steps.js";
 import type { SubmissionCache } from "./submission-cache.js";
@@ -63,7 +63,7 @@ export class Actions {
   constructor(
     private readonly services: SchedulerServices,
     private readonly view: RunView,
-    private readonly turn: RunTurn,
+    private readonly admission: Admission,
   ) {}
 
   get isWorking(): boolean {
@@ -146,7 +146,7 @@ export class Actions {
     this.write(this.task(task.node), "fail", () => endedState(own, failure));
   }
 
-  /** Adds a task to the ready tasks, as soon as its run has a turn. */
+  /** Adds a task to the ready tasks, as soon as its run is admitted. */
   private enqueue(task: TaskRef, dirs: Directories, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
     const { offers, background } = this.services;
     const { run, node, member } = task;
@@ -166,9 +166,9 @@ export class Actions {
       (backfillOf(this.view.run) ? backfillPenalty : 0) -
       (this.view.graph.keying ? partitionKeysPenalty : 0);
     const ready = { task, view: this.view, priority, age, offer, onLeave: onReady?.() };
-    if (this.turn.mayOffer) return offers.add(ready);
+    if (this.admission.mayOffer) return offers.add(ready);
     let withdraw: Cancel | undefined;
-    const stopWaiting = this.turn.whenGranted(() => {
+    const stopWaiting = this.admission.whenGranted(() => {
       withdraw = offers.add(ready);
     });
     return () => {

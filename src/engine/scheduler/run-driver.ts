@@ -12,7 +12,7 @@ import { recoverResult, type TaskRef } from "../../storage/records/task-results.
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
-import type { RunTurn } from "./run-limiter.js";
+import type { Admission } from "./run-limiter.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
 import { inputsOf, prepareSubmission } from "./submission.js";
@@ -38,11 +38,11 @@ export class RunDriver {
     readonly view: RunView,
     /** Where tasks run. Absent if the driver must start none. */
     private readonly dirs: Directories | undefined,
-    private readonly turn: RunTurn,
+    private readonly admission: Admission,
     /** Called when the run has finished and nothing is left to stop or record. */
     private readonly onFinished: () => void,
   ) {
-    this.actions = new Actions(services, view, turn);
+    this.actions = new Actions(services, view, admission);
     this.rearming = view.graph.nodes.filter(({ rearms }) => rearms);
     this.context = {
       view,
@@ -53,7 +53,7 @@ export class RunDriver {
   }
 
   start(): void {
-    if (this.view.running.size > 0) this.turn.request(true);
+    if (this.view.running.size > 0) this.admission.request(true);
     for (const [node, attempts] of this.view.running) for (const member of attempts) this.watchWorker(node, member);
     for (const node of this.view.graph.nodes) this.consider(node);
     this.phase = "driving";
@@ -182,11 +182,11 @@ export class RunDriver {
     };
   }
 
-  /** Requests the run's turn while it has work, releases it while the run only waits, and finishes a run that is done. */
+  /** Asks for admission while the run has work, releases it while the run only waits, and finishes a done run. */
   private afterChange(): void {
     const isRunning = this.view.running.size > 0;
-    if (this.actions.isWorking || isRunning) this.turn.request(isRunning);
-    else if (this.busy.size > 0) this.turn.releaseWhileWaiting();
+    if (this.actions.isWorking || isRunning) this.admission.request(isRunning);
+    else if (this.busy.size > 0) this.admission.releaseWhileWaiting();
     this.finishIfDone();
   }
 

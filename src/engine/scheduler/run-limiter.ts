@@ -1,5 +1,5 @@
-// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs a turn to offer tasks, and gives it up while
-// it only waits. Turns are local to a process, so `max_active_runs` also takes a run permit in the store.
+// Enforces `max_active_runs` and a backfill's `--max-active`. A run needs admission to offer tasks, and gives it up
+// while it only waits. Admission is local to a process, so `max_active_runs` also takes a run permit in the store.
 
 import TinyQueue from "tinyqueue";
 import type { Cancel } from "../../core/platform.js";
@@ -13,31 +13,31 @@ export interface LimitedRun extends RunName {
   readonly maxActiveRuns: number | undefined;
 }
 
-/** A turn's entry in the queue. It is obsolete once the turn has another entry, or none. */
+/** An admission's entry in the queue. It is obsolete once the admission has another entry, or none. */
 interface QueueEntry {
-  readonly turn: RunTurn;
+  readonly admission: Admission;
   readonly run: LimitedRun;
   readonly rank: number;
   readonly arrival: number;
 }
 
-interface GraphTurns {
-  readonly granted: Set<RunTurn>;
+interface GraphAdmissions {
+  readonly granted: Set<Admission>;
   holds: number;
   readonly queue: TinyQueue<QueueEntry>;
 }
 
 /** Orders the queue. A backfill's runs keep their order of arrival, and other runs go oldest partition first. */
-function byTurn(a: QueueEntry, b: QueueEntry): number {
+function byRank(a: QueueEntry, b: QueueEntry): number {
   if (a.rank !== b.rank) return a.rank - b.rank;
   return a.run.backfill ? a.arrival - b.arrival : a.run.partition < b.run.partition ? -1 : 1;
 }
 
-/** One run's turn, whether it is queued, granted or given up. */
-export class RunTurn {
+/** One run's admission, whether it is queued, granted or given up. */
+export class Admission {
   run: LimitedRun | undefined;
   isGranted = false;
-  /** The turn is granted, but the runs of other processes hold all permits. */
+  /** The admission is granted, but the runs of other processes hold all permits. */
   awaitsPermit = false;
   returnPermit: ReturnPermit | undefined;
   wasGranted = false;
@@ -55,12 +55,12 @@ export class RunTurn {
     return this.isGranted && !this.awaitsPermit;
   }
 
-  /** Sets the turn's run, at each new epoch. */
+  /** Sets the admission's run, at each new epoch. */
   join(run: LimitedRun): void {
     this.limiter.rejoin(this, run);
   }
 
-  /** Queues for the turn. A run with running tasks goes first, because those cannot be held back. */
+  /** Queues for the admission. A run with running tasks goes first, because those cannot be held back. */
   request(hasRunningTasks: boolean): void {
     if (!this.isGranted && !this.entry) this.limiter.queue(this, hasRunningTasks);
   }
@@ -75,7 +75,7 @@ export class RunTurn {
     if (!this.isWaiting) this.limiter.release(this, "waiting");
   }
 
-  /** Releases the turn. Unless the run has finished, its tasks may continue in another process. */
+  /** Releases the admission. Unless the run has finished, its tasks may continue in another process. */
   release(hasFinished = false): void {
     this.limiter.release(this, hasFinished ? "finished" : "abandoned");
   }
@@ -95,7 +95,7 @@ export interface RunLimiterOptions {
 }
 
 export class RunLimiter {
-  private readonly graphs = new Map<string, GraphTurns>();
+  private readonly graphs = new Map<string, GraphAdmissions>();
   private readonly grantedByBackfill = new Map<string, number>();
   private readonly waitingByBackfill = new Map<string, number>();
   private arrivals = 0;
@@ -108,11 +108,11 @@ export class RunLimiter {
     return this.waitingByBackfill.get(`${graph} ${backfill}`) ?? 0;
   }
 
-  /** Grants no turn in a graph, or in any, until `gather` ends, so that runs which start together are ranked. */
+  /** Grants no admission in a graph, or in any, until `gather` ends, so that runs which start together are ranked. */
   async holdFor(graph: string | undefined, gather: () => Promise<unknown>): Promise<void> {
     const hold = (change: number): void => {
       if (graph === undefined) this.holds += change;
-      else this.turnsOf(graph).holds += change;
+      else this.admissionsOf(graph).holds += change;
     };
     hold(1);
     try {
@@ -123,68 +123,69 @@ export class RunLimiter {
     }
   }
 
-  rejoin(turn: RunTurn, run: LimitedRun): void {
-    const { isGranted } = turn;
-    this.clear(turn);
-    turn.run = run;
+  rejoin(admission: Admission, run: LimitedRun): void {
+    const { isGranted } = admission;
+    this.clear(admission);
+    admission.run = run;
     if (isGranted) {
-      this.grant(turn, run);
-      this.takePermit(turn, run, true);
+      this.grant(admission, run);
+      this.takePermit(admission, run, true);
     }
     this.grantWhatFits(run.graph);
   }
 
-  queue(turn: RunTurn, hasRunningTasks: boolean): void {
-    const { run } = turn;
+  queue(admission: Admission, hasRunningTasks: boolean): void {
+    const { run } = admission;
     if (!run) return;
-    this.clear(turn);
-    // A lower rank goes first. Running tasks count most, then being outside a backfill, then having had a turn.
-    const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (turn.wasGranted ? 0 : 1);
-    turn.entry = { turn, run, rank, arrival: this.arrivals++ };
-    this.turnsOf(run.graph).queue.push(turn.entry);
+    this.clear(admission);
+    // A lower rank goes first. Running tasks count most, then being outside a backfill, then having been admitted.
+    const rank = (hasRunningTasks ? 0 : 4) + (run.backfill ? 2 : 0) + (admission.wasGranted ? 0 : 1);
+    admission.entry = { admission, run, rank, arrival: this.arrivals++ };
+    this.admissionsOf(run.graph).queue.push(admission.entry);
     this.grantWhatFits(run.graph);
   }
 
-  release(turn: RunTurn, why: "waiting" | "finished" | "abandoned"): void {
-    const { run } = turn;
+  release(admission: Admission, why: "waiting" | "finished" | "abandoned"): void {
+    const { run } = admission;
     if (!run) return;
-    this.clear(turn);
-    turn.returnPermit?.(why === "abandoned");
-    turn.returnPermit = undefined;
-    turn.awaitsPermit = false;
-    turn.isWaiting = why === "waiting";
-    if (turn.isWaiting) count(this.waitingByBackfill, waitingKey(run), 1);
+    this.clear(admission);
+    admission.returnPermit?.(why === "abandoned");
+    admission.returnPermit = undefined;
+    admission.awaitsPermit = false;
+    admission.isWaiting = why === "waiting";
+    if (admission.isWaiting) count(this.waitingByBackfill, waitingKey(run), 1);
     this.grantWhatFits(run.graph);
-    if (!turn.isWaiting) return;
-    turn.onWaiting?.(true);
+    if (!admission.isWaiting) return;
+    admission.onWaiting?.(true);
     if (run.backfill) this.options.onBackfillWaiting?.(run.graph, run.backfill.id);
   }
 
-  /** Applies a graph's new limit, against which the runs that already hold turns count too. */
+  /** Applies a graph's new limit, against which the runs that already hold admissions count too. */
   limitChanged(graph: string): void {
-    for (const turn of this.graphs.get(graph)?.granted ?? []) if (turn.run) this.takePermit(turn, turn.run, true);
+    for (const admission of this.graphs.get(graph)?.granted ?? [])
+      if (admission.run) this.takePermit(admission, admission.run, true);
     this.grantWhatFits(graph);
   }
 
   private grantWhatFits(graph: string): void {
-    const turns = this.graphs.get(graph);
-    if (!turns || turns.holds + this.holds > 0) return;
+    const admissions = this.graphs.get(graph);
+    if (!admissions || admissions.holds + this.holds > 0) return;
     const passedOver: QueueEntry[] = [];
-    for (let entry = turns.queue.peek(); entry; entry = turns.queue.peek()) {
-      const { turn, run } = entry;
-      const isObsolete = turn.entry !== entry;
-      if (!isObsolete && turns.granted.size >= this.limitOf(run)) break;
-      turns.queue.pop();
+    for (let entry = admissions.queue.peek(); entry; entry = admissions.queue.peek()) {
+      const { admission, run } = entry;
+      const isObsolete = admission.entry !== entry;
+      if (!isObsolete && admissions.granted.size >= this.limitOf(run)) break;
+      admissions.queue.pop();
       if (isObsolete) continue;
       const { id = "", max_active = Infinity } = run.backfill ?? {};
       if ((this.grantedByBackfill.get(id) ?? 0) >= max_active) passedOver.push(entry);
       else {
-        this.grant(turn, run);
-        this.takePermit(turn, run, false);
-        if (turn.mayOffer) turn.runDeferred();
+        this.grant(admission, run);
+        this.takePermit(admission, run, false);
+        if (admission.mayOffer) admission.runDeferred();
       }
     }
-    for (const entry of passedOver) turns.queue.push(entry);
+    for (const entry of passedOver) admissions.queue.push(entry);
   }
 
   private limitOf({ graph, maxActiveRuns }: LimitedRun): number {
@@ -192,48 +193,48 @@ export class RunLimiter {
     return (limitOf ? limitOf(graph, maxActiveRuns) : maxActiveRuns) ?? Infinity;
   }
 
-  private takePermit(turn: RunTurn, run: LimitedRun, isRunning: boolean): void {
+  private takePermit(admission: Admission, run: LimitedRun, isRunning: boolean): void {
     const { permits } = this.options;
-    if (!permits || turn.returnPermit || this.limitOf(run) === Infinity) return;
+    if (!permits || admission.returnPermit || this.limitOf(run) === Infinity) return;
     const onGranted = (): void => {
-      turn.awaitsPermit = false;
-      turn.runDeferred();
+      admission.awaitsPermit = false;
+      admission.runDeferred();
     };
-    turn.awaitsPermit = !isRunning;
-    turn.returnPermit = permits.request(run.graph, {
+    admission.awaitsPermit = !isRunning;
+    admission.returnPermit = permits.request(run.graph, {
       runId: run.id,
-      limit: () => this.limitOf(turn.run ?? run),
+      limit: () => this.limitOf(admission.run ?? run),
       onGranted: isRunning ? undefined : onGranted,
     });
   }
 
-  private turnsOf(graph: string): GraphTurns {
-    const turns = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byTurn) };
-    this.graphs.set(graph, turns);
-    return turns;
+  private admissionsOf(graph: string): GraphAdmissions {
+    const admissions = this.graphs.get(graph) ?? { granted: new Set(), holds: 0, queue: new TinyQueue([], byRank) };
+    this.graphs.set(graph, admissions);
+    return admissions;
   }
 
-  private grant(turn: RunTurn, run: LimitedRun): void {
-    turn.entry = undefined;
-    turn.isGranted = true;
-    turn.wasGranted = true;
-    this.turnsOf(run.graph).granted.add(turn);
+  private grant(admission: Admission, run: LimitedRun): void {
+    admission.entry = undefined;
+    admission.isGranted = true;
+    admission.wasGranted = true;
+    this.admissionsOf(run.graph).granted.add(admission);
     count(this.grantedByBackfill, run.backfill?.id, 1);
   }
 
-  private clear(turn: RunTurn): void {
-    const { run } = turn;
-    if (run && turn.isGranted) {
-      this.turnsOf(run.graph).granted.delete(turn);
+  private clear(admission: Admission): void {
+    const { run } = admission;
+    if (run && admission.isGranted) {
+      this.admissionsOf(run.graph).granted.delete(admission);
       count(this.grantedByBackfill, run.backfill?.id, -1);
     }
-    if (run && turn.isWaiting) {
+    if (run && admission.isWaiting) {
       count(this.waitingByBackfill, waitingKey(run), -1);
-      turn.onWaiting?.(false);
+      admission.onWaiting?.(false);
     }
-    turn.entry = undefined;
-    turn.isGranted = false;
-    turn.isWaiting = false;
+    admission.entry = undefined;
+    admission.isGranted = false;
+    admission.isWaiting = false;
   }
 }
 

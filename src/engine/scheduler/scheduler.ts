@@ -22,7 +22,7 @@ import { type FleetLiveness, Liveness } from "./liveness.js";
 import { LocalOffers } from "./local-offers.js";
 import { QueueOffers } from "./queue-offers.js";
 import { RunDriver } from "./run-driver.js";
-import { type RunLimiter, RunTurn } from "./run-limiter.js";
+import { Admission, type RunLimiter } from "./run-limiter.js";
 import { SubmissionCache } from "./submission-cache.js";
 
 /** The processes that take offers from a queue. */
@@ -56,9 +56,9 @@ export interface DriveOptions {
   readonly dirs?: Directories;
   /** Decides at each epoch whether to go on. The run is given up once this returns false. */
   readonly shouldDrive?: (run: RunRecord) => boolean;
-  /** A turn that the caller keeps if the run is abandoned. */
-  readonly turn?: RunTurn;
-  /** Reports whether the run only waits. Ignored if the caller supplies the turn. */
+  /** An admission that the caller keeps if the run is abandoned. */
+  readonly admission?: Admission;
+  /** Reports whether the run only waits. Ignored if the caller supplies the admission. */
   readonly onWaiting?: (isWaiting: boolean) => void;
   /** Awaited before the run leaves the index of open runs. */
   readonly beforeClosing?: () => Promise<unknown>;
@@ -142,10 +142,10 @@ export class Scheduler {
 
   private startDriving(
     name: RunName,
-    { dirs, shouldDrive, turn: givenTurn, onWaiting, beforeClosing }: DriveOptions,
+    { dirs, shouldDrive, admission: givenAdmission, onWaiting, beforeClosing }: DriveOptions,
   ): DrivenRun {
     const { records, platform, background } = this.services;
-    const turn = givenTurn ?? new RunTurn(this.options.limiter, onWaiting);
+    const admission = givenAdmission ?? new Admission(this.options.limiter, onWaiting);
     let driver: RunDriver | undefined;
     let resolve: (view: RunView | undefined | Promise<never>) => void;
     const close = async (view: RunView): Promise<void> => {
@@ -159,7 +159,7 @@ export class Scheduler {
       if (isOver) return;
       isOver = true;
       driver?.stop();
-      if (view || !givenTurn) turn.release(view !== undefined);
+      if (view || !givenAdmission) admission.release(view !== undefined);
       unfollow();
       unobserve?.();
       this.driven.delete(storeKeys.run(name));
@@ -176,8 +176,13 @@ export class Scheduler {
         return;
       }
       driver?.stop();
-      turn.join({ ...name, id: view.run.id, backfill: backfillOf(view.run), maxActiveRuns: view.graph.maxActiveRuns });
-      driver = new RunDriver({ ...this.services, background: own }, view, dirs, turn, () => end(view));
+      admission.join({
+        ...name,
+        id: view.run.id,
+        backfill: backfillOf(view.run),
+        maxActiveRuns: view.graph.maxActiveRuns,
+      });
+      driver = new RunDriver({ ...this.services, background: own }, view, dirs, admission, () => end(view));
       driver.start();
     };
     // The observer follows first, so that it sees the run's end before `end` unsubscribes it.

@@ -24,7 +24,7 @@ export class SourceWait {
     private readonly actions: Actions,
     private readonly context: SubmitContext,
     private readonly node: Node,
-    /** Called when the node starts to only wait, which may free the run's turn. */
+    /** Called when the node starts to only wait, which may free the run's admission. */
     private readonly onWaiting: () => void,
   ) {}
 

@@ -54,6 +54,10 @@ interface Pool {
   wake: (() => void) | undefined;
 }
 
+/** Checks whether an offer's run has expired, and so has no task states left to refuse the claim. */
+const isGone = (run: RunRecord | undefined, offer: Offer): boolean =>
+  run?.id !== offer.run.id || run.state === "expired";
+
 export class Worker implements LocalWorker {
   onRoom: LocalWorker["onRoom"];
   private readonly background: Background;
@@ -217,8 +221,8 @@ export class Worker implements LocalWorker {
     const { offer, stop } = held;
     const current = this.runs.get(offer.run);
     const run = current instanceof Promise ? await current : current;
-    // A scheduler repeats its offers in each epoch. An expired run has no task states left to refuse an old offer.
-    if (run?.id !== offer.run.id || run.epoch > offer.progress.epoch || run.state === "expired") return;
+    // A scheduler repeats its offers in each epoch.
+    if (!run || isGone(run, offer) || run.epoch > offer.progress.epoch) return;
     const graph =
       origin?.view.graph ??
       (await records.definitions.get(offer.progress.definition).catch((error) => this.postpone(offer, error)));
@@ -234,6 +238,8 @@ export class Worker implements LocalWorker {
     if (typeof revision === "number" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
       // The response was delayed, so a scheduler may have declared this worker dead since the write.
       await leases.heartbeat.renew();
+      // The write itself may have been delayed, until after the run had expired.
+      if (isGone(await records.getRun(offer.run), offer)) return;
       revision = await turns.write(task, revision, progress);
     }
     if (revision === "conflict") this.uncertainWrites.claimRefused(task, offer.revision);
