@@ -1,5 +1,6 @@
 import { shownKey, storedKey } from "../../core/records/store-keys.js";
 import type { AppContext } from "../../features/context.js";
+import { namedKeys } from "../../features/renames/record-keys.js";
 import { marksFormat } from "../../storage/format.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { terminal } from "../output/terminal.js";
@@ -25,9 +26,13 @@ function patternFor(prefix: string): string {
 }
 
 async function list({ records }: AppContext, prefix: string): Promise<void> {
-  for await (const page of records.raw.scan(patternFor(prefix), prefix)) {
-    const matching = page.filter(({ key }) => key.startsWith(prefix));
-    matching.forEach(printRecord);
+  const { storedPrefix, nameKey } = await namedKeys(records, prefix);
+  for await (const page of records.raw.scan(patternFor(storedPrefix), storedPrefix)) {
+    const matching = page.filter(({ key }) => key.startsWith(storedPrefix));
+    for (const record of matching) {
+      const key = await nameKey(record.key);
+      if (key.startsWith(prefix)) printRecord({ ...record, key });
+    }
     await terminal.drained();
     if (matching.length < page.length) return;
   }
@@ -40,9 +45,11 @@ async function watch({ records }: AppContext, prefix: string): Promise<void> {
     for (const record of current.splice(0).sort((a, b) => (shownKey(a.key) < shownKey(b.key) ? -1 : 1)))
       printRecord(record);
   };
-  const { done } = await records.raw.watch({ pattern: patternFor(prefix), from: "current" }, (change) => {
-    if (!change.key.startsWith(prefix)) return;
-    const record = { ...change, value: change.op === "put" ? change.value : undefined };
+  const { storedPrefix, nameKey } = await namedKeys(records, prefix);
+  const { done } = await records.raw.watch({ pattern: patternFor(storedPrefix), from: "current" }, async (change) => {
+    const key = await nameKey(change.key);
+    if (!key.startsWith(prefix)) return;
+    const record = { ...change, key, value: change.op === "put" ? change.value : undefined };
     if (change.current) current.push(record);
     else {
       printCurrent();

@@ -19,7 +19,7 @@ export function followedAssets({ sources, keying }: Graph): string[] {
 }
 
 /** Returns the published graphs that have sources or partition keys. */
-export async function publishedFollowers({ records }: AppContext): Promise<Graph[]> {
+export async function publishedFollowers({ records }: Pick<AppContext, "records">): Promise<Graph[]> {
   const graphs: Graph[] = [];
   for (const { value } of await records.listGraphs()) {
     const graph = value.sources && (await records.definitions.tryGet(value.definition));
@@ -68,7 +68,9 @@ export async function checkDropped(
       const id = table.idOf(asset);
       // A renamed asset may take the place of one with the same name.
       if (!dropped.has(id) || nodeProducing(graph, asset) || (await ownerOf(app, id)) !== graph.name) continue;
-      const newProducer = together.find((each) => each.name !== graph.name && nodeProducingId(each, id));
+      const newProducer = together.find(
+        (each) => each.name !== graph.name && (nodeProducingId(each, id) ?? nodeProducing(each, asset)),
+      );
       // If the new producer were refused afterwards, the asset would be left without one.
       if (newProducer) await checkClaimable(app, newProducer, takeAssets, dropped);
       else pushTo(orphans, asset, follower.name);

@@ -13,6 +13,7 @@ import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { groupBy } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, plural, quote } from "../../util/text.js";
+import { followedAssets, publishedFollowers } from "../publishing/followed-assets.js";
 import type { Assignment, BindOptions } from "./bind.js";
 import { IdAssigner } from "./id-assigner.js";
 
@@ -53,6 +54,7 @@ class Assigning {
     const assetRenames = await this.renameAssets(graph.nodes.flatMap(assetRenamesOf));
     await assets.assignRest(assetsOf(graph), (name, id) => this.mayResumeAsset(name, id));
     this.checkOwnSources();
+    await this.warnOfRedirected();
 
     await this.followAssets();
     await this.renameNodes(nodeRenames);
@@ -166,6 +168,20 @@ class Assigning {
         throw new UserError(
           `${graph.name} reads ${quote(asset)}, which is its own asset ${quote(own)}; write the new name there too`,
         );
+    }
+  }
+
+  /** Warns of the published graphs that read an asset by a name which is about to stand for another one. */
+  private async warnOfRedirected(): Promise<void> {
+    const { graph, assets, context } = this;
+    const moved = new Set(assetsOf(graph).filter((name) => assets.idOf(name) !== assets.table.idOf(name)));
+    for (const follower of moved.size > 0 ? await publishedFollowers(context) : []) {
+      for (const name of follower.name === graph.name ? [] : followedAssets(follower)) {
+        if (moved.has(name) && (await this.ownerOf(assets.table.idOf(name))))
+          this.warnings.push(
+            `${follower.name} reads ${quote(name)}, which now names another asset; to keep reading the earlier one, give ${follower.name} its new name`,
+          );
+      }
     }
   }
 
