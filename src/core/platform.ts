@@ -70,6 +70,8 @@ export interface Disk {
   realPath(path: string): string;
   /** Returns the hash of a traced file, or undefined unless it is a readable file. */
   hash(path: string): Promise<string | undefined>;
+  /** Returns a file's content, or undefined if it cannot be read. */
+  read(path: string): Uint8Array | undefined;
   /** Returns the same as `hash`, but only if the file need not be read. */
   knownHash(path: string): string | undefined;
   /** Returns the matching files, relative to `dir`. With `expands`, a folder's name matches all files in it. */

@@ -1,5 +1,5 @@
 // A definition is a validated graph together with the bytes that the store keeps for it.
-import type { Graph, ShippedFiles } from "../core/graph/graph.js";
+import type { Graph, ScriptCode, ShippedFiles } from "../core/graph/graph.js";
 import type { Vars } from "../core/graph/vars.js";
 import type { Hashes } from "../core/records/records.js";
 import type { GraphIds } from "../core/renames/relabel.js";
@@ -41,14 +41,17 @@ interface IdsLine {
   readonly ids: GraphIds;
   /** The hash of the definition without its ids and `publish --var`. */
   readonly file: string;
+  /** A script's code hashes under these ids. They replace those of its manifest. */
+  readonly script?: ScriptCode;
 }
 
 /** Gives a definition ids that differ from its names. They go on a line after the vars, so the hash covers them. */
-export async function withIds(definition: Definition, ids: GraphIds, file?: string): Promise<Definition> {
+export async function withIds(definition: Definition, ids: GraphIds, stored?: IdsLine): Promise<Definition> {
   const [first, rest] = splitLine<{ vars: Vars }>(definition.bytes, "vars");
-  const line: IdsLine = { ids, file: file ?? sha256(rest) };
+  const bound = (await import("../core/renames/relabel.js")).graphWithIds(definition.graph, ids);
+  const line: IdsLine = stored ?? { ids, file: sha256(rest), script: bound.inspected?.scriptByIds(bound) };
   const bytes = Buffer.concat([Buffer.from(`${JSON.stringify(line)}\n`), rest]);
-  const graph = (await import("../core/renames/relabel.js")).graphWithIds(definition.graph, ids);
+  const graph = line.script ? { ...bound, script: line.script } : bound;
   return withVars({ ...definition, graph, bytes, hash: sha256(bytes) }, first?.vars);
 }
 

@@ -109,6 +109,7 @@ export const systemDisk: Disk = {
     const hash = hashWithoutReading(path, stats) ?? (await hashOf(path, stats));
     return hash === unknownHash ? undefined : hash + walStamps(path);
   },
+  read: (path) => tryOr(() => readFileSync(path), undefined),
   realPath: realPathOf,
   knownHash(path) {
     const stats = statOf(path);

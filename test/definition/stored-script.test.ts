@@ -8,7 +8,7 @@ import { scriptHashes } from "../../src/definition/typescript/reach/script-hashe
 test("a script's hashes are stored under fixed names, and a node finds its function by them", async () => {
   const bundle = { code: '// graph.ts\ng.asset("a", () => 1);\n', sourceMap: '{"sources":["graph.ts"]}' };
   const built = [{ kind: "asset", name: "a", text: "() => 1" }];
-  const [script] = await scriptHashes(bundle, [built], new PackageSources(), async () => []);
+  const [{ script }] = await scriptHashes(bundle, [built], new PackageSources(), async () => []);
   expect(Object.keys(script)).toEqual(["places", "functions", "captured"]);
 
   const nodes = [{ kind: "asset", name: "a", options: {}, body: "function" }];

@@ -86,6 +86,9 @@ export interface Node extends NodeOptions {
   readonly cwd: Template | undefined;
 }
 
+/** How code depends on a name that has changed: it still uses the `old` one, or may use the name as `data`. */
+export type NameUse = "old" | "data";
+
 /** The code that a node's function or schema can reach. */
 export interface FunctionCode {
   /** The hash of the function's own text. `helpers` also covers all the code that it reaches. */
@@ -98,6 +101,8 @@ export interface FunctionCode {
   readonly native?: true;
   /** True if the code may be any in the bundle. Its paths are then not listed here. */
   readonly reachesAll?: true;
+  /** Set if the hashes depend on names that differ from their ids. */
+  readonly names?: NameUse;
 }
 
 /** One builder call, as the running script made it. */
@@ -152,6 +157,8 @@ export interface Graph extends Timeline, GraphSettings {
     readonly bundle: Uint8Array;
     readonly nodes: readonly BuiltNode[];
     readonly calls: readonly (readonly BuiltNode[])[];
+    /** Computes `script` for this graph with its ids, as the code would read if they were its names. */
+    scriptByIds(graph: Graph): ScriptCode;
   };
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;

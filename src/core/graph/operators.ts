@@ -214,6 +214,9 @@ const renderPairs = (pairs: Pairs<Template>, scope: TemplateScope): Pairs<string
 export const normalizeTemplate = (template: Template | undefined): unknown =>
   template?.map((part) => (typeof part === "string" ? part : [part.text, part.json, part.raw]));
 
+export const isNormalizedReference = (value: unknown): value is [text: string, json: boolean, raw: boolean] =>
+  Array.isArray(value) && value.length === 3 && typeof value[0] === "string" && typeof value[1] === "boolean";
+
 export const normalizePairs = (pairs: Pairs<Template>): unknown =>
   [...pairs].sort(([a], [b]) => (a < b ? -1 : 1)).map(([name, value]) => [name, normalizeTemplate(value)]);
 

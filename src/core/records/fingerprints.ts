@@ -52,7 +52,20 @@ export interface CodeHashes {
   readonly captured?: string;
 }
 
+export type NamesById = Readonly<Record<string, string>>;
+
+/** The names under which a task ran. Only those that differ from their ids are listed. */
+export interface TaskNames {
+  readonly graph?: string;
+  readonly node?: string;
+  /** The names of its upstreams and sources. */
+  readonly inputs?: NamesById;
+  /** The names of the assets of each node that has several, among the node itself and its upstreams. */
+  readonly parts?: Readonly<Record<string, NamesById>>;
+}
+
 export interface Fingerprint extends CodeHashes, StoredTracedFiles {
+  readonly names?: TaskNames;
   /** The node's code before each accepted edit, which gives the same result. */
   readonly earlier?: readonly (CodeHashes & Pick<Fingerprint, "reads">)[];
   readonly reads?: Hashes;
@@ -60,7 +73,7 @@ export interface Fingerprint extends CodeHashes, StoredTracedFiles {
   readonly env?: Hashes;
   /** The vars that it used, each as JSON or a hash of that. */
   readonly vars?: Hashes;
-  /** The versions of its upstreams, and of its sources. */
+  /** The versions of its upstreams, and of its sources, by id. */
   readonly inputs?: Hashes;
   readonly sources?: Hashes;
   readonly writes?: Writes;

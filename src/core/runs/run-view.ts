@@ -108,7 +108,7 @@ export class RunView {
       if (!record || (node.rule === "one_failed" && record.status !== "failed")) return false;
       // Without a fingerprint that names each input, only a record later than the handler's is known to be new.
       if (!seen || Object.hasOwn(seen, allNames)) return (this.records[upstream.index]?.revision ?? 0) > own.revision;
-      return seen[upstream.name] !== versionOf(record);
+      return seen[upstream.id] !== versionOf(record);
     });
   }
 

@@ -1,11 +1,12 @@
 // Builds fingerprints, which record a task's code and inputs. A node whose fingerprint has changed is stale.
 
-import { functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
-import { declarationOf, normalizePairs, normalizeTemplate } from "../graph/operators.js";
+import { asWritten, functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
+import { declarationOf, isNormalizedReference, normalizePairs, normalizeTemplate } from "../graph/operators.js";
 import type { Vars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
 import type { CodeHashes, Fingerprint, Hashes, NodeRecord, Outcome } from "../records/records.js";
 import { sha256 } from "../runs/ids.js";
+import { inputsSpelling, namesOf, respellReference } from "./names.js";
 
 /** Returns a 64-bit hash, which is plenty to tell one edit from another. */
 export const digest = (data: string | Uint8Array): string => sha256(data).slice(0, 16);
@@ -23,8 +24,13 @@ let last = { text: "", code: "" };
 export function codeHashes(graph: Graph, node: Node): CodeHashes {
   const known = codes.get(graph) ?? [];
   codes.set(graph, known);
-  const found = known[node.index];
-  if (found) return found;
+  const code = known[node.index] ?? hashCode(graph, asWritten(graph, node));
+  known[node.index] = code;
+  return code;
+}
+
+/** Hashes a node's code. References to inputs count by id, so that a rename changes no hash. */
+export function hashCode(graph: Graph, node: Node): CodeHashes {
   const { params, cwd, each, writes, hasSchema, check } = node;
   const reached = params.operator === "function" || hasSchema ? functionOf(graph, node) : undefined;
   const { kind, timezone } = graph.partitioning;
@@ -40,16 +46,19 @@ export function codeHashes(graph: Graph, node: Node): CodeHashes {
   ];
   // These fields appear only where they are used, so that other nodes' stored hashes stay valid.
   const extras = {
-    assets: hasParts(node) ? node.assets.toSorted() : undefined,
+    assets: hasParts(node) ? node.assetIds.toSorted() : undefined,
     skipOn: "skipOn" in params ? params.skipOn : undefined,
     env: params.operator === "subprocess" && params.env ? normalizePairs(params.env) : undefined,
   };
   const paramsCode = declarationOf(params.operator).fingerprint(params);
-  const text = JSON.stringify([params.operator, paramsCode, own]) + JSON.stringify(extras).slice(1, -1);
+  const inputs = namesOf(graph, node) && inputsSpelling(node);
+  const byIds =
+    inputs &&
+    ((_: string, value: unknown) =>
+      isNormalizedReference(value) ? value.with(0, respellReference(value[0], inputs)) : value);
+  const text = JSON.stringify([params.operator, paramsCode, own], byIds) + JSON.stringify(extras, byIds).slice(1, -1);
   if (text !== last.text) last = { text, code: digest(text) };
-  const code = { code: last.code, helpers: reached?.helpers, captured: graph.script?.captured?.[node.index] };
-  known[node.index] = code;
-  return code;
+  return { code: last.code, helpers: reached?.helpers, captured: graph.script?.captured?.[node.index] };
 }
 
 /** Checks for the same code. Helpers may differ if the captured values match, as when a loop changes for other nodes. */
@@ -86,7 +95,7 @@ export function varsUsedBy(node: Node, vars: Vars | undefined, used?: Iterable<s
 }
 
 export interface VersionedInput {
-  /** The name of an upstream or a source. */
+  /** The id of an upstream or a source. */
   readonly node: string;
   readonly version: string;
 }
@@ -99,12 +108,12 @@ export function fingerprintOf(
   runVars: Vars | undefined,
 ): Fingerprint {
   const { code, helpers, captured } = codeHashes(graph, node);
-  const vars = varsUsedBy(node, runVars);
-  const pairs = inputs.map(({ node: name, version }) => [name, version] as const);
-  if (node.sources.length === 0) return { code, helpers, captured, reads, vars, inputs: hashesOf(pairs) };
-  const isSource = ([name]: readonly [string, string]): boolean => node.sources.some((source) => source.name === name);
+  const [names, vars] = [namesOf(graph, node), varsUsedBy(node, runVars)];
+  const pairs = inputs.map(({ node: id, version }) => [id, version] as const);
+  if (node.sources.length === 0) return { code, helpers, captured, names, reads, vars, inputs: hashesOf(pairs) };
+  const isSource = ([id]: readonly [string, string]): boolean => node.sources.some((source) => source.id === id);
   const [upstreams, sources] = [hashesOf(pairs.filter((pair) => !isSource(pair))), hashesOf(pairs.filter(isSource))];
-  return { code, helpers, captured, reads, vars, inputs: upstreams, sources };
+  return { code, helpers, captured, names, reads, vars, inputs: upstreams, sources };
 }
 
 /** Marks a fingerprint as provisional if its task begins before the partition has ended. */

@@ -2,7 +2,8 @@
 
 import { present } from "../../util/errors.js";
 import { someOf } from "../../util/text.js";
-import { type Graph, inOrder, isHandler, type Node } from "../graph/graph.js";
+import { functionOf, type Graph, inOrder, isHandler, type NameUse, type Node } from "../graph/graph.js";
+import { isDbtCall } from "../graph/operators.js";
 import type { Vars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
 import type { Fingerprint, Hashes, NodeRecord } from "../records/records.js";
@@ -21,6 +22,7 @@ import {
   type VersionedInput,
   versionOf,
 } from "./fingerprint.js";
+import { describeRenames, renamedItself } from "./names.js";
 
 /** The version of a source that is not ready. Only a marked node has it in its fingerprint. */
 export const notReadyVersion = "";
@@ -43,6 +45,8 @@ export interface NodeDependencies {
   readonly sources: readonly SourceFacts[];
   /** A change to a traced file, object or environment variable. */
   readonly used?: StaleCause;
+  /** Set if a program or an operator depends on a name that has changed since its result. */
+  readonly nameUse?: NameUse;
 }
 
 /** Why a node must run. */
@@ -85,29 +89,61 @@ function varChange(before: Hashes = {}, vars: Vars = {}): string | undefined {
   return undefined;
 }
 
-function sourceChange(node: Node, record: NodeRecord, sources: readonly SourceFacts[]): string | undefined {
+/** Returns the name of an input by its id. That of one that the graph has lost is the name that the result knew. */
+const nameOfInput = (graph: Graph, { fingerprint }: NodeRecord, id: string): string =>
+  (graph.byId.get(id) ?? graph.sources.find((source) => source.id === id))?.name ??
+  new Map(Object.entries(fingerprint?.names?.inputs ?? {})).get(id) ??
+  id;
+
+function sourceChange(
+  graph: Graph,
+  node: Node,
+  record: NodeRecord,
+  sources: readonly SourceFacts[],
+): string | undefined {
   const before = record.fingerprint?.sources ?? {};
-  const dropped = Object.keys(before).find((name) => !node.sources.some((source) => source.name === name));
-  if (dropped !== undefined) return `it no longer has the source ${dropped}`;
+  const dropped = Object.keys(before).find((id) => !node.sources.some((source) => source.id === id));
+  if (dropped !== undefined) return `it no longer has the source ${nameOfInput(graph, record, dropped)}`;
+  const ids = new Map(node.sources.map(({ name, id }) => [name, id]));
   const changed = sources.find(
-    ({ name, version = notReadyVersion, stillHolds }) => before[name] !== version && !stillHolds?.(record),
+    ({ name, version = notReadyVersion, stillHolds }) =>
+      before[ids.get(name) ?? name] !== version && !stillHolds?.(record),
   );
   return changed && `its source ${changed.name}: ${changed.describe(record.started_at_ms ?? record.terminated_at_ms)}`;
 }
 
-function inputChange(node: Node, record: NodeRecord, inputs: readonly VersionedInput[]): string | undefined {
+function inputChange(
+  graph: Graph,
+  node: Node,
+  record: NodeRecord,
+  inputs: readonly VersionedInput[],
+): string | undefined {
   const before = record.fingerprint?.inputs ?? {};
   // Most nodes are fresh, so check that first.
   if (inputs.every(({ node, version }) => before[node] === version) && Object.keys(before).length === inputs.length)
     return undefined;
   const now = hashesOf(inputs.map(({ node, version }) => [node, version])) ?? {};
   // A failure handler may start before its other upstreams end.
-  const changed = changedNames(before, now).filter((name) => node.rule !== "one_failed" || Object.hasOwn(before, name));
-  const [name] = changed;
-  if (name === undefined) return undefined;
+  const changed = changedNames(before, now).filter((id) => node.rule !== "one_failed" || Object.hasOwn(before, id));
+  const [id] = changed;
+  if (id === undefined) return undefined;
   if (changed.includes(allNames)) return "one of its inputs ran again";
-  if (!Object.hasOwn(before, name)) return `it now has the input ${name}`;
-  return Object.hasOwn(now, name) ? `${name} ran again` : `it no longer has the input ${name}`;
+  const name = nameOfInput(graph, record, id);
+  if (!Object.hasOwn(before, id)) return `it now has the input ${name}`;
+  return Object.hasOwn(now, id) ? `${name} ran again` : `it no longer has the input ${name}`;
+}
+
+/** Rewords a change of code for a node that has seen a rename since its result, which may be all that changed. */
+function afterRename(graph: Graph, node: Node, { names }: Fingerprint, cause: StaleCause, use?: NameUse): StaleCause {
+  const renames = cause.isOfCode && describeRenames(graph, node, names);
+  if (!renames) return cause;
+  // A dbt model with another name is another table, and its consumers have to select from that.
+  if (isDbtCall(node.params)) return { ...cause, isOfCode: !renamedItself(graph, node, names).node };
+  if (use === "old") return { kind: "code", reason: `it still uses an old name, after the rename of ${renames}` };
+  const doubt = use
+    ? `it may depend on the rename of ${renames}; if it does not`
+    : `${cause.reason}; if only for the rename of ${renames}`;
+  return { ...cause, reason: `${doubt}, "accept" keeps the result` };
 }
 
 /** Returns how a record's fingerprint differs from today's, given the versions of the node's upstreams. */
@@ -126,22 +162,30 @@ export function findStaleCause(
   if (fingerprint.provisional && hasEnded)
     return { kind: "provisional", reason: "it ran before its partition had ended" };
   const code = codeChange(graph, node, fingerprint);
-  if (code) return { kind: "code", reason: code, isOfCode: true };
+  const { reads, used, changedWrite, nameUse } = dependencies;
+  if (code || nameUse) {
+    const cause = { kind: "code", reason: code ?? "a name that it uses changed", isOfCode: true } as const;
+    const use = nameUse ?? functionOf(graph, node)?.names;
+    // An edited program gets the reason for its edit.
+    return afterRename(graph, node, fingerprint, cause, code && nameUse === "data" ? undefined : use);
+  }
   const variable = fingerprint.vars && varChange(fingerprint.vars, vars);
   if (variable) return { kind: "var", reason: variable };
-  const { reads, used, changedWrite } = dependencies;
   const wasRead = fingerprint.earlier?.some((each) => each.reads && changedNames(each.reads, reads).length === 0);
   const files = !wasRead && fileChange(fingerprint.reads, reads);
-  if (files)
-    return { kind: "reads", reason: files, isOfCode: !changedNames(fingerprint.reads, reads).some(isDataFile) };
-  if (used) return used;
+  if (files) {
+    const isOfCode = !changedNames(fingerprint.reads, reads).some(isDataFile);
+    return afterRename(graph, node, fingerprint, { kind: "reads", reason: files, isOfCode });
+  }
+  if (used) return afterRename(graph, node, fingerprint, used);
   if (changedWrite) {
     const { path, isMissing } = changedWrite;
     return { kind: "writes", reason: `${path}, which it wrote, ${isMissing ? "is missing" : "has changed"}` };
   }
-  const source = (fingerprint.sources || node.sources.length > 0) && sourceChange(node, record, dependencies.sources);
+  const source =
+    (fingerprint.sources || node.sources.length > 0) && sourceChange(graph, node, record, dependencies.sources);
   if (source) return { kind: "source", reason: source };
-  const input = inputs && inputChange(node, record, inputs);
+  const input = inputs && inputChange(graph, node, record, inputs);
   return input ? { kind: "input", reason: input } : undefined;
 }
 
@@ -197,7 +241,7 @@ export function staleNodes(graph: Graph, facts: RunFacts): Map<Node, StaleCause>
       ? undefined
       : node.inputs.flatMap((each) => {
           const upstreamRecord = recordOf(each);
-          return upstreamRecord ? { node: each.name, version: versionOf(upstreamRecord) } : [];
+          return upstreamRecord ? { node: each.id, version: versionOf(upstreamRecord) } : [];
         });
     const own = findStaleCause(graph, node, record, inputs, dependenciesOf(node), facts);
     return own ?? (upstream && causeThrough(upstream, stale));

@@ -6,7 +6,7 @@ export async function parseStored(label: string, bytes: Uint8Array): Promise<Def
   if (vars || bound || shipped) {
     const plain = await parseStored(label, rest);
     const whole = shipped ? withShipped(plain, shipped) : plain;
-    return withVars(bound ? await withIds(whole, bound.ids, bound.file) : whole, vars);
+    return withVars(bound ? await withIds(whole, bound.ids, bound) : whole, vars);
   }
   if (bytes[0] === "{".charCodeAt(0)) return (await import("../typescript/script.js")).parseManifest(label, bytes);
   return (await import("../toml/parse.js")).parseDefinition(label, bytes, { isStored: true });

@@ -3,6 +3,7 @@ import type { Fingerprint, Outcome, TaskState, TracedFiles } from "../../core/re
 import type { MemberState } from "../../core/runs/member-states.js";
 import { cancelledOutcome, failedOutcome, isMemberDone, skippedOutcome } from "../../core/runs/task-state.js";
 import { unknownHash, varsUsedBy } from "../../core/staleness/fingerprint.js";
+import { namesOf } from "../../core/staleness/names.js";
 import { mergeTracedFiles } from "../../core/staleness/traced-files.js";
 import { loadOutput, storeOutput } from "../../storage/records/blob-values.js";
 import { loadTracedFiles, storeTracedFiles } from "../../storage/records/traced-files.js";
@@ -99,7 +100,9 @@ export async function gather(
     return { status: "succeeded", terminated_at_ms: nowMs, ...(await storeOutput(records.blobs, view.ref.id, whole)) };
   };
   const outcome = await combine();
-  let fingerprint = submission.fingerprint && (await uses.addedTo(submission.fingerprint, view.ref.id));
+  let fingerprint =
+    submission.fingerprint &&
+    (await uses.addedTo({ ...submission.fingerprint, names: namesOf(view.graph, node) }, view.ref.id));
   if (fingerprint?.vars && outcome.status === "succeeded")
     fingerprint = { ...fingerprint, vars: varsUsedBy(node, view.run.vars, [...uses.vars]) };
   return { ...outcome, fingerprint };

@@ -5,6 +5,7 @@ import { mentionedUpstreams, type Node, withUpstreams } from "../../core/graph/g
 import type { Platform } from "../../core/platform.js";
 import type {
   Directories,
+  EndedTaskState,
   Fingerprint,
   Hashes,
   NodeRecord,
@@ -26,6 +27,7 @@ import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { isDatabaseFile } from "../../core/staleness/file-kinds.js";
 import { fingerprintOf, markIfProvisional } from "../../core/staleness/fingerprint.js";
+import { namesOf, needsCarryingOver } from "../../core/staleness/names.js";
 import { findStaleCause, hasEnded } from "../../core/staleness/staleness.js";
 import { absentHash, hashesIn } from "../../core/staleness/traced-files.js";
 import { envNamedIn, type Template, upstreamsNamedIn } from "../../core/templates/parse.js";
@@ -36,7 +38,7 @@ import type { Records } from "../../storage/records/records.js";
 import { loadTracedFiles, ProjectFiles } from "../../storage/records/traced-files.js";
 import { fullUpstreams } from "../../storage/records/trimmed-records.js";
 import { LostError } from "../../storage/store.js";
-import { TaskError } from "../../util/errors.js";
+import { ignoring, TaskError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { completerOf } from "../migrated-results.js";
 
@@ -134,6 +136,26 @@ function keepFrom(view: RunView, earlier: TaskState | undefined, inputs: string,
   return (isRetry ? earlier.mapping?.keep_from : undefined) ?? count;
 }
 
+/** Returns a fingerprint as it is to be judged now, or undefined if a rename may have changed what its node does. */
+async function carriedOver(context: SubmitContext, node: Node, old: Fingerprint): Promise<Fingerprint | undefined> {
+  const { view, dirs, records } = context;
+  if (!needsCarryingOver(view.graph, node, old)) return old;
+  const programs = new (await import("../renamed-programs.js")).RenamedPrograms(context, view.graph, dirs);
+  const found = await loadTracedFiles(records.blobs, old).catch(ignoring(LostError));
+  const { fingerprint, nameUse } = await programs.carryOver(node, old, found);
+  return nameUse ? undefined : fingerprint;
+}
+
+/** Checks that the members that an earlier try finished would do the same now, judging by their files and names. */
+async function areMembersValid(context: SubmitContext, node: Node, earlier: EndedTaskState): Promise<boolean> {
+  const { records } = context;
+  // A cancelled try has no fingerprint, but its definition has the names.
+  const before = earlier.fingerprint ? undefined : await records.definitions.tryGet(earlier.definition);
+  const names = before && namesOf(before, before.byId.get(node.id) ?? node);
+  const fingerprint = await carriedOver(context, node, earlier.fingerprint ?? { code: "", names });
+  return fingerprint !== undefined && !(await hasChangedFile(context, fingerprint));
+}
+
 /** Returns the old outcome for reuse, if everything that it depends on is unchanged. */
 async function reusableOutcome(
   context: SubmitContext,
@@ -145,15 +167,22 @@ async function reusableOutcome(
   const { view, dirs, platform } = context;
   const completer = await completerOf(context, view.graph);
   const old = (await completer?.comparable(view.ref.partition, node, stored)) ?? stored;
-  if (await hasChangedFile(context, old.fingerprint, () => rewrittenBefore(context, node))) return undefined;
-  const isSource = ({ node: name }: Upstream): boolean => node.sources.some((source) => source.name === name);
-  const sources = upstreams.filter(isSource).map(({ node: name, version }) => ({ name, version, describe: () => "" }));
+  const fingerprint = old.fingerprint && (await carriedOver(context, node, old.fingerprint));
+  if (old.fingerprint && !fingerprint) return undefined;
+  if (await hasChangedFile(context, fingerprint, () => rewrittenBefore(context, node))) return undefined;
+  const names = new Map(node.sources.map(({ id, name }) => [id, name]));
+  const isSource = ({ node: id }: Upstream): boolean => names.has(id);
+  const sources = upstreams
+    .filter(isSource)
+    .map(({ node: id, version }) => ({ name: names.get(id) ?? id, version, describe: () => "" }));
   const changedWrite = await findChangedWrite(platform.disk, old.fingerprint?.writes, dirs.work);
   const facts = { reads, sources, changedWrite };
   const inputs = upstreams.filter((each) => !isSource(each));
   const nowMs = platform.clock.now();
   const run = { vars: view.run.vars, hasEnded: hasEnded(view.run.bounds, nowMs) };
-  return findStaleCause(view.graph, node, old, inputs, facts, run) ? undefined : reusedOutcome(old, nowMs);
+  return findStaleCause(view.graph, node, { ...old, fingerprint }, inputs, facts, run)
+    ? undefined
+    : reusedOutcome(old, nowMs);
 }
 
 /** Returns the state of a task that fails before any worker has it. */
@@ -204,11 +233,15 @@ export async function prepareSubmission(
     const started = { ...progress, attempt: 1, started_at_ms: platform.clock.now() };
     const { members, inputs } = await records.largeValues.spend(outputBytes(all), async () => {
       const items = await itemsFor(context, node, each, all);
-      return { members: items.length, inputs: await store({ items, fingerprint: fingerprint() }) };
+      // The names are added when the node ends, so that a rename does not change the blob.
+      return {
+        members: items.length,
+        inputs: await store({ items, fingerprint: { ...fingerprint(), names: undefined } }),
+      };
     });
     const kept = keepFrom(view, earlier, inputs, progress.rerun);
     const isOutdated =
-      kept < progress.rerun && earlier?.state === "ended" && (await hasChangedFile(context, earlier.fingerprint));
+      kept < progress.rerun && earlier?.state === "ended" && !(await areMembersValid(context, node, earlier));
     const mapping = { members, keep_from: isOutdated ? progress.rerun : kept };
     return { state: "mapping", ...started, inputs, mapping };
   } catch (error) {

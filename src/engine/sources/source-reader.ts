@@ -123,7 +123,7 @@ export class SourceReader {
     if (!status.span || !("problem" in status) || !status.hasNoRun) return undefined;
     // An earlier schedule may have left out what is missing under this one.
     const withGaps = await this.inOwnPast(source, run, this.pastWithGaps);
-    return ({ fingerprint }) => "version" in withGaps && fingerprint?.sources?.[source.name] === withGaps.version;
+    return ({ fingerprint }) => "version" in withGaps && fingerprint?.sources?.[source.id] === withGaps.version;
   }
 
   /** Returns the consumer's periods that may read a source partition, oldest first, or undefined for all. */

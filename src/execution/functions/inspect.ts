@@ -23,7 +23,7 @@ import {
 } from "../../definition/typescript/script.js";
 import { graphWarnings } from "../../definition/validate/graph.js";
 import { dotenvIn } from "../../platform/dotenv.js";
-import { UserError } from "../../util/errors.js";
+import { present, UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import type { BuilderCall } from "./protocol.js";
 import type { RunnerPool } from "./runner-pool.js";
@@ -142,9 +142,14 @@ export async function inspectScript(
   const capture: Capture = async (graph, wanted) =>
     (await runner.capture(graph, wanted)).map((text) => (text && secrets.nameIn(text) ? null : text));
   const codes = await (await analyser).scriptHashes(built, builtNodes, packages, capture);
-  const inspected = (at: number) => ({ bundle: bytes, nodes: builtNodes[at] ?? [], calls: [...builtNodes, declared] });
+  const inspected = (at: number) => ({
+    bundle: bytes,
+    nodes: builtNodes[at] ?? [],
+    calls: [...builtNodes, declared],
+    scriptByIds: present(codes[at], "a graph's hashes").byIds,
+  });
   return drafts.map(({ text, graph }, at) => ({
-    ...scriptDefinition(text, { ...graph, inspected: inspected(at) }, bundle, codes[at]),
+    ...scriptDefinition(text, { ...graph, inspected: inspected(at) }, bundle, codes[at]?.script),
     bundle: bytes,
     warnings: () => locate(at, graphWarnings(graph).map(asScriptFinding), "warning"),
   }));

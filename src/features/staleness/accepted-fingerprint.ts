@@ -13,6 +13,7 @@ import {
   unknownHash,
   varsUsedBy,
 } from "../../core/staleness/fingerprint.js";
+import { namesOf, needsCarryingOver } from "../../core/staleness/names.js";
 import { widerUntraced } from "../../core/staleness/trace.js";
 import { absentHash, countsWhenUntraced, hashesIn, withoutEmptyFields } from "../../core/staleness/traced-files.js";
 import type { ResultInRun } from "./file-writers.js";
@@ -36,16 +37,20 @@ export class FingerprintRewriter {
     const reads = await this.reads();
     const before = { code: old.code, helpers: old.helpers, captured: old.captured, reads: old.reads };
     const isOther = !isSameCode(before, code) || changedNames(old.reads, reads).length > 0;
-    const earlier = [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
+    // A program's earlier text was written for other names, under which it may have meant something else.
+    const isRenamed = needsCarryingOver(planner.graph, node, old);
+    const earlier = isRenamed ? [] : [...(old.earlier ?? []), ...(isOther ? [before] : [])].slice(-earlierMax);
+    const found = await this.found();
     // A variable that only the new code uses counts from now on.
     const vars = { ...varsUsedBy(node, run.vars, []), ...old.vars };
     const env = { ...(await planner.dependencies.environment.current(node)), ...old.env };
     return {
       ...old,
       ...code,
+      names: namesOf(planner.graph, node),
       earlier: earlier.length > 0 ? earlier : undefined,
       reads,
-      found: await this.found(),
+      found: isRenamed && found ? { ...found, earlier: undefined } : found,
       found_blob: undefined,
       vars: Object.keys(vars).length > 0 ? vars : undefined,
       env: Object.keys(env).length > 0 ? env : undefined,

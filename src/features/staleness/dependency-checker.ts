@@ -1,11 +1,12 @@
 // Checks whether anything that a result's task was seen to use has changed: files, objects or environment variables.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
-import type { Directories, NodeRecord } from "../../core/records/records.js";
+import type { Directories, Fingerprint, NodeRecord } from "../../core/records/records.js";
 import { fingerprintedEnv } from "../../core/staleness/environment.js";
 import { isDataFile } from "../../core/staleness/file-kinds.js";
 import { shownName } from "../../core/staleness/file-names.js";
 import type { StaleCause } from "../../core/staleness/staleness.js";
+import type { CarriedOver, RenamedPrograms } from "../../engine/renamed-programs.js";
 import { someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 import { type FileChange, FileChanges } from "./file-changes.js";
@@ -18,11 +19,12 @@ const namedMax = 3;
 export class DependencyChecker {
   readonly changes: FileChanges;
   readonly environment: TaskEnvironment;
+  private renamed: Promise<RenamedPrograms> | undefined;
 
   constructor(
-    app: AppContext,
+    private readonly app: AppContext,
     private readonly graph: Graph,
-    dirs: Directories,
+    private readonly dirs: Directories,
   ) {
     this.changes = new FileChanges(app, graph, dirs);
     this.environment = new TaskEnvironment(app, graph, dirs);
@@ -37,6 +39,15 @@ export class DependencyChecker {
       fingerprintedEnv(this.graph, node).length > 0 ||
       (found !== undefined && !this.changes.isKnownSame(found, this.graph))
     );
+  }
+
+  /** Returns a result's fingerprint as it is to be judged after a rename. */
+  async carryOver(node: Node, record: NodeRecord, fingerprint: Fingerprint): Promise<CarriedOver> {
+    const { app, graph, dirs } = this;
+    this.renamed ??= import("../../engine/renamed-programs.js").then(
+      ({ RenamedPrograms }) => new RenamedPrograms(app, graph, dirs),
+    );
+    return (await this.renamed).carryOver(node, fingerprint, await this.changes.tracedFilesOf(record));
   }
 
   /** Fetches the metadata of the objects that these sensor results found, ahead of their checks. */

@@ -19,6 +19,7 @@ import type { Selection } from "../../core/runs/selection.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn, type PartitionRange } from "../../core/schedules/timeline.js";
 import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
+import { needsCarryingOver } from "../../core/staleness/names.js";
 import {
   hasEnded,
   type NodeDependencies,
@@ -247,8 +248,9 @@ export class Planner {
     const run = await records.getRun(name);
     const counts = await loadCounts(records.blobs, run ?? {});
     const id = run?.state === "expired" ? undefined : run?.id;
+    const carried = new Map<Node, NodeRecord>();
     const recordOf: ResultLookup = (node) => {
-      const record = stored(node);
+      const record = carried.get(node) ?? stored(node);
       return isCurrentRecord(record, id, node, counts) ? record : undefined;
     };
     const { vars } = varsFor(graph, run, selection.vars);
@@ -260,7 +262,13 @@ export class Planner {
     const factsByNode = await this.nodeFacts(ref, recordOf);
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     for (const node of wanted ?? graph.nodes) {
-      const record = recordOf(node);
+      let record = recordOf(node);
+      if (record?.fingerprint && needsCarryingOver(graph, node, record.fingerprint)) {
+        const { fingerprint, nameUse } = await this.dependencies.carryOver(node, record, record.fingerprint);
+        record = { ...record, fingerprint };
+        carried.set(node, record);
+        factsByNode[node.index] = { ...(factsByNode[node.index] ?? noDependencies), nameUse };
+      }
       if (!run || !record || !this.dependencies.needsCheck(node, record)) continue;
       const used = await this.dependencies.check(this.resultIn(ref, stored, node, record));
       factsByNode[node.index] = { ...(factsByNode[node.index] ?? noDependencies), used };

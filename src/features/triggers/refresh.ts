@@ -61,7 +61,7 @@ export async function changedSource(
     if (!isCurrentRecord(record, run.id, node, counts)) continue;
     for (const source of node.sources) {
       const now = ready.get(source.name);
-      if (now && (await hasChanged(node, record, source.name, now))) return source.name;
+      if (now && (await hasChanged(node, record, source.id, now))) return source.name;
     }
   }
   return undefined;

@@ -105,6 +105,10 @@ export class Definitions {
     return this.read(blobNames.files(hash), `the shipped files ${hash}`);
   }
 
+  async contentsOfFiles(hash: string): Promise<ReadonlyMap<string, Uint8Array>> {
+    return new Map(unpackFiles(await this.files(hash)).map(({ path, bytes }) => [path, bytes]));
+  }
+
   hashesOfFiles(hash: string): Promise<Hashes> {
     return cached(this.shipped, shippedMax, hash, async () => {
       const files = unpackFiles(await this.files(hash));

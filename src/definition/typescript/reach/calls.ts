@@ -47,6 +47,7 @@ export class BuilderCalls {
   readonly rests = new Map<AnyNode, AnyNode[]>();
   /** The syntax nodes that enclose a builder call or a node's function. */
   readonly enclosing = new Set<AnyNode>();
+  readonly parents = new Map<AnyNode, AnyNode | undefined>();
   private readonly functions: ReadonlyMap<string, AnyNode[]>;
   private readonly named = new Map<string | undefined, BuilderCall[]>();
   private readonly unnamed: BuilderCall[] = [];
@@ -55,7 +56,7 @@ export class BuilderCalls {
     const textOf = ({ start, end }: AnyNode): string => code.slice(start, end);
     const texts = new Set(built.flatMap(({ text }) => text ?? []));
     const lengths = new Set(Array.from(texts, ({ length }) => length));
-    const parents = new Map<AnyNode, AnyNode | undefined>();
+    const { parents } = this;
     const [calls, functions]: [BuilderCall[], AnyNode[]] = [[], []];
     for (const [node, parent] of walk(program)) {
       parents.set(node, parent);
@@ -80,9 +81,9 @@ export class BuilderCalls {
     }
   }
 
-  /** Returns the syntax of a node's function, if it is in the script's own code. */
-  functionOf({ text = "" }: BuiltNode): AnyNode | undefined {
-    return this.functions.get(text)?.[0];
+  /** Returns the functions in the script's own code that have the text of a node's function. */
+  functionsOf({ text = "" }: BuiltNode): readonly AnyNode[] {
+    return this.functions.get(text) ?? [];
   }
 
   isNamed(node: BuiltNode): boolean {

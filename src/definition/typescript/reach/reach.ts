@@ -4,25 +4,42 @@
 import { type AnyNode, parse } from "acorn";
 import type { FunctionCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";
+import { hasChanges, textOfSpelling } from "../../../core/staleness/names.js";
+import { pushTo } from "../../../util/collections/get-or-create.js";
 import { memoize } from "../../../util/collections/memoize.js";
 import { reachable } from "../../../util/collections/reachable.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
-import { type CodeSpan, partsOf, spanContains } from "../bundle/syntax.js";
+import { type CodeSpan, partsOf, spanContains, walk, withoutNaming } from "../bundle/syntax.js";
 import { BuilderCalls, type BuiltNode, labelOf } from "./calls.js";
 import { UnitDependencies } from "./dependencies.js";
-import { type CodeSummary, summarize } from "./summary.js";
+import { type FunctionNames, NameUses, type ReachedCode } from "./name-uses.js";
+import { type CodeSummary, childrenWithin, summarize } from "./summary.js";
 import { type Unit, Units } from "./units.js";
 
-type Root = CodeSpan & CodeSummary;
+type Root = CodeSpan & CodeSummary & { readonly syntax: AnyNode };
+
+/** The code that some roots reach, and a text that identifies it. */
+interface Followed {
+  readonly text: string;
+  readonly units: Unit[];
+  readonly captured: string[];
+}
 
 const pathsMax = 64;
 
-/** The code that one function can reach. A stack is a list of offsets in the bundle's code. */
-export interface FunctionReach {
+export interface FunctionHashes {
   readonly code: FunctionCode;
   /** The variables that the function captures from a loop or a call around it, and a hash of the rest of its reach. */
   readonly captures?: { readonly names: readonly string[]; readonly hash: string } | undefined;
+  /** Spells the captured values that select an input as that input's id. */
+  readonly respell?: (values: readonly unknown[]) => unknown[];
+}
+
+/** The code that one function can reach. A stack is a list of offsets in the bundle's code. */
+export interface FunctionReach extends FunctionHashes {
+  /** Returns the hashes of the code as it would read if everything were named by its id. */
+  byIds(names: FunctionNames): FunctionHashes;
   /** Checks whether the function may use a file that was read, with this stack, while the script loaded. */
   usesLoaded(stack: readonly number[]): boolean;
   /** Checks whether the function may use a file that an earlier task read with this stack and cached in a variable. */
@@ -30,6 +47,7 @@ export interface FunctionReach {
 }
 
 class Analysis {
+  private readonly code: string;
   private readonly calls: BuilderCalls;
   private readonly units: Units;
   private readonly dependencies: UnitDependencies;
@@ -41,6 +59,7 @@ class Analysis {
     packages: PackageSources | undefined,
   ) {
     const { code } = bundle;
+    this.code = code;
     const parts = partsOf(bundle);
     // Packages are replaced by spaces, so that positions stay those of the bundle.
     const own = parts
@@ -69,13 +88,13 @@ class Analysis {
     const { text, units } = whole;
     // Captured values can be inspected only in a function, and a schema is not one.
     const apart = node.hasSchema ? undefined : this.follow(roots, true);
-    const written = this.calls.functionOf(node);
-    const pathsIn = (some: readonly Root[]): string[] | undefined => {
+    const [written] = this.calls.functionsOf(node);
+    const pathsIn = (some: readonly CodeSummary[]): string[] | undefined => {
       const paths = [...new Set(some.flatMap((each) => [...each.paths]))].slice(0, pathsMax);
       return paths.length > 0 ? paths : undefined;
     };
     const all = [...roots, ...units];
-    return {
+    const hashes = {
       code: {
         body: written ? this.summaryOf(written).hash : "",
         helpers: digest(text),
@@ -84,6 +103,10 @@ class Analysis {
         native: units.some(({ kind }) => kind === "external") || undefined,
       },
       captures: apart?.captured.length ? { names: apart.captured, hash: digest(apart.text) } : undefined,
+    };
+    return {
+      ...hashes,
+      byIds: (names) => (node.text === undefined ? hashes : this.byIds(node, names, hashes, roots, all, apart)),
       usesLoaded: (stack) => {
         const isOn = (span: CodeSpan): boolean => stack.some((position) => spanContains(span, position));
         // After an `await`, a stack may no longer show the statement that began the read.
@@ -95,11 +118,84 @@ class Analysis {
     };
   }
 
-  /** Returns a text that identifies all the code that the roots reach, or undefined if that code uses `eval`. */
+  private byIds(
+    node: BuiltNode,
+    names: FunctionNames,
+    plain: FunctionHashes,
+    roots: readonly Root[],
+    all: readonly (Root | Unit)[],
+    apart: Followed | undefined,
+  ): FunctionHashes {
+    const { calls, code } = this;
+    const syntaxes = roots.map(({ syntax }) => syntax);
+    const inline = syntaxes.filter(({ start, end }) => code.slice(start, end) === node.text);
+    const isReached = ({ start }: AnyNode): boolean => all.some((each) => spanContains(each, start));
+    const entries = inline.length > 0 ? inline : calls.functionsOf(node).filter(isReached);
+    const uses = new NameUses(this.reachedCode(all, apart && [...roots, ...apart.units]), names, entries, syntaxes);
+    const { spelled, asData, capturedKeys } = uses;
+    if (spelled.size + asData.size + capturedKeys.size === 0) return plain;
+    const hashOf = (each: Root | Unit): string =>
+      each.syntax && [...spelled.keys()].some(({ start }) => spanContains(each, start))
+        ? summarize(each.syntax, calls.rests, "declares" in each ? each.declares : [], spelled).hash
+        : each.hash;
+    const hashAll = (stopAtCaptures: boolean, more: readonly string[] = []): string =>
+      digest(this.follow(roots, stopAtCaptures, hashOf)?.text + [...new Set([...asData, ...more])].sort().join());
+    // Without the captured values, nothing says which input such a variable selects.
+    const selected = [...capturedKeys.values()].flatMap(({ spelling }) =>
+      hasChanges(spelling) ? textOfSpelling(spelling) : [],
+    );
+    const [entry] = entries;
+    const { captures } = plain;
+    return {
+      code: {
+        ...plain.code,
+        body: entry ? hashOf(this.summaryOf(entry)) : plain.code.body,
+        helpers: hashAll(false, selected),
+        names: uses.use,
+      },
+      captures: captures && { ...captures, hash: hashAll(true) },
+      respell: (values) => values.map((value, at) => uses.respellCaptured(captures?.names[at] ?? "", value)),
+    };
+  }
+
+  /** `apart` is the code without the loops and calls that its captured variables come from. */
+  private reachedCode(all: readonly (Root | Unit)[], apart = all): ReachedCode {
+    const { calls, code, dependencies, units } = this;
+    const isOuter = (node: AnyNode): boolean =>
+      node.type === "Identifier" && units.bindingOf(node.name, node.start) !== undefined;
+    const isCaptured = (node: AnyNode): boolean =>
+      node.type === "Identifier" && dependencies.isCaptured(node.name, node.start);
+    return {
+      textOf: ({ start, end }) => code.slice(start, end),
+      parentOf: (node) => calls.parents.get(node),
+      isOuter,
+      isCaptured,
+      constantOf(node) {
+        const [unit, writer] = node.type === "Identifier" ? dependencies.decidersOf(node.name, node.start) : [];
+        const syntax = writer || isCaptured(node) ? undefined : unit?.syntax;
+        if (syntax?.type !== "VariableDeclarator") return syntax;
+        return syntax.id.type === "Identifier" && syntax.init ? withoutNaming(syntax.init) : undefined;
+      },
+      identifiers: (name, isApart) =>
+        (isApart ? apart : all).flatMap(({ syntax }) => (syntax && this.identifiersIn(syntax).get(name)) ?? []),
+    };
+  }
+
+  /** Returns the identifiers in some code by name, except those that declare a function or a variable. */
+  private readonly identifiersIn = memoize((root: AnyNode): ReadonlyMap<string, AnyNode[]> => {
+    const found = new Map<string, AnyNode[]>();
+    for (const [node, parent] of walk(root, childrenWithin(this.calls.rests)))
+      if (node.type === "Identifier" && !(parent && "id" in parent && parent.id === node))
+        pushTo(found, node.name, node);
+    return found;
+  });
+
+  /** Returns all the code that the roots reach, or undefined if that code uses `eval`. */
   private follow(
     roots: readonly Root[],
     stopAtCaptures: boolean,
-  ): { text: string; units: Unit[]; captured: string[] } | undefined {
+    hashOf = ({ hash }: Root | Unit): string => hash,
+  ): Followed | undefined {
     const { dependencies } = this;
     const numbers = new Map<Root | Unit, number>([...roots, ...dependencies.global].map((each, at) => [each, at]));
     const captured = new Set<string>();
@@ -108,7 +204,7 @@ class Analysis {
     let text = this.forEffect;
     for (const each of numbers.keys()) {
       if (each.uses.has("eval")) return undefined;
-      text += `\n${each.hash}`;
+      text += `\n${hashOf(each)}`;
       if (each.usesThis && (!("kind" in each) || each.parent))
         text += ` this ${numbered(dependencies.usersAt(each.start))}`;
       for (const [name, position] of each.uses) {
@@ -156,7 +252,7 @@ class Analysis {
   }
 
   private readonly summaryOf = memoize(
-    (node: AnyNode): Root => ({ ...summarize(node, this.calls.rests), start: node.start, end: node.end }),
+    (node: AnyNode): Root => ({ ...summarize(node, this.calls.rests), start: node.start, end: node.end, syntax: node }),
   );
 }
 
@@ -170,6 +266,7 @@ export function analyseReach(
   const anything = (): FunctionReach => {
     everything ??= {
       code: { body: "", helpers: digest(bundle.code), native: true },
+      byIds: anything,
       usesLoaded: () => true,
       usesCached: () => true,
     };

@@ -1,11 +1,19 @@
 // Computes the code hashes that go into the definitions of TypeScript graphs.
 
-import type { FunctionCode, ScriptCode } from "../../../core/graph/graph.js";
+import type { FunctionCode, Graph, ScriptCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";
+import {
+  inputsSpelling,
+  namesOf,
+  outputSpelling,
+  renamedItself,
+  textOfSpelling,
+} from "../../../core/staleness/names.js";
+import { getOrCreate } from "../../../util/collections/get-or-create.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
 import type { BuiltNode } from "./calls.js";
-import { analyseReach } from "./reach.js";
+import { analyseReach, type FunctionHashes, type FunctionReach } from "./reach.js";
 
 /** Returns the JSON of the variables that each requested node's function captured, or null where that is unknown. */
 export type Capture = (
@@ -16,33 +24,73 @@ export type Capture = (
 /** The most functions to inspect, which is slow. Past this, each node of a loop depends on the whole loop. */
 const capturingMax = 1000;
 
+export interface ScriptHashes {
+  readonly script: ScriptCode;
+  /** Computes the hashes for the same graph with its ids, as the code would read if they were its names. */
+  byIds(graph: Graph): ScriptCode;
+}
+
+/** The JSON of the variables that each node's function captured, by the node's index. */
+type CapturedValues = ReadonlyMap<number, string>;
+
+function scriptCode(hashes: readonly (FunctionHashes | undefined)[], values: CapturedValues): ScriptCode {
+  // The nodes that a loop created usually share their code.
+  const known = new Map<FunctionCode, number>();
+  const places = hashes.map((each) =>
+    each ? (known.get(each.code) ?? known.set(each.code, known.size).size - 1) : -1,
+  );
+  const captured = Array.from(values, ([node, text]) => {
+    const { captures, respell } = hashes[node] ?? {};
+    return [node, digest(`${captures?.hash} ${respell ? JSON.stringify(respell(JSON.parse(text))) : text}`)];
+  });
+  return {
+    places,
+    functions: [...known.keys()],
+    captured: captured.length > 0 ? Object.fromEntries(captured) : undefined,
+  };
+}
+
+const reachesOf = (nodes: readonly BuiltNode[], reachOf: (node: BuiltNode) => FunctionReach) =>
+  nodes.map((node) => (node.text === undefined && !node.hasSchema ? undefined : reachOf(node)));
+
+function hashesByIds(graph: Graph, reaches: readonly (FunctionReach | undefined)[]): (FunctionHashes | undefined)[] {
+  const known = new Map<FunctionReach, Map<string, FunctionHashes>>();
+  return graph.nodes.map((node) => {
+    const reach = reaches[node.index];
+    if (!reach || !namesOf(graph, node)) return reach;
+    const [inputs, output, renamed] = [inputsSpelling(node), outputSpelling(node), renamedItself(graph, node)];
+    const own = (renamed.node ?? renamed.graph) && `${graph.name} ${node.name}`;
+    const key = [textOfSpelling(inputs), inputs.keepsOrder, textOfSpelling(output), own].join();
+    return getOrCreate(
+      getOrCreate(known, reach, () => new Map()),
+      key,
+      () => reach.byIds({ inputs, output, own }),
+    );
+  });
+}
+
+/** Returns a function that analyses the bundle again, so that its syntax tree need not stay in memory. */
+const hasherByIds =
+  (analyse: () => (node: BuiltNode) => FunctionReach, nodes: readonly BuiltNode[], values: CapturedValues) =>
+  (graph: Graph): ScriptCode =>
+    scriptCode(hashesByIds(graph, reachesOf(nodes, analyse())), values);
+
 /** Returns each graph's code hashes. `graphs` holds the nodes of each graph. */
 export async function scriptHashes(
   bundle: Bundle,
   graphs: readonly (readonly BuiltNode[])[],
   packages: PackageSources,
   capture: Capture,
-): Promise<ScriptCode[]> {
-  const reachOf = analyseReach(bundle, graphs.flat(), packages);
-  const codes: ScriptCode[] = [];
+): Promise<ScriptHashes[]> {
+  const analyse = analyseReach.bind(undefined, bundle, graphs.flat(), packages);
+  const reachOf = analyse();
+  const all: ScriptHashes[] = [];
   for (const [graph, nodes] of graphs.entries()) {
-    const reaches = nodes.map((node) => (node.text === undefined && !node.hasSchema ? undefined : reachOf(node)));
-    // The nodes that a loop created usually share their code.
-    const known = new Map<FunctionCode, number>();
-    const places = reaches.map((reach) =>
-      reach ? (known.get(reach.code) ?? known.set(reach.code, known.size).size - 1) : -1,
-    );
+    const reaches = reachesOf(nodes, reachOf);
     const requests = reaches.flatMap((reach, node) => (reach?.captures ? [[node, reach.captures.names] as const] : []));
-    const values = requests.length > 0 && requests.length <= capturingMax ? await capture(graph, requests) : [];
-    const captured = requests.flatMap(([node], at) =>
-      values[at] ? [[node, digest(`${reaches[node]?.captures?.hash} ${values[at]}`)]] : [],
-    );
-    const functions = [...known.keys()];
-    codes.push({
-      places,
-      functions,
-      captured: captured.length > 0 ? Object.fromEntries(captured) : undefined,
-    });
+    const texts = requests.length > 0 && requests.length <= capturingMax ? await capture(graph, requests) : [];
+    const values = new Map(requests.flatMap(([node], at) => (texts[at] ? [[node, texts[at]] as const] : [])));
+    all.push({ script: scriptCode(reaches, values), byIds: hasherByIds(analyse, nodes, values) });
   }
-  return codes;
+  return all;
 }

@@ -85,15 +85,8 @@ function pathsIn(node: AnyNode): string[] {
 const isNameOf = (node: AnyNode, { object, property }: MemberExpression): boolean =>
   object === node && property.type === "Identifier" && property.name === "name";
 
-/**
- * Summarizes the code at `root`. `rests` holds the parts of each builder call to keep, and `outer` the names that this
- * code declares for other code.
- */
-export function summarize(
-  root: AnyNode,
-  rests: ReadonlyMap<AnyNode, AnyNode[]>,
-  outer: readonly string[] = [],
-): CodeSummary {
+/** Returns a function that lists a syntax node's children, without the bundler's naming and the nodes' own code. */
+export function childrenWithin(rests: ReadonlyMap<AnyNode, AnyNode[]>): (node: AnyNode) => AnyNode[] {
   const inner = (node: AnyNode): AnyNode[] => {
     const value = withoutNaming(node);
     return rests.get(node) ?? (value === node ? childrenOf(node) : [value]);
@@ -101,7 +94,20 @@ export function summarize(
   const isNaming = (node: AnyNode): boolean =>
     node.type === "ExpressionStatement" && withoutNaming(node.expression) !== node.expression;
   const isBuilding = (node: AnyNode): boolean => node.type === "ExpressionStatement" && rests.has(node.expression);
-  const children = (node: AnyNode): AnyNode[] => inner(node).filter((each) => !isNaming(each) && !isBuilding(each));
+  return (node) => inner(node).filter((each) => !isNaming(each) && !isBuilding(each));
+}
+
+/**
+ * Summarizes the code at `root`. `rests` holds the parts of each builder call to keep, `outer` the names that this code
+ * declares for other code, and `spelled` the property names and strings to hash as other names.
+ */
+export function summarize(
+  root: AnyNode,
+  rests: ReadonlyMap<AnyNode, AnyNode[]>,
+  outer: readonly string[] = [],
+  spelled?: ReadonlyMap<AnyNode, string>,
+): CodeSummary {
+  const children = childrenWithin(rests);
   const nodes = [...walk(root, children)].filter(([node]) => !rests.has(node) && withoutNaming(node) === node);
 
   /** For each local variable, whether it only ever holds an object that was created in place. */
@@ -117,9 +123,10 @@ export function summarize(
   const [dropped, deferred] = [new Set<AnyNode>(), new Set<AnyNode>()];
   let [text, changesArguments, executes] = ["", false, false];
   for (const [node, parent] of nodes) {
-    text += `\n${node.type} ${shapeOf(node, children)}`;
+    const other = spelled?.get(node);
+    text += `\n${node.type} ${other && node.type === "Literal" ? JSON.stringify(other) : shapeOf(node, children)}`;
     if (node.type === "PrivateIdentifier" || (node.type === "Identifier" && isPropertyName(node, parent)))
-      text += node.name;
+      text += other ?? node.name;
     else if (node.type === "Identifier") {
       if (!numbers.has(node.name)) numbers.set(node.name, numbers.size);
       if (!locals.has(node.name)) uses.set(node.name, node.start);

@@ -23,6 +23,8 @@ export interface Unit extends CodeSpan, CodeSummary {
   readonly kind: "function" | "value" | "object" | "statement" | "builtin" | "package" | "external";
   /** The enclosing statement, unless the unit is at the top level. */
   readonly parent?: Unit;
+  /** The unit's code, if it is analysed. */
+  readonly syntax?: AnyNode;
 }
 
 interface Binding {
@@ -137,7 +139,8 @@ export class Units {
       }
       const declares = "id" in node ? namesIn(node.id) : [];
       const { start, end } = node;
-      const unit = { ...summarize(node, this.calls.rests, declares), start, end, declares, kind: kindOf(node), parent };
+      const summary = summarize(node, this.calls.rests, declares);
+      const unit = { ...summary, start, end, declares, kind: kindOf(node), parent, syntax: node };
       for (const name of declares) pushTo(this.bindings, name, { unit, scope });
       if (parent) pushTo(this.inner, outermostOf(parent), unit);
       if (this.calls.enclosing.has(node)) this.addInner(node, unit);
