@@ -26,7 +26,7 @@ const mayImport = {
   features: "io platform definition storage storage/records state execution engine engine/scheduler migration",
   migration: "io platform definition storage storage/records storage/sqlite storage/nats engine features",
   daemon: "storage storage/records engine engine/scheduler features",
-  runtime: "io platform definition storage storage/records execution engine features daemon migration",
+  runtime: "io platform definition storage storage/records state execution engine features daemon migration",
   sdk: "platform definition storage storage/records state dbt execution engine features runtime",
   http: "io storage storage/records engine features",
   cli: "io platform definition storage storage/records state dbt execution engine features daemon runtime http migration",

@@ -4,7 +4,8 @@
 import type { HeartbeatRecord } from "../core/records/records.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import { WorkerRegistry } from "../engine/coordination/worker-registry.js";
-import type { Engine } from "../engine/engine.js";
+import type { Engine, EngineOptions } from "../engine/engine.js";
+import type { AppContext } from "../features/context.js";
 import { withFinalizer } from "../features/runs/finalize.js";
 import { Leader, type LeaderOptions } from "./leader.js";
 import type { RenameFollower } from "./rename-follower.js";
@@ -22,7 +23,7 @@ export class Daemon {
   private readonly leading: Promise<void>;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly engine: Engine<EngineOptions & AppContext>,
     private readonly options: DaemonOptions,
   ) {
     this.leading = this.lead().catch(engine.options.onError);

@@ -5,12 +5,13 @@ import { every } from "../core/platform.js";
 import { type GraphRecord, slotsIn } from "../core/records/records.js";
 import { keyPatterns, lastKeyPart } from "../core/records/store-keys.js";
 import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
-import type { Engine } from "../engine/engine.js";
+import type { Engine, EngineOptions } from "../engine/engine.js";
 import { RunLimiter } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
 import { LatenessMonitor } from "../features/alerts/lateness.js";
 import { Backfiller } from "../features/backfills/backfiller.js";
+import type { AppContext } from "../features/context.js";
 import { type JobContext, watchInJob } from "../features/job-context.js";
 import { Retention, type RetentionOptions } from "../features/retention/retention.js";
 import { CronScheduler, type InOrder, WaitingTicks } from "../features/schedules/cron-scheduler.js";
@@ -52,7 +53,7 @@ export class Leader {
   private readonly lateness?: LatenessMonitor;
 
   constructor(
-    private readonly engine: Engine,
+    private readonly engine: Engine<EngineOptions & AppContext>,
     private readonly options: LeaderOptions,
     /** The fleet's workers, if there is a fleet. */
     private readonly registry: WorkerRegistry | undefined,

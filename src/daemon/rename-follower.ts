@@ -7,7 +7,7 @@ import type { Execute } from "../core/runs/task.js";
 import type { AppContext } from "../features/context.js";
 import type { Watch } from "../storage/contract/records.js";
 import { GraphNaming } from "../storage/records/graph-naming.js";
-import type { Records } from "../storage/records/records.js";
+import type { AdministeredRecords } from "../storage/records/records.js";
 import type { OnError } from "../util/async/background.js";
 import type { Logger } from "../util/logger.js";
 
@@ -15,7 +15,7 @@ const retryMs = 1000;
 
 export class RenameFollower {
   /** The records for the engine. Their names change, and former names stay valid. */
-  readonly records: Records;
+  readonly records: AdministeredRecords;
   private readonly naming = new GraphNaming(new GraphNames([]), { keepsFormerNames: true });
   private latest = this.naming.names;
   /** How many attempts are running under each graph's name. */

@@ -6,8 +6,8 @@ import type { Engine } from "../engine/engine.js";
 import { Admission, type RunLimiter } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { type JobContext, JobTimers } from "../features/job-context.js";
+import { LostError } from "../storage/contract/errors.js";
 import { openRuns, removeOpenEntries } from "../storage/records/open-runs.js";
-import { LostError } from "../storage/store.js";
 import { UserError } from "../util/errors.js";
 import { logRunFinished, runLogger } from "./run-log.js";
 

@@ -6,16 +6,15 @@ import { keyPatterns, storeKeys } from "../core/records/store-keys.js";
 import type { RunView } from "../core/runs/run-view.js";
 import type { Execute } from "../core/runs/task.js";
 import { changedNames } from "../core/staleness/fingerprint.js";
+import type { Watch } from "../storage/contract/records.js";
 import { hashRecordedVariables } from "../storage/records/env-variables.js";
 import { RunFeed } from "../storage/records/run-feed.js";
-import type { Watch } from "../storage/store.js";
 import { present } from "../util/errors.js";
 import type { Logger } from "../util/logger.js";
 import { plural } from "../util/text.js";
 import { FleetQueue } from "./coordination/fleet-queue.js";
 import { Heartbeat } from "./coordination/heartbeat.js";
 import { Leases } from "./coordination/leases.js";
-import { provisionForWorkers } from "./coordination/roles.js";
 import { RunPermits } from "./coordination/run-permits.js";
 import type { WorkerRegistry } from "./coordination/worker-registry.js";
 import { RunLimiter } from "./scheduler/run-limiter.js";
@@ -59,7 +58,7 @@ export interface ServeOptions {
 /** The most offers that wait in a fleet's pool. More would only be repeated while every slot is taken. */
 const offersMax = 256;
 
-export class Engine {
+export class Engine<Options extends EngineOptions = EngineOptions> {
   readonly heartbeat: Heartbeat;
   readonly leases: Leases;
   readonly permits: RunPermits;
@@ -78,7 +77,7 @@ export class Engine {
   private variables?: Hashes;
   private tasksStopped?: Promise<unknown>;
 
-  private constructor(readonly options: EngineOptions) {
+  private constructor(readonly options: Options) {
     const { records, platform, role, locate, slots, runsSchedules, onError } = options;
     this.isAttended = role === "run" || role === "finalizer";
     const shared = this.isAttended ? undefined : records.store.queue;
@@ -101,9 +100,8 @@ export class Engine {
     setMaxListeners(0, this.stopping.signal);
   }
 
-  static async start(options: EngineOptions): Promise<Engine> {
-    const { records, role } = options;
-    if (role === "daemon" || role === "dev") await provisionForWorkers(records);
+  static async start<Options extends EngineOptions>(options: Options): Promise<Engine<Options>> {
+    const { role } = options;
     const engine = new Engine(options);
     await Promise.all([engine.openFeed?.start(), role === "finalizer" ? undefined : engine.startWorker()]);
     if (engine.isAttended) {

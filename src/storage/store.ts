@@ -2,6 +2,7 @@
 import type { Administration } from "./contract/administration.js";
 import type { Blobs } from "./contract/blobs.js";
 import type { ExpiringBucket } from "./contract/leases.js";
+import type { Logs } from "./contract/logs.js";
 import type { Queue } from "./contract/queue.js";
 import type { Bucket } from "./contract/records.js";
 
@@ -26,6 +27,7 @@ export interface Store extends Administration {
   /** The address without credentials, safe to show and to give to tasks. */
   readonly location: string;
   readonly blobs: Blobs;
+  readonly logs: Logs;
   /** The queue between processes. Absent if a scheduler offers only to its own process. */
   readonly queue?: Queue<string>;
   /** Returns a bucket, without any I/O. */

@@ -26,7 +26,7 @@ function busySim(seed, ms = 100) {
 const sizeOf = async (sim) => ({
   keys: (await sim.keys()).length,
   blobs: (await sim.store.blobs.names("runs/")).length,
-  logs: (await sim.store.blobs.logs("runs/")).length,
+  logs: (await sim.store.logs.names("runs/")).length,
 });
 
 const mapped = [node("a"), node("list"), node("each", { after: ["list"], each: "{{ upstream.list }}" })];
@@ -61,7 +61,7 @@ test("the members of a list that has become shorter are removed, and run again w
   sim.items = 1;
   await sim.pass(10 * minute);
   const { id } = await sim.run("none");
-  expect(await sim.store.blobs.logs(`runs/${id}/logs/each/2/`)).toEqual([]);
+  expect(await sim.store.logs.names(`runs/${id}/logs/each/2/`)).toEqual([]);
   expect((await sim.app.records.taskStates.get(`freshet.claims.${id}.each.2`)).value).not.toHaveProperty("output_blob");
   sim.items = 3;
   await sim.pass(minute);

@@ -35,9 +35,9 @@ async function visit(sim, options) {
 }
 
 const families = async (sim) => [...new Set((await sim.keys()).map((key) => key.split(".")[1]))];
-const stored = async ({ store: { blobs } }) => [
+const stored = async ({ store: { blobs, logs } }) => [
   (await blobs.names("runs/")).length,
-  (await blobs.logs("runs/")).length,
+  (await logs.names("runs/")).length,
 ];
 
 test.each([1, 2, 3, 4, 5])(

@@ -16,12 +16,12 @@ const secrets = Secrets.of(
 );
 
 async function logged(chunks) {
-  const { blobs } = new MemoryStore(systemClock);
-  const log = new LogWriter(blobs, "log", secrets, systemClock);
+  const { logs } = new MemoryStore(systemClock);
+  const log = new LogWriter(logs, "log", secrets, systemClock);
   for (const chunk of chunks) log.write(chunk);
   const tail = log.tail();
   await log.close();
-  return { tail, parts: (await blobs.read("log", 0)).map(({ bytes }) => Buffer.from(bytes).toString()) };
+  return { tail, parts: (await logs.read("log", 0)).map(({ bytes }) => Buffer.from(bytes).toString()) };
 }
 
 test("a secret is masked plain, URL-encoded and JSON-escaped", () => {

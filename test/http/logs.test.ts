@@ -50,7 +50,7 @@ test("however a log is cut into parts, pages give it whole, and a search finds e
     const { app } = new SimulatedSystem("2026-09-15T00:00Z");
     app.platform.clock = { after: (_, action) => action() };
     for (const text of parts)
-      for (const name of ["log", "other"]) await app.records.blobs.append(name, Buffer.from(text));
+      for (const name of ["log", "other"]) await app.records.logs.append(name, Buffer.from(text));
     const whole = parts.join("");
     const pages = [await pageUpTo(app, "log")];
     while (pages[0].has_earlier) pages.unshift(await pageUpTo(app, "log", pages[0].start));

@@ -16,8 +16,8 @@ function stalledLog() {
     open = resolve;
   });
   const parts = [];
-  const blobs = { append: (_, bytes) => opened.then(() => void parts.push(bytes)) };
-  const log = new LogWriter(blobs, "log", Secrets.of({}, []), systemClock);
+  const logs = { append: (_, bytes) => opened.then(() => void parts.push(bytes)) };
+  const log = new LogWriter(logs, "log", Secrets.of({}, []), systemClock);
   return { log, open, stored: () => Buffer.concat(parts).toString() };
 }
 

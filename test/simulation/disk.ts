@@ -4,7 +4,7 @@ import { applyWhenReady } from "../../src/storage/commit.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
 import { heartbeatsBucket } from "../../src/storage/records/records.js";
 
-const blobWrites = ["put", "append", "removeUnder", "removeIfOlder"];
+const loggedCalls = { blobs: ["put", "removeUnder", "removeIfOlder"], logs: ["append", "removeUnder", "trim"] };
 
 export class Disk {
   /** Each change, in order. */
@@ -21,14 +21,15 @@ export class Disk {
     this.#clock = clock;
     this.#pulses = new MemoryStore(clock);
     this.#records = new MemoryStore(clock);
-    const { blobs } = this.#records;
-    const logged =
-      (call) =>
-      (...args) => {
-        this.changes.push({ call, args });
-        return blobs[call](...args);
-      };
-    this.blobs = { ...blobs, ...Object.fromEntries(blobWrites.map((call) => [call, logged(call)])) };
+    for (const [part, calls] of Object.entries(loggedCalls)) {
+      this[part] = { ...this.#records[part] };
+      for (const call of calls) {
+        this[part][call] = (...args) => {
+          this.changes.push({ part, call, args });
+          return this.#records[part][call](...args);
+        };
+      }
+    }
   }
 
   bucket(name) {
@@ -36,8 +37,7 @@ export class Disk {
     // One at a time, so that the list has the store's order.
     const inTurn =
       (write) =>
-      async (...args) => {
-        if (args[2]?.follows && (await args[2].follows.catch(() => "conflict")) === "conflict") return "conflict";
+      (...args) => {
         this.#turn = this.#turn.then(() => write(...args));
         return this.#turn;
       };
@@ -72,9 +72,9 @@ export class Disk {
     await this.close();
     const kept = rng.chance(0.5) ? this.#synced : rng.between(this.#synced, this.changes.length);
     const disk = new Disk(this.#clock);
-    for (const { call, args, name, key, value, untilMs } of this.changes.slice(0, kept)) {
+    for (const { part, call, args, name, key, value, untilMs } of this.changes.slice(0, kept)) {
       const ttlMs = untilMs ? untilMs - this.#clock.now() : undefined;
-      if (call) await disk.blobs[call](...args);
+      if (call) await disk[part][call](...args);
       else if (value === undefined || ttlMs <= 0) await disk.bucket(name).delete(key);
       else await disk.bucket(name).put(key, value, { ttlMs });
     }

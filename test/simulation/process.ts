@@ -1,9 +1,9 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
 import { defaultTimings } from "../../src/core/timings.js";
 import { applyWhenReady, checkCommit } from "../../src/storage/commit.js";
+import { StoreError, UncertainWriteError } from "../../src/storage/contract/errors.js";
 import { pagedScan } from "../../src/storage/paging.js";
 import { openRecords } from "../../src/storage/records/records.js";
-import { StoreError, UncertainWriteError } from "../../src/storage/store.js";
 
 export const longestStallMs = 30_000;
 /** The roles that wait out an outage. A command gives up. */
@@ -49,11 +49,10 @@ export class SimulatedProcess {
     this.records = openRecords({
       location: "simulated",
       bucket: (name) => this.#bucket(name),
-      blobs: this.#blobs(),
+      blobs: this.#remoteCalls(sim.store.blobs),
+      logs: this.#remoteCalls(sim.store.logs),
       queue: sim.isFleet ? this.queue : undefined,
       reclaim() {},
-      provision() {},
-      declare() {},
     });
   }
 
@@ -149,8 +148,8 @@ export class SimulatedProcess {
     };
   }
 
-  #blobs() {
-    return Object.fromEntries(Object.entries(this.sim.store.blobs).map(([name, call]) => [name, this.#remote(call)]));
+  #remoteCalls(calls) {
+    return Object.fromEntries(Object.entries(calls).map(([name, call]) => [name, this.#remote(call)]));
   }
 
   /**

@@ -118,21 +118,6 @@ function writes(setUp, { valueBytes }) {
     expect((await inFlight).flat().filter(Number.isInteger)).toHaveLength(7);
   });
 
-  test("a write that follows another is applied only if that one is", async () => {
-    const { bucket } = await setUp();
-    const pair = (key, between) => {
-      const follows = bucket.put("first", "1", { expect: absent });
-      return Promise.all([follows, between?.(), bucket.put(key, "1", { follows })]);
-    };
-    await pair("made");
-    const refused = [await pair("no"), await pair("no", () => bucket.put("other", "1"))];
-    const failed = bucket.put("not a key", "1");
-    expect([...refused.map((results) => results[2]), await bucket.put("no", "1", { follows: failed })]).toEqual(
-      Array(3).fill("conflict"),
-    );
-    expect(await keysOf(bucket)).toEqual(["first", "made", "other"]);
-  });
-
   test("an unsynced write is visible to all once it resolves", async () => {
     const { bucket, other } = await setUp();
     const revision = await bucket.put("a", "1", { sync: false });
@@ -409,11 +394,11 @@ function watches(setUp) {
     const found = [];
     await other.watch({ pattern: "result.*", from: "now" }, async ({ key, value, revision }) => {
       const [entry, state] = await Promise.all([other.get(key), other.get(`state.${value}`)]);
-      const [blob, log] = await Promise.all([second.blobs.get(`b/${value}`), second.blobs.read(`l/${value}`, 0)]);
+      const [blob, log] = await Promise.all([second.blobs.get(`b/${value}`), second.logs.read(`l/${value}`, 0)]);
       found.push([entry.revision === revision, state.revision < revision, blob.length, log.length]);
     });
     for (let i = 0; i < 10; i++) {
-      await Promise.all([store.blobs.put(`b/${i}`, Buffer.from("x")), store.blobs.append(`l/${i}`, Buffer.from("x"))]);
+      await Promise.all([store.blobs.put(`b/${i}`, Buffer.from("x")), store.logs.append(`l/${i}`, Buffer.from("x"))]);
       await bucket.commit([
         { key: `state.${i}`, value: "1" },
         { key: `result.${i}`, value: `${i}`, needs: [0] },
@@ -445,7 +430,7 @@ function watches(setUp) {
   });
 }
 
-function expiry(setUp) {
+function leases(setUp) {
   test("an expired key is gone for readers and watchers, and one of two racers creates it again", async () => {
     const { bucket, other } = await setUp();
     const watch = await watched(other, { from: "now" });
@@ -497,15 +482,17 @@ function blobs(setUp) {
 
   test("blobs and logs are removed by prefix, and others stay", async () => {
     const { store, second } = await setUp();
-    await store.blobs.removeUnder(["r/1/"]);
+    for (const kind of [store.blobs, store.logs]) await kind.removeUnder(["r/1/"]);
     for (const name of ["r/1/a", "r/1/b/c", "r/10/a", "r/2/a", "s/1"]) {
       await store.blobs.put(name, Buffer.from(name));
-      await store.blobs.append(name, Buffer.from(name));
+      await store.logs.append(name, Buffer.from(name));
     }
     await store.blobs.removeUnder(["r/1/", "r/2/"]);
+    expect(await second.logs.names("r/")).toHaveLength(4);
+    await store.logs.removeUnder(["r/1/", "r/2/"]);
     await store.reclaim();
-    expect([await second.blobs.names("r/"), await second.blobs.logs("r/")]).toEqual([["r/10/a"], ["r/10/a"]]);
-    expect([await second.blobs.get("r/1/a"), await second.blobs.read("r/1/a", 0)]).toEqual([undefined, []]);
+    expect([await second.blobs.names("r/"), await second.logs.names("r/")]).toEqual([["r/10/a"], ["r/10/a"]]);
+    expect([await second.blobs.get("r/1/a"), await second.logs.read("r/1/a", 0)]).toEqual([undefined, []]);
     await store.blobs.put("r/1/a", Buffer.from("anew"));
     expect(Buffer.from(await second.blobs.get("r/1/a")).toString()).toBe("anew");
   });
@@ -517,18 +504,18 @@ function blobs(setUp) {
       await until(() => Date.now() > now + 2);
       return Date.now();
     };
-    await store.blobs.trimLogs(Date.now());
+    await store.logs.trim(Date.now());
     for (const name of ["d/old", "d/renewed"]) await store.blobs.put(name, Buffer.from(name));
-    for (const log of ["l/old", "l/long", "l/old"]) await store.blobs.append(log, Buffer.from("old"));
+    for (const log of ["l/old", "l/long", "l/old"]) await store.logs.append(log, Buffer.from("old"));
     const between = await tick();
     await tick();
     await store.blobs.put("d/renewed", Buffer.from("d/renewed"));
-    await store.blobs.append("l/long", Buffer.from("new"));
+    await store.logs.append("l/long", Buffer.from("new"));
     for (const name of ["d/old", "d/renewed", "d/none"]) await second.blobs.removeIfOlder(name, between);
-    await second.blobs.trimLogs(between);
-    expect([await store.blobs.names("d/"), await store.blobs.logs("l/")]).toEqual([["d/renewed"], ["l/long"]]);
+    await second.logs.trim(between);
+    expect([await store.blobs.names("d/"), await store.logs.names("l/")]).toEqual([["d/renewed"], ["l/long"]]);
     expect(Buffer.from(await store.blobs.get("d/renewed")).toString()).toBe("d/renewed");
-    expect(textOf(await store.blobs.read("l/long", 0))).toBe("new");
+    expect(textOf(await store.logs.read("l/long", 0))).toBe("new");
   });
 
   test("a blob that is put as it is removed is whole", async () => {
@@ -542,31 +529,30 @@ function blobs(setUp) {
       expect(bytes.equals(await second.blobs.get("d/raced"))).toBe(true);
     }
   });
+}
 
+function logs(setUp) {
   test("a log reads back in order, from any position and from its end", async () => {
     const { store, second } = await setUp();
     const lines = Array.from({ length: 100 }, (_, i) => `${i}\n`);
     await Promise.all(
-      lines.flatMap((line) => ["r/1", "r/2", "s/1"].map((log) => store.blobs.append(log, Buffer.from(line)))),
+      lines.flatMap((line) => ["r/1", "r/2", "s/1"].map((log) => store.logs.append(log, Buffer.from(line)))),
     );
     const parts = [];
     for (
-      let next = await second.blobs.read("r/1", 0);
+      let next = await second.logs.read("r/1", 0);
       next.length > 0;
-      next = await second.blobs.read("r/1", parts.at(-1).position)
+      next = await second.logs.read("r/1", parts.at(-1).position)
     ) {
       parts.push(...next);
     }
     expect(textOf(parts)).toBe(lines.join(""));
-    expect(textOf(await second.blobs.tail("r/1", 2))).toBe("98\n99\n");
-    expect(textOf(await second.blobs.tail("r/1", 2, parts[50].position))).toBe("48\n49\n");
-    expect(textOf(await second.blobs.tail("r/1", 5, parts[1].position))).toBe("0\n");
-    expect([await second.blobs.tail("r/1", 1, parts[0].position), await second.blobs.tail("none", 1)]).toEqual([
-      [],
-      [],
-    ]);
-    expect(await second.blobs.logs("r/")).toEqual(["r/1", "r/2"]);
-    expect(await second.blobs.read("none", 0)).toEqual([]);
+    expect(textOf(await second.logs.tail("r/1", 2))).toBe("98\n99\n");
+    expect(textOf(await second.logs.tail("r/1", 2, parts[50].position))).toBe("48\n49\n");
+    expect(textOf(await second.logs.tail("r/1", 5, parts[1].position))).toBe("0\n");
+    expect([await second.logs.tail("r/1", 1, parts[0].position), await second.logs.tail("none", 1)]).toEqual([[], []]);
+    expect(await second.logs.names("r/")).toEqual(["r/1", "r/2"]);
+    expect(await second.logs.read("none", 0)).toEqual([]);
   });
 }
 
@@ -592,7 +578,7 @@ function dumps(setUp) {
     await bucket.delete("gone");
     for (const name of ["plain", "skipped"]) await store.bucket(name, "plain").put("a.b", '"é"');
     await store.blobs.put("d/blob", Buffer.from("bytes"));
-    for (const part of ["one ", "two"]) await store.blobs.append("l/1", Buffer.from(part));
+    for (const part of ["one ", "two"]) await store.logs.append("l/1", Buffer.from(part));
     const content = await dumped(second);
     expect(content).toEqual({
       buckets: { test: true, plain: false },
@@ -628,6 +614,6 @@ export function conformance(open, { valueBytes = limits.stateValueBytes } = {}) 
     onTestFinished(() => Promise.all([store.close(), second.close()]));
     return { store, second, bucket: store.bucket("test", use), other: second.bucket("test", use) };
   }
-  for (const topic of [writes, commits, listings, buckets, watches, expiry, blobs, dumps])
+  for (const topic of [writes, commits, listings, buckets, watches, leases, blobs, logs, dumps])
     describe(topic.name, () => topic(setUp, { valueBytes }));
 }

@@ -6,7 +6,7 @@ import { openStore } from "../../src/storage/location.js";
 import { Committer } from "../../src/storage/sqlite/committer.js";
 import { openDatabase } from "../../src/storage/sqlite/database.js";
 import { openSqliteStore } from "../../src/storage/sqlite/store.js";
-import { scratchFolder } from "../support/project.js";
+import { scratchFolder, until } from "../support/project.js";
 import { conformance } from "./conformance.js";
 
 conformance(() => {
@@ -33,6 +33,54 @@ test("writes in flight share one commit, which is synced if any of them asks", a
   await Promise.all([committer.write(false, () => {}), committer.write(false, () => {})]);
   await committer.write(true, () => {});
   expect(commits).toEqual(["synced", "unsynced", "synced"]);
+});
+
+test("an immediate write is committed before its call returns, with the writes that wait", async () => {
+  const { commits, committer } = await countedCommitter();
+  const order = [];
+  const writes = [
+    committer.write(false, () => order.push("log")),
+    committer.writeNow(true, () => order.push("result")),
+  ];
+  expect([commits, order]).toEqual([["synced"], ["log", "result"]]);
+  await Promise.all([...writes, committer.close()]);
+  expect(commits).toEqual(["synced"]);
+});
+
+test("a commit waits for another process's lock, behind the writes that came before it", async () => {
+  const folder = scratchFolder();
+  const store = await openSqliteStore(folder);
+  onTestFinished(() => store.close());
+  const bucket = store.bucket("b", "tidy");
+  const holder = new Database(join(folder, "freshet.db")).exec("BEGIN IMMEDIATE");
+  const commit = (key) => bucket.commit([{ key, value: "1" }]);
+  const early = [bucket.put("a", "1"), commit("b")];
+  await new Promise(setImmediate);
+  holder.exec("COMMIT").close();
+  expect(await Promise.all([...early, commit("c")])).toEqual([1, [2], [3]]);
+});
+
+test("a watch is spared the commits that it knows, and still reports a forgotten delete of their keys", async () => {
+  const folder = scratchFolder();
+  const stores = await Promise.all([openSqliteStore(folder), openSqliteStore(folder)]);
+  onTestFinished(() => Promise.all(stores.map((store) => store.close())));
+  const [bucket, other] = stores.map((store) => store.bucket("b", "tidy"));
+  const writesOf = (prefix, count) => Array.from({ length: count }, (_, i) => ({ key: `${prefix}.${i}`, value: "1" }));
+  const heard = [];
+  const resumes = [];
+  const knownTo = await bucket.watch({ pattern: "k.*", from: "current" }, ({ key, value }) => {
+    heard.push(`${key}=${value}`);
+    return key === "k.pause" ? new Promise((resolve) => resumes.push(resolve)) : undefined;
+  });
+  await bucket.commit(writesOf("k", 3), { knownTo });
+  await other.put("k.pause", "1");
+  await until(() => resumes.length > 0);
+  await other.delete("k.0");
+  await other.commit(writesOf("other", 5000));
+  await other.delete("other.0");
+  resumes[0]();
+  await until(() => heard.length === 2);
+  expect(heard).toEqual(["k.pause=1", "k.0=undefined"]);
 });
 
 test("a write that fills the disk fails alone, and says so", async () => {

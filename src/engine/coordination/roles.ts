@@ -2,7 +2,7 @@
 import { keyPatterns } from "../../core/records/store-keys.js";
 import { graphsState } from "../../state/validate.js";
 import type { GrantsRequest } from "../../storage/nats-grants.js";
-import { heartbeatsBucket, type Records, recordsBucket } from "../../storage/records/records.js";
+import { heartbeatsBucket, recordsBucket } from "../../storage/records/records.js";
 
 export const roles = {
   /** Also for whoever publishes, starts, reruns or runs. */
@@ -18,8 +18,3 @@ export const roles = {
   },
   viewer: { own: [], partly: { [recordsBucket]: [], [heartbeatsBucket]: [] }, create: false, rest: "read" },
 } satisfies Record<string, Omit<GrantsRequest, "read">>;
-
-/** Creates the streams and buckets that a worker writes to but may not create. */
-export async function provisionForWorkers({ store }: Records): Promise<void> {
-  if (store.queue) await Promise.all([store.provision(), store.declare(graphsState.bucket, { keyTtl: true })]);
-}

@@ -2,8 +2,8 @@
 
 import type { Clock } from "../../core/platform.js";
 import type { Offer } from "../../core/runs/task.js";
+import type { Queue } from "../../storage/contract/queue.js";
 import { taskStateKey } from "../../storage/records/task-results.js";
-import type { Queue } from "../../storage/store.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Turns } from "../turns/turns.js";

@@ -5,11 +5,11 @@ import type { EndedTaskState, Head, TaskState } from "../../core/records/records
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { nodeRecordOf } from "../../core/runs/task-state.js";
+import type { Write, WriteResult } from "../../storage/contract/records.js";
 import { headMove } from "../../storage/records/heads.js";
 import type { Records } from "../../storage/records/records.js";
 import type { OwnChange, RunFeed } from "../../storage/records/run-feed.js";
 import { recordOutcome, type TaskRef, taskStateKey } from "../../storage/records/task-results.js";
-import type { Write, WriteResult } from "../../storage/store.js";
 import { pushTo } from "../../util/collections/get-or-create.js";
 
 export interface StateWrite {

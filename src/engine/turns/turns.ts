@@ -4,11 +4,11 @@
 import type { Clock } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import type { WriteResult } from "../../storage/contract/records.js";
 import type { Records } from "../../storage/records/records.js";
 import type { RunFeed } from "../../storage/records/run-feed.js";
 import type { TaskRef } from "../../storage/records/task-results.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
-import type { WriteResult } from "../../storage/store.js";
 import type { OnError } from "../../util/async/background.js";
 import { type StateWrite, TurnCommit } from "./turn-commit.js";
 

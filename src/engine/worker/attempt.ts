@@ -13,9 +13,9 @@ import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { fingerprintOf, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
 import { renderFolder } from "../../core/templates/render.js";
 import type { Inputs } from "../../core/templates/scope.js";
+import { DeniedError, StoreError } from "../../storage/contract/errors.js";
 import { loadInputs, OutputCache } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
-import { DeniedError, StoreError } from "../../storage/store.js";
 import { checkKey } from "../../storage/validate.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { TaskError, UserError } from "../../util/errors.js";
@@ -103,7 +103,7 @@ export class Attempts {
       const params = renderParams(node.params, scope);
       const cwd = node.cwd ? resolve(dirs.work, renderFolder(node.cwd, scope)) : dirs.work;
       secrets = this.secrets.ofTask(secrets, node, params, cwd);
-      log = new LogWriter(records.blobs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      log = new LogWriter(records.logs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
       const dbt = isDbtCall(node.params)
         ? new (await import("../../dbt/link/worker.js")).WorkerLink(records, clock, { graph, node, dirs })
         : undefined;

@@ -2,8 +2,8 @@
 
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import type { Watch } from "../../storage/contract/records.js";
 import type { Records } from "../../storage/records/records.js";
-import type { Watch } from "../../storage/store.js";
 
 type CurrentRun = RunRecord | undefined | Promise<RunRecord | undefined>;
 

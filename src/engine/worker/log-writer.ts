@@ -5,7 +5,7 @@ import type { Cancel, Clock } from "../../core/platform.js";
 import type { TaskLog } from "../../core/runs/task.js";
 import { MaskedStream } from "../../core/secrets/masked-stream.js";
 import type { Secrets } from "../../core/secrets/secrets.js";
-import type { Blobs } from "../../storage/contract/blobs.js";
+import type { Logs } from "../../storage/contract/logs.js";
 import { logTail } from "../../util/text.js";
 
 const flushMs = 50;
@@ -25,7 +25,7 @@ export class LogWriter implements TaskLog {
   private failure?: { readonly error: unknown };
 
   constructor(
-    private readonly blobs: Blobs,
+    private readonly logs: Logs,
     private readonly name: string,
     secrets: Secrets,
     private readonly clock: Clock,
@@ -91,7 +91,7 @@ export class LogWriter implements TaskLog {
       while (this.unwritten !== "") {
         const [text, bytes] = [this.unwritten, this.bytes];
         this.unwritten = "";
-        await Promise.all(Array.from(partsOf(text), (part) => this.blobs.append(this.name, Buffer.from(part))));
+        await Promise.all(Array.from(partsOf(text), (part) => this.logs.append(this.name, Buffer.from(part))));
         this.storedBytes = bytes;
         if (this.droppedBytes > 0)
           this.unwritten += `\n[freshet: ${formatBytes(this.droppedBytes)} are dropped here, which came faster than the store took them]\n`;

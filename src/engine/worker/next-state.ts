@@ -13,8 +13,8 @@ import {
   skippedOutcome,
 } from "../../core/runs/task-state.js";
 import { cutoffVersion } from "../../core/staleness/fingerprint.js";
+import type { Blobs } from "../../storage/contract/blobs.js";
 import { isInlineOutput, storeOutput } from "../../storage/records/blob-values.js";
-import type { Blobs } from "../../storage/store.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { shorten } from "../../util/text.js";
 import type { FinishedAttempt } from "./attempt.js";

@@ -7,9 +7,10 @@ import { type RunName, type RunRecord, type Slots, slotsIn } from "../../core/re
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { Offer } from "../../core/runs/task.js";
 import { runningState } from "../../core/runs/task-state.js";
+import type { Queue } from "../../storage/contract/queue.js";
+import type { Watch } from "../../storage/contract/records.js";
 import { isLocalError } from "../../storage/records/definitions.js";
 import { noSync } from "../../storage/records/records.js";
-import type { Queue, Watch } from "../../storage/store.js";
 import { Background, type OnError } from "../../util/async/background.js";
 import { singleFlight } from "../../util/async/single-flight.js";
 import { StopController } from "../../util/async/stop-controller.js";

@@ -8,8 +8,8 @@ import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.
 import type { RunView } from "../../core/runs/run-view.js";
 import { endedState, failedOutcome, progressOf } from "../../core/runs/task-state.js";
 import { Secrets } from "../../core/secrets/secrets.js";
+import { absent, type Entry } from "../../storage/contract/records.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
-import { absent, type Entry } from "../../storage/store.js";
 import {
   type Json,
   jsonChild,

@@ -95,7 +95,7 @@ class PieceWriter {
   ) {}
 
   async add(pieces: readonly DumpItem[]): Promise<void> {
-    const { store, blobs } = this.app.records;
+    const { store, blobs, logs } = this.app.records;
     for (const piece of pieces) {
       if (piece.kind !== "bucket") continue;
       await store.raiseRevisions([piece.name], this.revision);
@@ -111,7 +111,7 @@ class PieceWriter {
       ...pieces.map((piece) =>
         piece.kind === "blob"
           ? blobs.put(piece.name, piece.bytes)
-          : piece.kind === "log" && blobs.append(piece.name, piece.bytes),
+          : piece.kind === "log" && logs.append(piece.name, piece.bytes),
       ),
     ]);
   }
@@ -183,7 +183,7 @@ export async function restore(
     expect = await records.format.update(storeKeys.format, marker, isMarked ? expect : 0);
     if (expect === "conflict") throw overtaken;
     // Logs are appended to, so remove those of the interrupted restore. Everything else can be written twice.
-    if (wasResumed) await records.blobs.trimLogs(Number.MAX_SAFE_INTEGER);
+    if (wasResumed) await records.logs.trim(Number.MAX_SAFE_INTEGER);
     const writer = new PieceWriter(app, marker.revision, keepsTokens);
     for await (const pieces of content) await writer.add(pieces);
     await migrate();

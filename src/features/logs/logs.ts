@@ -34,7 +34,7 @@ async function* readEach(
 ): AsyncGenerator<LogText> {
   for (const log of logs) {
     const name = blobNames.log(view.run.id, node.name, log);
-    for await (const part of partsFrom(app.records.blobs, name, positions.get(name) ?? 0)) {
+    for await (const part of partsFrom(app.records.logs, name, positions.get(name) ?? 0)) {
       positions.set(name, part.position);
       yield { ...log, text: textOf([part]) };
     }

@@ -1,8 +1,7 @@
 // Reads one stored log: as a stream, in pages, or by a search. The cost of a page does not depend on the log's length.
 
 import { sleep } from "../../core/platform.js";
-import type { Blobs } from "../../storage/contract/blobs.js";
-import type { LogPart } from "../../storage/contract/logs.js";
+import type { LogPart, Logs } from "../../storage/contract/logs.js";
 import type { AppContext } from "../context.js";
 
 /** The text after position `start`, up to and including position `end`. */
@@ -49,32 +48,32 @@ const isFull = (parts: readonly LogPart[]): boolean =>
   parts.length >= pageParts || parts.reduce((sum, { bytes }) => sum + bytes.length, 0) >= pageBytes;
 
 /** Yields a log's parts after a position, up to its present end. */
-export async function* partsFrom(blobs: Blobs, name: string, after: number): AsyncGenerator<LogPart> {
-  for (let parts = await blobs.read(name, after); parts.length > 0; ) {
+export async function* partsFrom(logs: Logs, name: string, after: number): AsyncGenerator<LogPart> {
+  for (let parts = await logs.read(name, after); parts.length > 0; ) {
     yield* parts;
-    parts = await blobs.read(name, parts.at(-1)?.position ?? after);
+    parts = await logs.read(name, parts.at(-1)?.position ?? after);
   }
 }
 
-export async function pageAfter({ records: { blobs } }: AppContext, name: string, after: number): Promise<LogPage> {
+export async function pageAfter({ records: { logs } }: AppContext, name: string, after: number): Promise<LogPage> {
   const parts: LogPart[] = [];
   let has_later = false;
-  for await (const part of partsFrom(blobs, name, after)) {
+  for await (const part of partsFrom(logs, name, after)) {
     has_later = isFull(parts);
     if (has_later) break;
     parts.push(part);
   }
-  const has_earlier = after > 0 && (await blobs.tail(name, 1, after + 1)).length > 0;
+  const has_earlier = after > 0 && (await logs.tail(name, 1, after + 1)).length > 0;
   return { text: textOf(parts), start: after, end: parts.at(-1)?.position ?? after, has_earlier, has_later };
 }
 
 /** Returns the page that ends at `upTo`, or else the log's last page. */
-export async function pageUpTo({ records: { blobs } }: AppContext, name: string, upTo?: number): Promise<LogPage> {
+export async function pageUpTo({ records: { logs } }: AppContext, name: string, upTo?: number): Promise<LogPage> {
   const parts: LogPart[] = [];
   let start: number | undefined;
   // The size of a part depends on how the task wrote, so the first read asks for only a few.
   for (let count = 3; start === undefined; count = Math.min(4 * count, 48)) {
-    const earlier = await blobs.tail(name, count, parts[0]?.position ?? (upTo === undefined ? undefined : upTo + 1));
+    const earlier = await logs.tail(name, count, parts[0]?.position ?? (upTo === undefined ? undefined : upTo + 1));
     for (const part of earlier.reverse()) {
       if (isFull(parts)) start ??= part.position;
       else parts.unshift(part);
@@ -82,7 +81,7 @@ export async function pageUpTo({ records: { blobs } }: AppContext, name: string,
     if (earlier.length < count) start ??= 0;
   }
   const end = parts.at(-1)?.position ?? 0;
-  const has_later = upTo !== undefined && (await blobs.read(name, end)).length > 0;
+  const has_later = upTo !== undefined && (await logs.read(name, end)).length > 0;
   return { text: textOf(parts), start, end, has_earlier: start > 0, has_later };
 }
 
@@ -102,11 +101,11 @@ export async function searchLog(
     if (found !== -1) items.push({ after, line, excerpt: plain.slice(from, from + excerptCharacters).trimEnd() });
   };
   // Recover the line that the previous part left unfinished, and where it began.
-  const [before, earlier] = after > 0 ? (await records.blobs.tail(name, 2, after + 1)).reverse() : [];
+  const [before, earlier] = after > 0 ? (await records.logs.tail(name, 2, after + 1)).reverse() : [];
   const lead = before ? textOf([before]).split("\n") : [""];
   let open = { text: lead.at(-1) ?? "", after: earlier?.position ?? 0, line: lead.length - 1 };
   let [position, resume, bytes, count] = [after, after, 0, 0];
-  for await (const part of partsFrom(records.blobs, name, after)) {
+  for await (const part of partsFrom(records.logs, name, after)) {
     const isEnough =
       (items.length >= matchesMax && resume === position) || bytes >= searchBytes || count >= searchParts;
     if (isEnough) return { items, next: position, resume };
@@ -134,7 +133,7 @@ export async function searchLog(
 
 /** Returns a log's last lines. Of a line that a progress bar redrew, only the last drawing is kept. */
 export async function tailOf({ records }: AppContext, name: string, count: number): Promise<string[]> {
-  const text = textOf(await records.blobs.tail(name, count + 1)).trimEnd();
+  const text = textOf(await records.logs.tail(name, count + 1)).trimEnd();
   const lines = text === "" ? [] : text.split(/\r?\n/);
   return lines.slice(-count).map((line) => line.slice(line.lastIndexOf("\r") + 1));
 }

@@ -51,7 +51,7 @@ export async function storedLogs(
       ? blobNames.logsOf(view.run.id, node.id)
       : blobNames.logsOfTask(view.run.id, { node: node.id, member });
   const fits = (log: LogName, field: keyof LogName): boolean => (selection[field] ?? log[field]) === log[field];
-  return (await records.blobs.logs(prefix))
+  return (await records.logs.names(prefix))
     .map(parseLogName)
     .filter((log) => fits(log, "member") && fits(log, "rerun") && fits(log, "attempt"))
     .sort((a, b) => (a.member ?? 0) - (b.member ?? 0) || inTimeOrder(a, b));

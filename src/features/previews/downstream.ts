@@ -8,7 +8,7 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
 import { targetNames } from "../../core/runs/selection.js";
-import { StoreError } from "../../storage/store.js";
+import { StoreError } from "../../storage/contract/errors.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
 import type { AppContext, HashedGraph } from "../context.js";

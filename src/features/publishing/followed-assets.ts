@@ -9,7 +9,7 @@ import { pushTo } from "../../util/collections/get-or-create.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import { checkClaimable } from "../assets/owners.js";
-import type { AppContext } from "../context.js";
+import type { AppContext, RecordsContext } from "../context.js";
 import { newestRuns } from "../runs/find.js";
 
 /** Returns the assets of other graphs that a graph names in its sources or in `keys_from`. */
@@ -19,7 +19,7 @@ export function followedAssets({ sources, keying }: Graph): string[] {
 }
 
 /** Returns the published graphs that have sources or partition keys. */
-export async function publishedFollowers({ records }: Pick<AppContext, "records">): Promise<Graph[]> {
+export async function publishedFollowers({ records }: Pick<RecordsContext, "records">): Promise<Graph[]> {
   const graphs: Graph[] = [];
   for (const { value } of await records.listGraphs()) {
     const graph = value.sources && (await records.definitions.tryGet(value.definition));

@@ -97,7 +97,9 @@ async function purge(app: AppContext, entries: readonly TypedEntry<ExpiringRecor
     return [expiring];
   });
   const purged = (await Promise.all(purging)).flat();
-  await records.blobs.removeUnder(purged.map(({ key }) => blobNames.ofRun(lastKeyPart(key))));
+  const prefixes = purged.map(({ key }) => blobNames.ofRun(lastKeyPart(key)));
+  await records.logs.removeUnder(prefixes);
+  await records.blobs.removeUnder(prefixes);
   await Promise.all(purged.map(({ key, revision }) => records.expiring.delete(key, { expect: revision, sync: false })));
 }
 

@@ -115,9 +115,9 @@ class RunPruner {
   }
 
   private async removeLogs(): Promise<void> {
-    const { blobs } = this.context.records;
+    const { records } = this.context;
     const prefix = blobNames.logsOf(this.run.id, "").slice(0, -1);
-    const logs = (await blobs.logs(prefix)).map((name) => {
+    const logs = (await records.logs.names(prefix)).map((name) => {
       const [node = ""] = name.slice(prefix.length).split("/");
       return { ...parseLogName(name), node };
     });
@@ -134,7 +134,7 @@ class RunPruner {
       return !this.isKept(node, rerun) && !(latest.get(task) === rerun && isCarried);
     });
     const prefixes = new Set(old.map((log) => `${blobNames.logsOfTask(this.run.id, log)}${log.rerun}/`));
-    if (prefixes.size > 0) await blobs.removeUnder([...prefixes]);
+    if (prefixes.size > 0) await records.logs.removeUnder([...prefixes]);
   }
 
   /** Returns the time before which an unused blob is safe to remove. A newer one may yet get its record. */

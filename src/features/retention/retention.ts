@@ -64,7 +64,7 @@ export class Retention {
     if (await this.isHeld(now - passed_at_ms, held_until_ms, unused)) return;
     const beforeMs = now - (options.retentionMs ?? Infinity);
     // Logs come first, since trimming them needs the least space and frees the most.
-    await records.blobs.trimLogs(now - options.logRetentionMs);
+    await records.logs.trim(now - options.logRetentionMs);
     await purgeExpired(context);
     const { used, runs, reruns } = await this.sweepRuns(beforeMs);
     const results = await pruneRuns(context, reruns, beforeMs);

@@ -14,7 +14,7 @@ import { Inputs, plainText, resolveTemplate } from "../../core/templates/scope.j
 import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
 import { ProjectFiles } from "../../storage/records/traced-files.js";
 import { TaskError } from "../../util/errors.js";
-import type { AppContext } from "../context.js";
+import type { RecordsContext } from "../context.js";
 
 export interface ExpectedUse {
   readonly found: TracedFiles | undefined;
@@ -31,7 +31,7 @@ export class ExpectedFiles {
   private mentions: Promise<string[]> | undefined;
 
   constructor(
-    private readonly app: AppContext,
+    private readonly app: RecordsContext,
     private readonly graph: Graph,
     dirs: Directories,
     private readonly files = new ProjectFiles(app.platform.disk, app.records.definitions, graph, dirs),

@@ -16,9 +16,9 @@ import {
   stateKeyNamed,
 } from "../../core/staleness/traced-files.js";
 import type { TaskWork } from "../../engine/sources/source-partition.js";
+import { DeniedError } from "../../storage/contract/errors.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { loadTracedFiles, ProjectFiles } from "../../storage/records/traced-files.js";
-import { DeniedError } from "../../storage/store.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { memoize } from "../../util/collections/memoize.js";

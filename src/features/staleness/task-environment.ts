@@ -9,7 +9,7 @@ import { fingerprintedEnv, hashEnv, unsetHash } from "../../core/staleness/envir
 import { DeniedError } from "../../storage/contract/errors.js";
 import { recordVariables } from "../../storage/records/env-variables.js";
 import { ignoring } from "../../util/errors.js";
-import type { AppContext } from "../context.js";
+import type { RecordsContext } from "../context.js";
 
 const pollMs = 100;
 
@@ -23,7 +23,7 @@ export class TaskEnvironment {
   private readonly asked = new Set<string>();
 
   constructor(
-    private readonly app: AppContext,
+    private readonly app: RecordsContext,
     private readonly graph: Graph,
     dirs: Directories,
   ) {

@@ -65,7 +65,7 @@ export const logRoutes = [
     },
     async ({ context, app, params, query }) => {
       const [view, node] = await findNode(app, params);
-      const parts = partsFrom(app.records.blobs, (await openLog(app, view, node, query)).name, 0);
+      const parts = partsFrom(app.records.logs, (await openLog(app, view, node, query)).name, 0);
       const stream = new ReadableStream<Uint8Array>({
         async pull(controller) {
           const { done, value } = await parts.next();

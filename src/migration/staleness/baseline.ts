@@ -6,10 +6,11 @@ import type { BaselineRecord, CodeHashes, Hashes, TracedFiles } from "../../core
 import { blobNames, storeKeys } from "../../core/records/store-keys.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { ExpectedUse } from "../../features/staleness/expected-files.js";
+import { DeniedError } from "../../storage/contract/errors.js";
+import { absent } from "../../storage/contract/records.js";
 import { getValue } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { Records } from "../../storage/records/records.js";
-import { absent, DeniedError } from "../../storage/store.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { ignoring } from "../../util/errors.js";
 

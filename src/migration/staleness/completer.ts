@@ -9,7 +9,7 @@ import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { fingerprintedEnv } from "../../core/staleness/environment.js";
 import type { TaskWork } from "../../engine/sources/source-partition.js";
-import type { AppContext } from "../../features/context.js";
+import type { RecordsContext } from "../../features/context.js";
 import type { Planner } from "../../features/staleness/planner.js";
 import { AssumedFiles } from "./assumed-files.js";
 import { type Baseline, StoredBaseline, sourceKey } from "./baseline.js";
@@ -34,7 +34,7 @@ export class Completer {
   private parts: Promise<Parts> | undefined;
 
   constructor(
-    private readonly app: AppContext,
+    private readonly app: RecordsContext,
     private readonly graph: Graph,
   ) {
     this.baseline = new StoredBaseline(app.records, graph.name);

@@ -6,7 +6,7 @@ import { fingerprintedEnv } from "../../core/staleness/environment.js";
 import { originOf } from "../../core/staleness/file-names.js";
 import { codeHashes, isSameCode } from "../../core/staleness/fingerprint.js";
 import { hashesIn, withHashes } from "../../core/staleness/traced-files.js";
-import type { AppContext } from "../../features/context.js";
+import type { RecordsContext } from "../../features/context.js";
 import { ExpectedFiles } from "../../features/staleness/expected-files.js";
 import { isLogFile } from "../../features/staleness/file-writers.js";
 import { TaskEnvironment } from "../../features/staleness/task-environment.js";
@@ -35,7 +35,7 @@ function withoutUpstreams(found: TracedFiles | undefined, node: Node, nodes: Fil
 
 /** Adds the files of the nodes that have old results. */
 export async function withFiles(
-  app: AppContext,
+  app: RecordsContext,
   baseline: Baseline,
   graph: Graph,
   dirs: Directories,
@@ -68,7 +68,7 @@ export async function withFiles(
 
 /** Adds the environment variables of the nodes that have old results. */
 export async function withVariables(
-  app: AppContext,
+  app: RecordsContext,
   baseline: Baseline,
   graph: Graph,
   dirs: Directories,

@@ -34,13 +34,6 @@ export interface WriteOptions extends CallOptions {
   readonly sync?: boolean;
   /** Marks a write that frees space. It may use the store's reserve, and overtake the writes that wait for space. */
   readonly urgent?: boolean;
-  /** A put that has just begun. This put comes after it, and conflicts unless it succeeds. They may share a commit. */
-  readonly follows?: Promise<number | "conflict">;
-}
-
-/** Implements `follows` by waiting, for a backend that has no quicker way. */
-export async function mayFollow(earlier: Promise<number | "conflict">): Promise<boolean> {
-  return (await earlier.catch(() => "conflict")) !== "conflict";
 }
 
 /** One write of a commit. */

@@ -3,12 +3,13 @@ import type { Cancel, Clock } from "../../core/platform.js";
 import { applyInOrder, checkCommit } from "../commit.js";
 import type { BucketSettings, DoctorCheck, DumpItem, DumpOptions } from "../contract/administration.js";
 import type { ExpiringBucket } from "../contract/leases.js";
-import { absent, type Bucket, type Entry, type ListOptions, mayFollow } from "../contract/records.js";
+import { absent, type Bucket, type Entry, type ListOptions } from "../contract/records.js";
 import { inRange, pagedScan, trimEntry } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import type { BucketUse, Store } from "../store.js";
 import { checkKey, checkWrite, parsePattern } from "../validate.js";
 import { type MemoryBlobs, memoryBlobs } from "./blobs.js";
+import { type MemoryLogs, memoryLogs } from "./logs.js";
 
 interface Slot extends StoredChange {
   readonly expiresAtMs: number | undefined;
@@ -18,6 +19,7 @@ interface Slot extends StoredChange {
 export class MemoryStore implements Store {
   readonly location = "memory";
   readonly blobs: MemoryBlobs;
+  readonly logs: MemoryLogs;
   /** Each key's latest change, by bucket and key. */
   private readonly slots = new Map<string, Slot>();
   /** The same changes by revision, with holes where one was overwritten. */
@@ -37,6 +39,7 @@ export class MemoryStore implements Store {
 
   constructor(private readonly clock: Clock) {
     this.blobs = memoryBlobs(clock);
+    this.logs = memoryLogs(clock);
   }
 
   bucket(bucket: string, use: BucketUse): ExpiringBucket {
@@ -47,9 +50,8 @@ export class MemoryStore implements Store {
     const list: Bucket["list"] = async (options = {}) => this.list(bucket, options);
     return {
       get: async (key) => this.entry(bucket, key),
-      put: async (key, value, { expect, ttlMs, follows } = {}) => {
+      put: async (key, value, { expect, ttlMs } = {}) => {
         checkWrite(key, value);
-        if (follows && !(await mayFollow(follows))) return "conflict";
         void this.declare(bucket, { keyTtl: use === "expiring" });
         return isAt(key, expect) ? this.write(bucket, key, value, ttlMs) : "conflict";
       },
@@ -102,6 +104,7 @@ export class MemoryStore implements Store {
         ({ bucket, key, value, expiresAtMs }) => ({ kind: "entry", bucket, key, value, expiresAtMs }) as const,
       ),
       ...this.blobs.dump(),
+      ...this.logs.dump(),
     ];
   }
 

@@ -3,6 +3,7 @@
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { checkCommit } from "../commit.js";
 import type { DumpItem } from "../contract/administration.js";
+import type { Blobs } from "../contract/blobs.js";
 import { DamagedError, UncertainWriteError } from "../contract/errors.js";
 import type { ExpiringBucket, ExpiringOptions } from "../contract/leases.js";
 import {
@@ -14,7 +15,6 @@ import {
   type Handler,
   type KeyChange,
   type ListOptions,
-  mayFollow,
   type Watch,
   type WatchOptions,
   type Write,
@@ -31,7 +31,6 @@ import { commitMessages } from "./commit.js";
 import type { Delivery } from "./consumer.js";
 import type { FirstTry } from "./first-tries.js";
 import { KnownWrites } from "./known-writes.js";
-import type { Objects } from "./objects.js";
 import { Overflow, overflowHeader } from "./overflow.js";
 import { type Message, NoTtlError, Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";
@@ -42,7 +41,7 @@ import { streamOfBucket } from "./subjects.js";
 export interface StoreContext {
   readonly nats: NatsClient;
   readonly watches: Watches;
-  readonly objects: Objects;
+  readonly blobs: Blobs;
   /** Runs a write. Closing waits for the writes that have begun, and refuses later ones. */
   track<T>(write: () => Promise<T>): Promise<T>;
   /** Ensures that the reserve is complete, before an ordinary write of a blob or a log. @throws FullError */
@@ -96,7 +95,7 @@ export class NatsBucket implements ExpiringBucket {
       const last = await this.last(key);
       return last && headerOf(last, overflowHeader);
     };
-    this.overflow = new Overflow(() => shared.objects, ownName, currentId);
+    this.overflow = new Overflow(() => shared.blobs, ownName, currentId);
     this.marker = use === "expiring" || use === "tidy" ? expiringMarker : permanentMarker;
   }
 
@@ -107,7 +106,6 @@ export class NatsBucket implements ExpiringBucket {
 
   async put(key: string, value: string, options: ExpiringOptions = {}): Promise<number | "conflict"> {
     checkWrite(key, value);
-    if (options.follows && !(await mayFollow(options.follows))) return "conflict";
     const retry = this.stream.newBudget(options.isAbandoned);
     const data = Buffer.from(value);
     const write = (): Promise<number | "conflict"> => this.writeValue(key, data, options, retry);

@@ -3,7 +3,7 @@
 import type { Msg } from "@nats-io/transport-node";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import type { DumpItem } from "../contract/administration.js";
-import type { Blobs } from "../contract/blobs.js";
+import type { Logs } from "../contract/logs.js";
 import type { StoreContext } from "./bucket.js";
 import { Publisher } from "./publisher.js";
 import { StreamReader } from "./reader.js";
@@ -12,7 +12,7 @@ import { logStream, logSubjects } from "./subjects.js";
 
 const partsAtOnce = 16;
 
-export interface Logs extends Omit<Blobs, "put" | "get" | "names" | "removeIfOlder"> {
+export interface NatsLogs extends Logs {
   readonly stream: NatsStream;
   /** Yields at least everything that was written before the call. */
   dump(): AsyncIterable<DumpItem[]>;
@@ -41,7 +41,7 @@ function* partsOf(data: Uint8Array, bytesMax: number): Generator<Uint8Array> {
   yield rest;
 }
 
-export function natsLogs({ nats, track, keepReserve }: StoreContext): Logs {
+export function natsLogs({ nats, track, keepReserve }: StoreContext): NatsLogs {
   const logPrefix = `${nats.fullName(logSubjects)}.`;
   const allLogs = `${logPrefix}>`;
   const logSubject = (log: string): string => logPrefix + log.replaceAll("/", ".");
@@ -80,7 +80,7 @@ export function natsLogs({ nats, track, keepReserve }: StoreContext): Logs {
     async removeUnder(prefixes) {
       for (const prefix of prefixes) await stream.purge({ filter: `${logSubject(prefix)}>` });
     },
-    async trimLogs(beforeMs) {
+    async trim(beforeMs) {
       const last = await stream.last(allLogs);
       // Messages are in time order, so a binary search finds the first that stays.
       let [kept, high] = [1, (last?.seq ?? 0) + 1];
@@ -92,7 +92,7 @@ export function natsLogs({ nats, track, keepReserve }: StoreContext): Logs {
       }
       if (kept > 1) await stream.purge({ seq: kept });
     },
-    async logs(prefix) {
+    async names(prefix) {
       const names = new Set<string>();
       await StreamReader.all(stream, { filter: `${logSubject(prefix)}>`, from: "current" }, ({ message }) =>
         names.add(nameOf(message)),

@@ -37,7 +37,7 @@ function infoOf(stored: StoredMessage): ObjectInfo {
   }
 }
 
-export type Objects = Pick<Blobs, "put" | "get" | "names" | "removeIfOlder" | "removeUnder"> & {
+export type Objects = Blobs & {
   readonly stream: NatsStream;
   readonly reserve: NatsReserve;
 };

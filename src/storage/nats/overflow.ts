@@ -22,7 +22,7 @@ export class Overflow {
   private readonly written = new LruCache<string, string>(rememberedMax);
 
   constructor(
-    private readonly blobs: () => Pick<Blobs, "put" | "get" | "names" | "removeIfOlder">,
+    private readonly blobs: () => Blobs,
     bucket: string,
     private readonly currentId: (key: string) => Promise<string | undefined>,
   ) {

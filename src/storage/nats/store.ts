@@ -10,7 +10,6 @@ import type {
   DumpItem,
   DumpOptions,
 } from "../contract/administration.js";
-import type { Blobs } from "../contract/blobs.js";
 import { closedError, DamagedError, noStoreError } from "../contract/errors.js";
 import { checkFormat } from "../format.js";
 import type { OpenStoreOptions } from "../location.js";
@@ -22,7 +21,7 @@ import { letsKeysExpire } from "./bucket-setup.js";
 import { NatsClient } from "./client.js";
 import { diagnoseServers } from "./diagnose.js";
 import { listBuckets } from "./list-streams.js";
-import { type Logs, natsLogs } from "./logs.js";
+import { type NatsLogs, natsLogs } from "./logs.js";
 import { natsObjects, type Objects } from "./objects.js";
 import { overflowPrefix } from "./overflow.js";
 import { NatsQueue } from "./queue.js";
@@ -34,11 +33,10 @@ const closeLimitMs = 5000;
 
 class NatsStore implements Store, StoreContext {
   readonly location: string;
-  readonly blobs: Blobs;
   readonly queue: NatsQueue;
   readonly watches = new Watches();
-  readonly objects: Objects;
-  private readonly logs: Logs;
+  readonly blobs: Objects;
+  readonly logs: NatsLogs;
   /** The writes in flight. Failures are ignored here, since each write's caller receives them. */
   private readonly writes = new Background(() => {});
   private readonly recordBuckets = new Set<string>();
@@ -50,15 +48,9 @@ class NatsStore implements Store, StoreContext {
   ) {
     this.location = nats.address.location;
     this.queue = new NatsQueue(nats);
-    const [objects, logs] = [natsObjects(this), natsLogs(this)];
-    this.objects = objects;
-    this.logs = logs;
-    if (keepsReserve) nats.reserve = objects.reserve;
-    this.blobs = {
-      ...objects,
-      ...logs,
-      removeUnder: (prefixes) => logs.removeUnder(prefixes).then(() => objects.removeUnder(prefixes)),
-    };
+    this.blobs = natsObjects(this);
+    this.logs = natsLogs(this);
+    if (keepsReserve) nats.reserve = this.blobs.reserve;
   }
 
   readonly track = <T>(begin: () => Promise<T>): Promise<T> => {
@@ -69,7 +61,7 @@ class NatsStore implements Store, StoreContext {
   };
 
   readonly keepReserve = async (): Promise<void> => {
-    if (!this.keepsReserve || (await this.objects.reserve.ensure())) return;
+    if (!this.keepsReserve || (await this.blobs.reserve.ensure())) return;
     await new RetryBudget(this.nats).waitForSpace("what is left is reserved for deletes");
   };
 
@@ -109,8 +101,8 @@ class NatsStore implements Store, StoreContext {
   async reclaim(): Promise<void> {
     const buckets = [...this.recordBuckets].map((name) => this.bucket(name, "tidy"));
     if (this.nats.dataBytesMax < limits.stateValueBytes) for (const { overflow } of buckets) await overflow.sweep();
-    for (const { stream } of [...buckets, this.objects, this.logs]) await stream.grow({});
-    if (this.objects.reserve.wasReleased) await this.objects.reserve.restore();
+    for (const { stream } of [...buckets, this.blobs, this.logs]) await stream.grow({});
+    if (this.blobs.reserve.wasReleased) await this.blobs.reserve.restore();
   }
 
   diagnose(options: DiagnoseOptions): Promise<DoctorCheck[]> {
@@ -118,7 +110,7 @@ class NatsStore implements Store, StoreContext {
   }
 
   async provision(): Promise<void> {
-    await Promise.all([this.objects, this.logs, this.queue].map(({ stream }) => stream.ensureExists()));
+    await Promise.all([this.blobs, this.logs, this.queue].map(({ stream }) => stream.ensureExists()));
   }
 
   /** Dumps the store. Reads blobs before the buckets, in case retention removes one, and then again for new ones. */
@@ -150,10 +142,10 @@ class NatsStore implements Store, StoreContext {
   /** Yields the blobs not in `copied`, and returns the damaged ones' names. */
   private async *blobsBesides(copied: Set<string>): AsyncGenerator<DumpItem[], string[]> {
     const damaged: string[] = [];
-    for (const name of await this.objects.names("")) {
+    for (const name of await this.blobs.names("")) {
       // An overflow blob is dumped as its record's value.
       if (copied.has(name) || name.startsWith(overflowPrefix)) continue;
-      const bytes = await this.objects.get(name).catch((error) => {
+      const bytes = await this.blobs.get(name).catch((error) => {
         if (!(error instanceof DamagedError)) throw error;
         damaged.push(name);
       });

@@ -10,7 +10,8 @@ import { Inputs } from "../../core/templates/scope.js";
 import { evictWhenIdle, LruCache } from "../../util/collections/lru-cache.js";
 import { TaskError } from "../../util/errors.js";
 import { type Json, jsonNull } from "../../util/json/text.js";
-import { type Blobs, DamagedError, LostError } from "../store.js";
+import type { Blobs } from "../contract/blobs.js";
+import { DamagedError, LostError } from "../contract/errors.js";
 
 export async function putValue(blobs: Blobs, runId: string, text: string): Promise<BlobRef> {
   const bytes = Buffer.from(text);

@@ -12,7 +12,7 @@ export async function readNameChanges({ store }: Pick<Records, "store">): Promis
 }
 
 /** Returns the records under the graphs' present names, which they then keep. It returns `records` if those have them. */
-export async function underCurrentNames(records: Records): Promise<Records> {
+export async function underCurrentNames<R extends Records>(records: R): Promise<R> {
   const changes = await readNameChanges(records);
   if (changes.length === (records.naming?.names.changes.length ?? 0)) return records;
   return records.under((await import("./graph-naming.js")).GraphNaming.of(changes));

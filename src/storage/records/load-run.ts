@@ -2,7 +2,7 @@ import type { Graph, Node } from "../../core/graph/graph.js";
 import type { NodeRecord, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import { RunView } from "../../core/runs/run-view.js";
-import { LostError } from "../store.js";
+import { LostError } from "../contract/errors.js";
 import { loadCounts, loadMarks } from "./blob-values.js";
 import { replacedResultOf } from "./heads.js";
 import type { Records } from "./records.js";

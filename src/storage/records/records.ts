@@ -9,8 +9,10 @@ import type { ProvisionalRecord } from "../../core/runs/provisional.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { stringifyWith } from "../../util/json/text.js";
+import type { Administration } from "../contract/administration.js";
 import type { Blobs } from "../contract/blobs.js";
 import type { ExpiringOptions } from "../contract/leases.js";
+import type { Logs } from "../contract/logs.js";
 import type { Bucket, CommitOptions, Write } from "../contract/records.js";
 import { recordsBucket } from "../format.js";
 import type { Store } from "../store.js";
@@ -93,17 +95,23 @@ export interface Records extends ReturnType<typeof recordViews>, ReturnType<type
   readonly runIndex: RunIndex;
   readonly definitions: Definitions;
   readonly blobs: Blobs;
+  readonly logs: Logs;
   /** Bounds the bytes of large values that are assembled in memory at once. */
   readonly largeValues: Budget;
   /** Returns a bucket of State, for reading. */
   stateBucket(name: string): Bucket;
-  readonly store: Omit<Store, "location" | "blobs" | "close">;
+  readonly store: Pick<Store, "bucket" | "queue">;
   /** The names under which these records show the graphs. Without it, each graph's name is its id. */
   readonly naming: GraphNaming | undefined;
   /** Returns the same store's records under other names for the graphs. */
-  under(naming: GraphNaming): Records;
+  under(naming: GraphNaming): this;
   /** Returns the same records, with their bucket wrapped by `adapt`. */
-  through(adapt: (bucket: Bucket) => Bucket): Records;
+  through(adapt: (bucket: Bucket) => Bucket): this;
+}
+
+/** The records, with their store's administration. The engine takes plain `Records`. */
+export interface AdministeredRecords extends Records {
+  readonly store: Administration & Records["store"];
 }
 
 const largeValuesBytes = 16 * 1024 * 1024;
@@ -150,7 +158,7 @@ function codecWithOutput<T extends object>(): RecordCodec<T> {
 }
 
 /** Opens a store's records, with each graph under its id. `underCurrentNames` gives the graphs their names. */
-export const openRecords = (store: Store): Records =>
+export const openRecords = (store: Store): AdministeredRecords =>
   recordsOf(store, new Definitions(store.blobs), new Budget(largeValuesBytes), undefined);
 
 function recordsOf(
@@ -158,7 +166,7 @@ function recordsOf(
   definitions: Definitions,
   largeValues: Budget,
   naming: GraphNaming | undefined,
-): Records {
+): AdministeredRecords {
   const named = (bucket: Bucket): Bucket => naming?.wrapRecords(bucket) ?? bucket;
   const namedState = (name: string, bucket: Bucket): Bucket => naming?.wrapState(name, bucket) ?? bucket;
   const records = named(store.bucket(recordsBucket, "tidy"));
@@ -170,12 +178,14 @@ function recordsOf(
     naming,
     under: (other) => recordsOf(store, definitions.under(other.nameOf), largeValues, other),
     through(adapt) {
-      const through = (outer: (bucket: Bucket) => Bucket): Records => this.through((bucket) => outer(adapt(bucket)));
+      const through = (outer: (bucket: Bucket) => Bucket): AdministeredRecords =>
+        this.through((bucket) => outer(adapt(bucket)));
       return { ...this, ...recordViews(adapt(records)), through };
     },
     runIndex: new RunIndex(),
     definitions,
     blobs: store.blobs,
+    logs: store.logs,
     largeValues,
     stateBucket: (name) => getOrCreate(states, name, () => namedState(name, store.bucket(name, "foreign"))),
     store,

@@ -10,7 +10,7 @@ import { trimRecord } from "../../core/runs/trimmed-records.js";
 import type { OnError } from "../../util/async/background.js";
 import { Budget } from "../../util/async/budget.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import type { Entry, Watch } from "../store.js";
+import type { Entry, Watch } from "../contract/records.js";
 import { loadRun } from "./load-run.js";
 import type { Records } from "./records.js";
 import type { TaskRef } from "./task-results.js";

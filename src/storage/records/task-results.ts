@@ -7,7 +7,7 @@ import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { endedState, failedOutcome, nodeRecordOf } from "../../core/runs/task-state.js";
 import { jsonNull, memberMap } from "../../util/json/text.js";
-import { LostError } from "../store.js";
+import { LostError } from "../contract/errors.js";
 import { loadOutput, storeOutput } from "./blob-values.js";
 import { moveHead } from "./heads.js";
 import type { Records } from "./records.js";

@@ -1,14 +1,12 @@
-// Stores blobs and logs in the records' file, so one sync covers both and a copy of the folder is the whole store.
+// Stores blobs in the records' file, so one sync covers both and a copy of the folder is the whole store.
 import type { Statement } from "better-sqlite3";
 import type { Blobs } from "../contract/blobs.js";
-import type { LogPart } from "../contract/logs.js";
 import { damagedBlob, matchesHash } from "../validate.js";
 import type { Committer } from "./committer.js";
 import { type SqliteDb, statements } from "./database.js";
 import { isCorrupt } from "./errors.js";
+import { removeInSteps, rowsAtOnce } from "./removal.js";
 
-/** Bounds how long one removal locks the file. */
-const rowsAtOnce = 200;
 const putBlob = "INSERT INTO blobs VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET written_at = excluded.written_at";
 
 /** Returns a blob's bytes, or "broken" for a broken chain of pages. */
@@ -35,17 +33,8 @@ export function sqliteBlobs(db: SqliteDb, committer: Committer, read: <T>(query:
     names: "SELECT name FROM blobs WHERE name BETWEEN ? AND ? ORDER BY name",
     dropOld: "DELETE FROM blobs WHERE name = ? AND written_at < ?",
     dropBlobs: `DELETE FROM blobs WHERE rowid IN (SELECT rowid FROM blobs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
-    dropLogs: `DELETE FROM logs WHERE position IN (SELECT position FROM logs WHERE name BETWEEN ? AND ? LIMIT ${rowsAtOnce})`,
-    trim: `DELETE FROM logs WHERE position IN (SELECT position FROM logs WHERE written_at < ? LIMIT ${rowsAtOnce})`,
     get: "SELECT bytes FROM blobs WHERE name = ?",
-    append: "INSERT INTO logs VALUES (NULL, ?, ?, ?)",
-    read: "SELECT position, bytes FROM logs WHERE name = ? AND position > ? ORDER BY position LIMIT 32",
-    tail: "SELECT position, bytes FROM logs WHERE name = ? AND position < ? ORDER BY position DESC LIMIT ?",
-    logs: "SELECT DISTINCT name FROM logs WHERE name BETWEEN ? AND ? ORDER BY name",
   });
-  const dropAll = async (name: "dropBlobs" | "dropLogs" | "trim", ...values: unknown[]): Promise<void> => {
-    while ((await committer.write(false, () => statement(name).run(...values).changes, true)) === rowsAtOnce);
-  };
   return {
     async put(name, bytes, options) {
       // SQLite cannot write over a broken chain of pages. The blob stays damaged, and `doctor` says what to do.
@@ -54,19 +43,13 @@ export function sqliteBlobs(db: SqliteDb, committer: Committer, read: <T>(query:
       return committer.write(false, () => void statement(put).run(name, Date.now(), bytes), options?.urgent);
     },
     get: (name) => read(() => selectBlob(statement("get"), name)),
-    append: (log, bytes) => committer.write(false, () => void statement("append").run(log, Date.now(), bytes)),
-    read: (log, after) => read(() => statement("read").all(log, after) as LogPart[]),
-    tail: (log, parts, before = Number.MAX_SAFE_INTEGER) =>
-      read(() => (statement("tail").all(log, before, parts) as LogPart[]).reverse()),
-    logs: (prefix) => read(() => statement("logs").pluck().all(prefix, `${prefix}~`) as string[]),
     names: (prefix) => read(() => statement("names").pluck().all(prefix, `${prefix}~`) as string[]),
     async removeUnder(prefixes) {
-      for (const name of ["dropLogs", "dropBlobs"] as const) {
-        await Promise.all(prefixes.map((prefix) => dropAll(name, prefix, `${prefix}~`)));
-      }
+      await Promise.all(
+        prefixes.map((prefix) => removeInSteps(committer, () => statement("dropBlobs").run(prefix, `${prefix}~`))),
+      );
     },
     removeIfOlder: (name, beforeMs) =>
       committer.write(false, () => void statement("dropOld").run(name, beforeMs), true),
-    trimLogs: (beforeMs) => dropAll("trim", beforeMs),
   };
 }

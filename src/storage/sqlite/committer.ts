@@ -11,7 +11,7 @@ interface Write {
   readonly durable: boolean;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
-  /** The result in the latest transaction, unless that was rolled back. */
+  /** The result in the latest transaction. */
   result: unknown;
 }
 
@@ -38,7 +38,6 @@ const urgentTries = 4;
 export class Committer {
   private readonly ordinary: Queue = { isUrgent: false, waiting: [], isRetrying: false };
   private readonly urgent: Queue = { isUrgent: true, waiting: [], isRetrying: false };
-  private lastWritten?: Promise<unknown>;
   private syncs = true;
   private closed = false;
   private readonly begin: Statement;
@@ -63,7 +62,6 @@ export class Committer {
       queue.waiting.push({ apply, durable, resolve, reject, result: undefined });
       queue.flushing ??= this.flush(queue);
     });
-    if (!urgent) this.lastWritten = written;
     return written as Promise<T>;
   }
 
@@ -77,12 +75,6 @@ export class Committer {
       queue.waiting.pop();
     }
     return this.write(durable, apply, urgent);
-  }
-
-  /** If `written` is the last ordinary write and still queued, returns a getter of its result for a later write. */
-  resultOf(written: Promise<unknown>): (() => unknown) | undefined {
-    const write = written === this.lastWritten ? this.ordinary.waiting.at(-1) : undefined;
-    return write && (() => write.result);
   }
 
   async close(): Promise<void> {
@@ -168,7 +160,6 @@ export class Committer {
       this.commit.run();
       this.hooks.committed();
     } catch (error) {
-      for (const write of batch) write.result = undefined;
       if (this.db.inTransaction) this.db.exec("ROLLBACK");
       throw error;
     }

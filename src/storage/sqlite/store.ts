@@ -5,7 +5,8 @@ import type { BucketSettings, DoctorCheck, DumpItem, DumpOptions } from "../cont
 import type { Blobs } from "../contract/blobs.js";
 import { closedError, FullError, type OutageHandler, StoreError } from "../contract/errors.js";
 import type { ExpiringBucket } from "../contract/leases.js";
-import { type Bucket, mayFollow, type WriteResult } from "../contract/records.js";
+import type { Logs } from "../contract/logs.js";
+import type { Bucket, WriteResult } from "../contract/records.js";
 import { pagedScan } from "../paging.js";
 import { QueryWatches, type StoredChange } from "../query-watches.js";
 import { revisionAfter } from "../revisions.js";
@@ -20,6 +21,7 @@ import { dumpFolder } from "./dump.js";
 import { Entries } from "./entries.js";
 import { isTransient, retryWhileBusy } from "./errors.js";
 import { detectCopy } from "./file-checks.js";
+import { sqliteLogs } from "./logs.js";
 import { diagnosePrivacy } from "./privacy.js";
 import { DiskReserve, releaseReserve, restoreReserve } from "./reserve.js";
 
@@ -28,6 +30,7 @@ const expiredAtOnce = 10_000;
 
 class SqliteStore implements Store {
   readonly blobs: Blobs;
+  readonly logs: Logs;
   private readonly entries: Entries;
   private readonly committer: Committer;
   private readonly reserve: DiskReserve;
@@ -64,6 +67,7 @@ class SqliteStore implements Store {
     };
     this.committer = new Committer(db, location, hooks, outageHandler, this.reserve);
     this.blobs = sqliteBlobs(db, this.committer, (query) => this.read(query));
+    this.logs = sqliteLogs(db, this.committer, (query) => this.read(query));
     this.watches = new QueryWatches({
       latestRevision: () => this.read(() => entries.latestRevision()),
       snapshot: (bucket, pattern) =>
@@ -97,20 +101,15 @@ class SqliteStore implements Store {
         checkKey(key);
         return this.read(() => entries.get(bucket, key));
       },
-      // Not async: most calls are this one, and that would cost it two more promises.
+      // This and `commit` are not async: they are most calls, and that would cost each two more promises.
       put: (key, value, options = {}) => {
         try {
           checkWrite(key, value);
         } catch (error) {
           return Promise.reject(error);
         }
-        const { follows, sync = true, urgent } = options;
-        declareOnce(urgent);
-        const apply = (): number | "conflict" => entries.put(bucket, key, value, options);
-        if (!follows) return committer.write(sync, apply, urgent);
-        const earlier = !urgent && committer.resultOf(follows);
-        if (earlier) return committer.write(sync, () => (typeof earlier() === "number" ? apply() : "conflict"));
-        return mayFollow(follows).then((may) => (may ? committer.write(sync, apply, urgent) : "conflict"));
+        declareOnce(options.urgent);
+        return committer.write(options.sync ?? true, () => entries.put(bucket, key, value, options), options.urgent);
       },
       commit: (writes, options) => {
         try {
