@@ -153,7 +153,7 @@ export class Actions {
     const { progress, resumes } = step;
     const { age = offers.nextAge(), onReady } = detail;
     const offerWith = ({ upstreams, item }: OfferInputs): Offer => {
-      return { run, dirs, node: node.name, member, revision, progress, resumes, upstreams, item };
+      return { run, dirs, node: node.id, member, revision, progress, resumes, upstreams, item };
     };
     const offer = (): Offer | Promise<Offer | undefined> => {
       const inputs = detail.inputs();

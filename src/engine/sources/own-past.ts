@@ -1,6 +1,7 @@
 // Reads a source that is the graph's own past. It passes over partitions that were skipped or will never run.
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { assetIdOf } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsAfter, partitionsUsing, windowOf } from "../../core/partitions/windows.js";
@@ -18,7 +19,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { LruCache } from "../../util/collections/lru-cache.js";
 import { TaskError } from "../../util/errors.js";
 import { keysAt } from "./partition-keys.js";
-import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
+import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   mergeFlags,
   noFlags,
@@ -53,7 +54,7 @@ async function neverRuns(
   if (!graph.trigger || consumers.includes(graph.name)) return false;
   const run = { partition, bounds: boundsIn(graph, partition) };
   for (const source of graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest)) {
-    const producer = await producerOf(records, graph, source.asset, onRead);
+    const producer = await producerOf(records, graph, await assetIdFor(records, graph, source.asset, onRead), onRead);
     if (!producer || producer.partitioning.kind === "none") continue;
     try {
       for (const time of windowOf(source, graph, run, producer).partitions) {
@@ -105,7 +106,7 @@ async function skippedRangeUpTo(
       from = known.from;
       break;
     }
-    const part = await readPartition(store, graph, asset, withKey(time, key));
+    const part = await readPartition(store, graph, assetIdOf(graph, asset), withKey(time, key));
     // A partition that is provisional, or left out by a trigger, can change without a write to this graph's runs.
     const isPassedOver =
       "problem" in part

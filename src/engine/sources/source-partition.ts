@@ -1,6 +1,6 @@
 // Decides whether one partition of a source is ready: materialized, current in its run, and past its checks.
 
-import { assetIdIn, type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import { assetNameOf, type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
 import type { Clock } from "../../core/platform.js";
 import type { NodeRecord, RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -17,7 +17,7 @@ import type { OnRead } from "./producers.js";
 export interface SourceBlocker {
   /** Text that follows the source's name in a message. */
   readonly problem: string;
-  /** The node that the source waits for, if known. */
+  /** The id of the node that the source waits for, if known. */
   readonly at?: RunName & { readonly node: string };
   /** The records have expired, so the partition will not become ready by itself. */
   readonly isGone?: boolean;
@@ -47,8 +47,8 @@ export type SourceResult = ResultFlags &
 export type SourcePartitionStatus = SourceResult | SourceBlocker;
 
 /** Returns the checks of a node that block the consumers of one of its assets. */
-export const blockingChecks = (node: Node | undefined, asset: string): Node[] =>
-  node?.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset) ?? [];
+export const blockingChecks = (node: Node | undefined, assetId: string): Node[] =>
+  node?.checks.filter(({ check }) => check?.severity === "error" && check.assetId === assetId) ?? [];
 
 export interface StoreAndClock {
   readonly records: Records;
@@ -65,7 +65,7 @@ export async function skippedResult(
   if (!run.has_skips || run.state === "active") return undefined;
   const view = await loadRun(records, name);
   // The run may have another definition than the one that `node` is of.
-  const own = view?.graph.byName.get(node.name);
+  const own = view?.graph.byId.get(node.id);
   if (!own || view?.stateOf(own) !== "skipped") return undefined;
   return {
     run: run.id,
@@ -88,7 +88,7 @@ async function unlessOutdated(
   const isListed =
     (isProvisionalRun(run) || producer.trigger) && (await records.provisional.get(storeKeys.provisional(name)));
   const view = isListed ? await loadRun(records, name) : undefined;
-  const node = view?.graph.byName.get(assetNode.name);
+  const node = view?.graph.byId.get(assetNode.id);
   if (!view || !node) return result;
   const isEarly = dependsOnProvisional(view, node);
   const published = await records.getGraph(name.graph);
@@ -104,27 +104,26 @@ async function unlessOutdated(
 export async function readPartition(
   from: StoreAndClock,
   producer: Graph,
-  asset: string,
+  assetId: string,
   partition: string,
   onRead?: OnRead,
 ): Promise<SourcePartitionStatus> {
   const { records } = from;
   const name = { graph: producer.name, partition };
-  const at = (node = nodeProducing(producer, asset)?.name): SourceBlocker["at"] =>
+  const at = (node = nodeProducingId(producer, assetId)?.id): SourceBlocker["at"] =>
     node === undefined ? undefined : { ...name, node };
   onRead?.(storeKeys.run(name));
   const run = await records.getRun(name);
   if (!run) return { problem: `${runLabel(name)} has no run yet`, at: at(), hasNoRun: true };
   if (run.state === "expired") return { problem: `${runLabel(name)} has expired`, isGone: true };
-  const assetNode = nodeProducing(await records.definitions.get(run.definition), asset);
-  if (!assetNode) return { problem: `the run ${runLabel(name)} does not produce ${asset}` };
+  const assetNode = nodeProducingId(await records.definitions.get(run.definition), assetId);
+  if (!assetNode) return { problem: `the run ${runLabel(name)} does not produce ${assetNameOf(producer, assetId)}` };
   const counts = await loadCounts(records.blobs, run);
   const ready = (result: SourceResult): Promise<SourcePartitionStatus> =>
     unlessOutdated(from, producer, name, run, assetNode, result);
   let result: NodeRecord | undefined;
-  for (const node of [assetNode, ...blockingChecks(assetNode, asset)]) {
-    const key =
-      node === assetNode ? storeKeys.asset(assetIdIn(node, asset), name.partition) : storeKeys.record(name, node);
+  for (const node of [assetNode, ...blockingChecks(assetNode, assetId)]) {
+    const key = node === assetNode ? storeKeys.asset(assetId, name.partition) : storeKeys.record(name, node);
     onRead?.(key);
     const record = (await getTrimmed(records, key))?.value;
     const isUpToDate = isCurrentRecord(record, run.id, node, counts);
@@ -137,8 +136,8 @@ export async function readPartition(
     const ended = record?.status === "failed" ? "failed" : "was cancelled";
     const state = isUpToDate ? ended : run.state === "active" ? "has yet to end" : "did not run";
     return {
-      problem: `${node.check ? "the check " : ""}${node.name} of ${runLabel(name)} ${state}`,
-      at: at(node.name),
+      problem: `${node.check ? "the check " : ""}${(producer.byId.get(node.id) ?? node).name} of ${runLabel(name)} ${state}`,
+      at: at(node.id),
       hasFinished: run.state !== "active",
     };
   }

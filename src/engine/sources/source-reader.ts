@@ -18,7 +18,7 @@ import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text
 import { newestSuccess } from "./newest-success.js";
 import { OwnPast } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
-import { type OnRead, producerOf, reportRunsRead } from "./producers.js";
+import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   mergeFlags,
   type ResultFlags,
@@ -58,21 +58,22 @@ const latestVersion = "latest";
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
 
-function readyOf(asset: string, read: KeyedWindow, records: readonly SourceResult[]): ReadySource {
-  const version = digest(JSON.stringify([asset, read, records.map(versionOf)]));
+function readyOf(assetId: string, read: KeyedWindow, records: readonly SourceResult[]): ReadySource {
+  const version = digest(JSON.stringify([assetId, read, records.map(versionOf)]));
   return { ...read, ...mergeFlags(records), records, version };
 }
 
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
-  part(producer: Graph, asset: string, partition: string): Promise<SourcePartitionStatus>;
-  newest(asset: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
+  part(producer: Graph, assetId: string, partition: string): Promise<SourcePartitionStatus>;
+  newest(assetId: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
 }
 
 /** Reads the sources of one graph. It caches every read, so use a new instance for each check. */
 export class SourceReader {
   /** The work done so far, in reads of one partition. */
   effort = 0;
+  private readonly assetIds = new Map<string, Promise<string>>();
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<SourcePartitionStatus>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
@@ -97,8 +98,15 @@ export class SourceReader {
     this.pastWithGaps = new OwnPast(consumer, reader, true);
   }
 
+  /** Returns the id of the asset that one of the consumer's sources names. */
+  assetIdOf(asset: string): Promise<string> {
+    return getOrCreate(this.assetIds, asset, () => assetIdFor(this.records, this.consumer, asset, this.onRead));
+  }
+
   producerOf({ asset }: AssetSource): Promise<Graph | undefined> {
-    return getOrCreate(this.producers, asset, () => producerOf(this.records, this.consumer, asset, this.onRead));
+    return getOrCreate(this.producers, asset, async () =>
+      producerOf(this.records, this.consumer, await this.assetIdOf(asset), this.onRead),
+    );
   }
 
   /** Returns a source's status. Reading starts at `hint`, the position of an earlier blocker. @throws TaskError */
@@ -211,7 +219,7 @@ export class SourceReader {
     }
     const read = { ...window, partitions: partitions.filter((_, position) => found[position]) };
     const records = found.filter((record) => record !== undefined);
-    return readyOf(asset, read, records);
+    return readyOf(await this.assetIdOf(asset), read, records);
   }
 
   private async inOwnPast(source: AssetSource, run: ConsumerRun, past: OwnPast): Promise<SourceStatus> {
@@ -221,21 +229,24 @@ export class SourceReader {
     if (newest === undefined || (consumer.keying && key === undefined)) return this.inWindow(source, consumer, run);
     const { parts, flags, span, blocker } = await past.read(source, newest, key);
     if (blocker) return { ...blocker, span, position: 0 };
-    const ready = readyOf(source.asset, { partitions: [...parts.keys()], isList }, [...parts.values()]);
+    const ready = readyOf(await this.assetIdOf(source.asset), { partitions: [...parts.keys()], isList }, [
+      ...parts.values(),
+    ]);
     return { ...ready, ...mergeFlags([ready, flags]), span };
   }
 
   private async latest({ asset }: AssetSource, producer: Graph, run: ConsumerRun): Promise<SourceStatus> {
     reportRunsRead(producer, this.onRead);
+    const assetId = await this.assetIdOf(asset);
     const own = producer.keying && partitionKeyOf(run.partition);
     const isAll = producer.keying !== undefined && own === undefined;
     const [partitions, records] = [[] as string[], [] as SourceResult[]];
     for (const key of isAll ? await currentKeys(this.records, producer, this.onRead) : [own]) {
       const lookup = getOrCreate(this.newest, withKey(asset, key), () => {
         this.effort++;
-        return newestSuccess(this.records, producer, asset, key);
+        return newestSuccess(this.records, producer, assetId, key);
       });
-      const [stored, upcoming] = [await lookup, this.planned?.newest(asset, key)];
+      const [stored, upcoming] = [await lookup, this.planned?.newest(assetId, key)];
       const found = upcoming && (!stored || upcoming[0] >= stored[0]) ? upcoming : stored;
       if (!found) return { problem: `${asset} has not succeeded yet${forKey(key)}`, position: 0 };
       partitions.push(found[0]);
@@ -243,17 +254,18 @@ export class SourceReader {
     }
     // The version leaves out the period, so that under `cutoff` a newer partition with the same data changes nothing.
     const version = followsLatest(this.consumer)
-      ? digest(JSON.stringify([asset, partitions.map(partitionKeyOf), records.map(versionOf)]))
+      ? digest(JSON.stringify([assetId, partitions.map(partitionKeyOf), records.map(versionOf)]))
       : latestVersion;
     const times = isAll ? [latestVersion] : undefined;
     return { partitions, records, ...mergeFlags(records), isList: false, version, times };
   }
 
   private part(producer: Graph, asset: string, partition: string): Promise<SourcePartitionStatus> {
-    return getOrCreate(this.parts, `${asset} ${partition}`, () => {
+    return getOrCreate(this.parts, `${asset} ${partition}`, async () => {
       this.effort++;
-      const planned = this.planned?.part(producer, asset, partition);
-      return planned ?? readPartition(this.from, producer, asset, partition, this.onRead);
+      const assetId = await this.assetIdOf(asset);
+      const planned = this.planned?.part(producer, assetId, partition);
+      return planned ?? readPartition(this.from, producer, assetId, partition, this.onRead);
     });
   }
 }

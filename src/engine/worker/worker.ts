@@ -228,7 +228,7 @@ export class Worker implements LocalWorker {
       origin?.view.graph ??
       (await records.definitions.get(offer.progress.definition).catch((error) => this.postpone(offer, error)));
     if (!graph) return;
-    const node = present(graph.byName.get(offer.node), "an offer's node");
+    const node = present(graph.byId.get(offer.node), "an offer's node");
     if (leases.heartbeat.isFailing) await leases.heartbeat.ensureRenewed();
     if (stop.aborted) return;
 

@@ -1,6 +1,13 @@
 // The graphs that a plan across graphs may use: the user's file, and every other graph as it is published.
 
-import { type AssetSource, type Graph, type Node, nodeProducing } from "../../core/graph/graph.js";
+import {
+  type AssetSource,
+  assetIdOf,
+  type Graph,
+  type Node,
+  nodeProducing,
+  nodeProducingId,
+} from "../../core/graph/graph.js";
 import type { Directories, GraphRecord } from "../../core/records/records.js";
 import { lastKeyPart } from "../../core/records/store-keys.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
@@ -19,6 +26,7 @@ export interface LinkedGraph extends HashedGraph {
 /** What produces a source. */
 export interface Producer {
   readonly graph: Graph;
+  /** The asset's id. */
   readonly asset: string;
   /** The graph and node that can remake the asset. Absent if no published definition has it. */
   readonly maker: { readonly linked: LinkedGraph; readonly node: Node } | undefined;
@@ -37,6 +45,10 @@ class ReaderWithFile extends SourceReader {
     private readonly file: Graph,
   ) {
     super(app, consumer);
+  }
+
+  override assetIdOf(asset: string): Promise<string> {
+    return nodeProducing(this.file, asset) ? Promise.resolve(assetIdOf(this.file, asset)) : super.assetIdOf(asset);
   }
 
   override async producerOf(source: AssetSource): Promise<Graph | undefined> {
@@ -65,9 +77,9 @@ export class LinkedGraphs {
   async producerOf({ linked, source }: Consumer): Promise<Producer | undefined> {
     const graph = await linked.reader.producerOf(source);
     if (!graph) return undefined;
-    const { asset } = source;
+    const asset = await linked.reader.assetIdOf(source.asset);
     const published = await this.named(graph.name);
-    const node = published && nodeProducing(published.graph, asset);
+    const node = published && nodeProducingId(published.graph, asset);
     return { graph, asset, maker: node && { linked: published, node } };
   }
 

@@ -1,6 +1,6 @@
 // Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
 
-import { type Node, nodeProducing } from "../../core/graph/graph.js";
+import { type Node, nodeProducingId } from "../../core/graph/graph.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
@@ -59,7 +59,7 @@ async function* sourcesOf(
       if (seen.has(key) || seen.add(key).size > runsMax) continue;
       const name = { graph: producer.name, partition: each };
       const current = await currentOf(name);
-      const node = current && nodeProducing(current.graph, source.asset);
+      const node = current && nodeProducingId(current.graph, await reader.assetIdOf(source.asset));
       if (node) yield { name, current, node, from };
     }
   }

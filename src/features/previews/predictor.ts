@@ -22,6 +22,7 @@ import { RunPrediction } from "./prediction.js";
 export interface RunChange {
   readonly graph: Graph;
   readonly fields: Partial<RunRecord>;
+  /** The ids of the nodes whose rerun counts rise. */
   readonly raise: readonly string[];
   readonly marked?: readonly string[];
   /** The State key that an approval writes. */
@@ -41,12 +42,12 @@ export async function viewAfter(
   const marks = new Map<string, Mark>();
   for (const node of view.graph.nodes) {
     const mark = view.markOf(node);
-    if (mark) marks.set(node.name, mark);
+    if (mark) marks.set(node.id, mark);
   }
   const reusable = await loadCounts(records.blobs, { expected_reruns_blob: run.reusable });
   const after = new RunView(view.ref, { value: run, revision: view.revision }, counts, graph, marks, reusable);
   for (const node of graph.nodes) {
-    const own = view.graph.byName.get(node.name);
+    const own = view.graph.byId.get(node.id);
     const [taskState, record] = own ? [view.taskStateOf(own), view.storedRecordOf(own)] : [];
     if (taskState) after.setTaskState(node, undefined, taskState);
     if (record) after.setRecord(node, record);
@@ -56,7 +57,7 @@ export async function viewAfter(
 
 type PredictedAsset = SourceResult | SourceBlocker;
 
-/** The predicted state of one run's assets. */
+/** The predicted state of one run's assets, by id. */
 export interface AssetPrediction extends RunName {
   readonly assets: ReadonlyMap<string, PredictedAsset>;
   /** The assets that the change materializes again, or whose checks it lets pass. */
@@ -80,8 +81,8 @@ export function predictAssets(
   const { graph, partition, id } = view.ref;
   const [assets, changedAssets] = [new Map<string, PredictedAsset>(), [] as string[]];
   for (const producer of view.graph.nodes) {
-    for (const asset of producer.assets) {
-      const checks = producer.checks.filter(({ check }) => check?.severity === "error" && check.asset === asset);
+    for (const asset of producer.assetIds) {
+      const checks = producer.checks.filter(({ check }) => check?.severity === "error" && check.assetId === asset);
       const needed = [producer, ...checks];
       const unmet = needed.find((node) => !["succeeded", "skipped"].includes(predicted.stateOf(node)));
       if (unmet) {

@@ -53,10 +53,11 @@ export class AssetReaders {
   }
 
   /** Yields the runs that would read one partition of an asset, whether or not they exist yet. */
-  async *reading(asset: string, produced: string): AsyncGenerator<RunName> {
+  async *reading(assetId: string, produced: string): AsyncGenerator<RunName> {
     for (const { reader, isFollowed, active } of this.consumers.values()) {
       const graph = reader.consumer;
-      for (const source of graph.sources.filter((each) => each.asset === asset)) {
+      for (const source of graph.sources) {
+        if ((await reader.assetIdOf(source.asset)) !== assetId) continue;
         const times = await this.timesUsing(reader, source, produced);
         for (const time of times ?? active.keys())
           for (const partition of active.get(time) ?? []) yield { graph: graph.name, partition };

@@ -197,14 +197,14 @@ export class Planner {
       if (records) records[node.index] = record;
     };
     const readNode = async (node: Node): Promise<void> => {
-      if (node.asset === undefined || keying || partitions.length < listedFrom) {
+      if (node.assetId === undefined || keying || partitions.length < listedFrom) {
         for (const partition of partitions)
           keep(partition, node, (await getTrimmed(store, storeKeys.record({ graph, partition }, node)))?.value);
         return;
       }
       // Store keys of other partitions may lie in between, so one listing may not reach the last partition.
       for (let from = storeKeys.record({ graph, partition: first }, node); ; ) {
-        const pattern = keyPatterns.asset(node.asset);
+        const pattern = keyPatterns.asset(node.assetId);
         const page = await listTrimmed(store, { pattern, from, limit: partitions.length + 1 });
         for (const { key, value } of page) keep(lastKeyPart(key), node, value);
         from = page[partitions.length]?.key ?? "";

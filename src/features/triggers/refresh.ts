@@ -5,6 +5,7 @@ import type { GraphRecord } from "../../core/records/graphs.js";
 import type { NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { isCurrentRecord } from "../../core/runs/reruns.js";
+import { targetNames } from "../../core/runs/selection.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { completerOf } from "../../engine/migrated-results.js";
 import type { ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
@@ -76,7 +77,7 @@ export async function refreshRun(
 ): Promise<boolean> {
   await ownAssets(context, definition.graph);
   const planner = (await publishedPlanners(context, definition))?.();
-  const update = planner && { stale: true, only: run.only, planner };
+  const update = planner && { stale: true, only: targetNames(definition.graph, run), planner };
   const request = { definition, partition: name.partition, backfill: { id: "refresh" }, ...update };
   const wants = (now: RunRecord): boolean => now.id === run.id && now.state !== "cancelled";
   if (!(await submitRun(context, request, { kind: "refresh", by: "daemon" }, wants))) return false;

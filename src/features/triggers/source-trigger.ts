@@ -67,8 +67,8 @@ export class SourceTrigger {
     this.provisional = new ProvisionalRuns(this.context, definition, (ended) => this.checkSoon(ended), onFinal);
   }
 
-  assetChanged(asset: string, partition: string): void {
-    getOrCreate(this.changedAssets, asset, () => new Set()).add(partition);
+  assetChanged(assetId: string, partition: string): void {
+    getOrCreate(this.changedAssets, assetId, () => new Set()).add(partition);
     this.wake();
   }
 
@@ -164,8 +164,9 @@ export class SourceTrigger {
     // An unreadable list of keys stops a trigger. Reading it now reports that.
     if (graph.trigger) await this.currentKeys();
     for (const source of graph.sources) {
-      const producer = changed.has(source.asset) && (await reader.producerOf(source));
-      for (const partition of (producer && changed.get(source.asset)) || []) {
+      const assetId = await reader.assetIdOf(source.asset);
+      const producer = changed.has(assetId) && (await reader.producerOf(source));
+      for (const partition of (producer && changed.get(assetId)) || []) {
         // For a `latest` source of a graph with periods, only the first success matters.
         const isPlaced = producer && (!source.isLatest || followsLatest(graph));
         const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
@@ -208,8 +209,9 @@ export class SourceTrigger {
       this.backlog.add(lastKeyPart(key));
     for (const source of triggeringSources(graph)) {
       const producer = await reader.producerOf(source);
-      const pattern = keyPatterns.asset(source.asset);
-      const upTo = producer?.partitioning.kind === "none" ? undefined : storeKeys.asset(source.asset, afterAllTimes);
+      const assetId = await reader.assetIdOf(source.asset);
+      const pattern = keyPatterns.asset(assetId);
+      const upTo = producer?.partitioning.kind === "none" ? undefined : storeKeys.asset(assetId, afterAllTimes);
       const ends = [
         await outcomes.list({ pattern, limit: 1 }),
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),

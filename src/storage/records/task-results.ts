@@ -1,7 +1,7 @@
 // Stores a task's result in two writes. The task state decides; the node's record is a durable copy, which dependents
 // wait for. A crash between them leaves an ended task state, which the next scheduler copies.
 
-import { assetIdIn, hasParts, type Node } from "../../core/graph/graph.js";
+import { hasParts, type Node } from "../../core/graph/graph.js";
 import type { EndedTaskState, NodeRecord, StoredOutput } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunRef } from "../../core/runs/task.js";
@@ -23,13 +23,13 @@ export const taskStateKey = ({ run, node, member }: TaskRef): string =>
 
 async function moveAssetHeads(records: Records, { run, node }: TaskRef, record: NodeRecord): Promise<void> {
   const outputs = record.status === "succeeded" ? memberMap(await loadOutput(records.blobs, record)) : undefined;
-  const copy = async (asset: string): Promise<void> => {
-    const part = outputs && (outputs.get(asset) ?? jsonNull);
+  const copy = async (assetId: string): Promise<void> => {
+    const part = outputs && (outputs.get(assetId) ?? jsonNull);
     const { output, output_blob } = part ? await storeOutput(records.blobs, run.id, part) : ({} as StoredOutput);
     const assetRecord = { ...record, part: true, output_omitted: output_blob && true, output_blob, output } as const;
-    await moveHead(records, run, storeKeys.asset(assetIdIn(node, asset), run.partition), assetRecord);
+    await moveHead(records, run, storeKeys.asset(assetId, run.partition), assetRecord);
   };
-  await Promise.all(node.assets.map(copy));
+  await Promise.all(node.assetIds.map(copy));
 }
 
 /** Moves the heads of a node's assets to an outcome, and last its own, which thus proves that they all agree. */
