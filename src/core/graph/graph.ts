@@ -159,6 +159,8 @@ export interface Graph extends Timeline, GraphSettings {
     readonly calls: readonly (readonly BuiltNode[])[];
     /** Computes `script` for this graph with its ids, as the code would read if they were its names. */
     scriptByIds(graph: Graph): ScriptCode;
+    /** Computes `script` by names, for the bundle's code and its functions' texts after an edit. */
+    scriptAfter(edit: (code: string) => string): ScriptCode;
   };
   readonly nodes: readonly Node[];
   readonly byName: ReadonlyMap<string, Node>;

@@ -146,7 +146,7 @@ export async function inspectScript(
     bundle: bytes,
     nodes: builtNodes[at] ?? [],
     calls: [...builtNodes, declared],
-    scriptByIds: present(codes[at], "a graph's hashes").byIds,
+    ...present(codes[at], "a graph's hashes").rehashers,
   });
   return drafts.map(({ text, graph }, at) => ({
     ...scriptDefinition(text, { ...graph, inspected: inspected(at) }, bundle, codes[at]?.script),

@@ -24,10 +24,11 @@ export type Capture = (
 /** The most functions to inspect, which is slow. Past this, each node of a loop depends on the whole loop. */
 const capturingMax = 1000;
 
+type Rehashers = Pick<NonNullable<Graph["inspected"]>, "scriptByIds" | "scriptAfter">;
+
 export interface ScriptHashes {
   readonly script: ScriptCode;
-  /** Computes the hashes for the same graph with its ids, as the code would read if they were its names. */
-  byIds(graph: Graph): ScriptCode;
+  readonly rehashers: Rehashers;
 }
 
 /** The JSON of the variables that each node's function captured, by the node's index. */
@@ -69,11 +70,28 @@ function hashesByIds(graph: Graph, reaches: readonly (FunctionReach | undefined)
   });
 }
 
-/** Returns a function that analyses the bundle again, so that its syntax tree need not stay in memory. */
-const hasherByIds =
-  (analyse: () => (node: BuiltNode) => FunctionReach, nodes: readonly BuiltNode[], values: CapturedValues) =>
-  (graph: Graph): ScriptCode =>
-    scriptCode(hashesByIds(graph, reachesOf(nodes, analyse())), values);
+/** Returns the functions that hash a graph anew. They analyse the bundle again, so that its tree need not be kept. */
+function rehashers(
+  bundle: Bundle,
+  all: readonly BuiltNode[],
+  packages: PackageSources,
+  nodes: readonly BuiltNode[],
+  values: CapturedValues,
+): Rehashers {
+  return {
+    scriptByIds: (graph) =>
+      scriptCode(hashesByIds(graph, reachesOf(nodes, analyseReach(bundle, all, packages))), values),
+    scriptAfter(edit) {
+      const code = edit(bundle.code);
+      const reachOf = analyseReach({ ...bundle, code }, all.map(editedWith(edit)), packages);
+      return scriptCode(reachesOf(nodes.map(editedWith(edit)), reachOf), code === bundle.code ? values : new Map());
+    },
+  };
+}
+
+export const editedWith =
+  (edit: (code: string) => string) =>
+  (node: BuiltNode): BuiltNode => ({ ...node, name: edit(String(node.name)), text: node.text && edit(node.text) });
 
 /** Returns each graph's code hashes. `graphs` holds the nodes of each graph. */
 export async function scriptHashes(
@@ -82,15 +100,15 @@ export async function scriptHashes(
   packages: PackageSources,
   capture: Capture,
 ): Promise<ScriptHashes[]> {
-  const analyse = analyseReach.bind(undefined, bundle, graphs.flat(), packages);
-  const reachOf = analyse();
+  const built = graphs.flat();
+  const reachOf = analyseReach(bundle, built, packages);
   const all: ScriptHashes[] = [];
   for (const [graph, nodes] of graphs.entries()) {
     const reaches = reachesOf(nodes, reachOf);
     const requests = reaches.flatMap((reach, node) => (reach?.captures ? [[node, reach.captures.names] as const] : []));
     const texts = requests.length > 0 && requests.length <= capturingMax ? await capture(graph, requests) : [];
     const values = new Map(requests.flatMap(([node], at) => (texts[at] ? [[node, texts[at]] as const] : [])));
-    all.push({ script: scriptCode(reaches, values), byIds: hasherByIds(analyse, nodes, values) });
+    all.push({ script: scriptCode(reaches, values), rehashers: rehashers(bundle, built, packages, nodes, values) });
   }
   return all;
 }
