@@ -14,6 +14,7 @@ function logTask(log: Logger, view: RunView, node: Node, member: number | undefi
   const record = member === undefined ? view.currentRecordOf(node) : undefined;
   const task = `${runLabel(view.ref)} ${node.name}${member === undefined ? "" : `[${member}]`}`;
   const fields = { graph, partition, node: node.name, member, attempt: state?.attempt };
+  if (record?.restored) return;
   if (record?.status === "failed") {
     const { error } = record;
     log("warn", "task_failed", `${task} failed: ${summarizeError(error ?? "")}`, { ...fields, error });
@@ -56,6 +57,10 @@ export function runLogger(log: Logger): RunListener & { readonly sawWork: boolea
 export function logRunFinished(log: Logger, view: RunView): void {
   const { graph, partition } = view.ref;
   const { state, epoch, requested_at_ms, settled_at_ms = requested_at_ms } = view.run;
+  if (view.run.restored) {
+    const message = `${runLabel(view.ref)} was cancelled before any task started, and is ${state} as before`;
+    return void log("info", "run_settled", message, { graph, partition, state });
+  }
   const failed = view.graph.nodes.filter((node) => view.hasFailed(node)).map(({ name }) => name);
   const duration_ms = epoch === 0 ? settled_at_ms - requested_at_ms : undefined;
   const took = duration_ms === undefined ? "" : ` in ${formatDuration(duration_ms)}`;

@@ -1,6 +1,8 @@
 // The conditions that must hold once faults have stopped and enough time has passed. The checks return the violations.
+
 import { isDeepStrictEqual } from "node:util";
 import { expectedReadiness } from "./oracle.js";
+import { originalCount, resultIn } from "./results.js";
 import { countIn, runKey } from "./write-history.js";
 
 const minuteMs = 60_000;
@@ -48,7 +50,7 @@ function* disagreeingAssets(checker, { graph, partition }, node) {
 function* unhandledOutcomes({ history }, run, node) {
   const { submittedIn, outcome } =
     history.tasks.get(`freshet.claims.${run.id}.${node.name} r${countIn(run, node)}`) ?? {};
-  if (!submittedIn || outcome?.status !== "succeeded" || outcome.marked) return;
+  if (!submittedIn || outcome?.status !== "succeeded" || outcome.marked || outcome.restored) return;
   if (expectedReadiness(node, history.statusIn(run)) !== "ready") return;
   for (const upstream of node.upstreams) {
     const record = history.currentRecord(run, upstream);
@@ -56,7 +58,7 @@ function* unhandledOutcomes({ history }, run, node) {
     // With a cutoff, the same output again is no change.
     const handled = history.records.get(`${run.id} ${upstream.name} ${countIn(submittedIn, upstream)}`);
     const isSame = handled?.version !== undefined && handled.version === record.version;
-    if (countIn(submittedIn, upstream) !== record.rerun && !isSame)
+    if (countIn(submittedIn, upstream) < originalCount(record) && !isSame)
       yield `${node.name} has not run for ${record.run_id}`;
   }
 }
@@ -122,8 +124,6 @@ export function missingTicks(sim, untilMs) {
   }
   return problems;
 }
-
-const resultIn = ({ last_good, last_failure, ...result } = {}) => result;
 
 export function losses({ history, promises, backfills }, hasRetention) {
   const problems = [];

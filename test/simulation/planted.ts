@@ -74,6 +74,27 @@ export const plantedBugs = [
     breaks: /invariant 6: .* disagrees/,
   },
   {
+    name: "a last good result that a second failure forgets",
+    file: "src/core/runs/heads.ts",
+    right: "succeededWithData(old) ? toOld : old.last_good",
+    wrong: "succeededWithData(old) ? toOld : undefined",
+    breaks: /invariant 10: .* last good result/,
+  },
+  {
+    name: "a result that is restored after its upstream ran again",
+    file: "src/core/runs/restoring.ts",
+    right: "record ? record.epoch < epoch :",
+    wrong: "record ? true :",
+    breaks: /invariant 10: .* has a new result/,
+  },
+  {
+    name: "a cancel that destroys the result of a rerun that had not started",
+    file: "src/engine/scheduler/steps.ts",
+    right: "if (result) return",
+    wrong: "if (result && open) return",
+    breaks: /invariant 10: .* lost its result/,
+  },
+  {
     name: "a run that is left out of the index of open runs",
     file: "src/features/runs/operation.ts",
     right: "await records.open.put(",

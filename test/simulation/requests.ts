@@ -65,6 +65,13 @@ const commands = {
     process.sim.checker.acknowledged(name, "cancel", (run) => run.cancels > 0);
     await finalize(process, name);
   },
+  /** Asks for a rerun by mistake, and cancels it soon. */
+  async mistake(process, request) {
+    const { rng, clock } = process.sim;
+    await (rng.chance(0.5) ? commands.rerun : prepare)(process, request);
+    await new Promise((resume) => clock.after(rng.pick([0, 0, rng.between(0, 300)]), resume));
+    await commands.cancel(process, request);
+  },
   async publish(process, { definition }) {
     if (await publishAs(process, definition)) process.sim.checker.count("edit published");
   },
@@ -99,7 +106,7 @@ export function randomRequest(sim) {
   const plain = [{}, {}, {}];
   const selection = rng.pick([...plain, { retryFailed: true }, { stale: true }, { rerun: [node] }, { all: true }]);
   const kind = rng.pick([
-    ...["rerun", "rerun", "rerun", "cancel", "mark", "run"],
+    ...["rerun", "rerun", "rerun", "cancel", "mistake", "mark", "run"],
     ...(services.length > 0 ? ["start", "start"] : ["run", "run"]),
     ...(services.includes("daemon") ? ["publish", "backfill", "pause"] : []),
   ]);

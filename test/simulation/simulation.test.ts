@@ -23,6 +23,9 @@ const taskStates = ["idle", "waiting for retry", "waiting for sensor", "waiting 
 );
 const tasks = [
   "node skipped",
+  "outcome restored",
+  "run restored",
+  "last good result",
   "outcome reused",
   "several assets",
   "source read",

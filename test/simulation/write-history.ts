@@ -15,6 +15,10 @@ export class WriteHistory {
   records = new Map();
   /** By the task state's store key and the rerun count. */
   tasks = new Map();
+  /** The nodes' tasks of which an attempt, or a member's, was claimed. */
+  begun = new Set();
+  /** By a head's key: its last success with data. */
+  lastGood = new Map();
   /** Each tick that changed a run. */
   ticks = new Set();
 

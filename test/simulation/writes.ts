@@ -1,6 +1,8 @@
 // The invariants that are checked for each write.
+
 import { isDeepStrictEqual } from "node:util";
 import { expectedReadiness } from "./oracle.js";
+import { checkCancelled, checkLastGood, checkRestored, checkUnreached } from "./results.js";
 import { countIn, WriteHistory } from "./write-history.js";
 
 export class Writes {
@@ -30,6 +32,7 @@ export class Writes {
     const [, family, id] = key.split(".");
     const runId = ["claims", "history"].includes(family) ? id : values.get(key)?.run;
     const mayBePruned = family === "history" && this.history.isReplaced(values.get(key));
+    if (mayBePruned && !runs.get(runId).hasExpired) checkUnreached(this, key);
     if (values.delete(key) && runId)
       this.check(runs.get(runId).hasExpired || mayBePruned, 1, `${key} went, and its run has not expired`);
   }
@@ -37,7 +40,7 @@ export class Writes {
   #wroteRun(key, run) {
     const { values, runs, ticks } = this.history;
     const before = values.get(key);
-    const known = runs.get(run.id) ?? { key, epochs: [] };
+    const known = runs.get(run.id) ?? { key, epochs: [], finishedIn: new Map() };
     runs.set(run.id, known);
     const isOperation = run.state === "active" || run.state === "cancelled";
     const isNext =
@@ -46,6 +49,8 @@ export class Writes {
         : known.epochs.length === 0;
     this.check(isNext, 1, `${key} lost an operation`);
     known.epochs[run.epoch] ??= run;
+    if (run.state === "complete" || run.state === "failed") known.finishedIn.set(run.epoch, run);
+    if (run.restored) this.count("run restored");
     known.hasExpired = run.state === "expired";
     this.check(!known.hasExpired || before.state !== "active", 1, `${key} expired while it was active`);
     this.count(before?.state === "expired" ? "run replaced" : `run ${run.state}`);
@@ -72,6 +77,17 @@ export class Writes {
     const { epochs, hasExpired } = history.runs.get(runId);
     // What a slow process writes under an expired run is garbage, and must start nothing.
     if (hasExpired) return this.count("write after expiry");
+    if (
+      member !== undefined &&
+      isDeepStrictEqual({ ...before, epoch: claim.epoch }, claim) &&
+      claim.state !== "running"
+    )
+      return this.count("offer withdrawn");
+    const whole = `freshet.claims.${runId}.${nodeName} r${claim.rerun}`;
+    if (claim.state === "running") {
+      history.begun.add(whole);
+      this.check(!history.tasks.get(whole)?.outcome?.restored, 10, `${name} began after its result was restored`);
+    }
     const run = epochs[claim.epoch];
     const node = this.checker.graphs.get(claim.definition).byName.get(nodeName);
     this.count(`claim ${claim.state}${claim.for ? ` for ${claim.for}` : ""}`);
@@ -95,6 +111,11 @@ export class Writes {
   #checkOutcome(name, key, runId, node, member, outcome) {
     const outputs = this.checker.attempts.outputsOf(name);
     const isIn = (values) => values.some((value) => isDeepStrictEqual(value, outcome.output));
+    if (outcome.restored) {
+      this.count("outcome restored");
+      return checkRestored(this, name, runId, node, outcome);
+    }
+    if (outcome.status === "cancelled" && member === undefined) checkCancelled(this, name, runId, node, outcome);
     if (outcome.reused) {
       this.count("outcome reused");
       const earlier = this.history.recordsOf(runId).filter((record) => record.node === node.name);
@@ -129,6 +150,7 @@ export class Writes {
     this.check(isCopy, 3, `${key} is not the outcome of its task`);
     const isSameTask = before?.run === record.run && before.node === record.node;
     this.check(!isSameTask || before.rerun < record.rerun, 3, `${key} replaced a count that is no lower`);
+    checkLastGood(this, key, record);
     if (!record.part) records.set(`${record.run} ${record.node} ${record.rerun}`, { ...record, key });
   }
 }

@@ -94,18 +94,24 @@ export async function runAll(
     const turn = latch();
     lastPrepared = turn.opened;
     let unfollow: Cancel | undefined;
+    let wasActive = false;
     const prepare = async (): Promise<void> => {
       await previous;
       const planner = new Planner(app, graph, dirs).upTo(partitions.at(-1));
       const request = { ...options, definition, partition, planner, file: resolve(job.file), work: dirs.work };
       const run = await prepareRun(app, request).finally(turn.open);
       prepared.add(partition);
+      wasActive = run.run.state === "active";
       unfollow = engine.feed.follow(name, listenerFor(reporter, run));
     };
     const view = await engine.serve(name, { dirs, prepare, onWaiting, onHeld: noteHolder(name) }).finally(turn.open);
     unfollow?.();
     if (!view) return undefined;
     await reporter.settled(view);
+    if (wasActive && view.run.restored) {
+      terminal.note(`${runLabel(name)} was cancelled before any task started, so it is as it was before`);
+      return "cancelled";
+    }
     for (const node of options.rerun?.flatMap((asked) => view.graph.byName.get(asked) ?? []) ?? [])
       if (!view.currentRecordOf(node)) terminal.warn(`${node.name} was not rerun: it is ${view.stateOf(node)}`);
     return view.run.state;

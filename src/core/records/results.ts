@@ -29,7 +29,6 @@ export interface NodeRecord extends Outcome {
   /** Set on the result of one asset of a node with several. */
   readonly part?: true;
   readonly members?: number;
-  readonly accepted?: readonly AcceptanceRecord[];
   /** How many results `accept` has made from this task's, this one included. */
   readonly amendment?: number;
 }

@@ -50,6 +50,21 @@ export interface RunRecord extends StoredCounts, RunVars {
   readonly earlier?: readonly string[];
   /** The state that an expired run had before. */
   readonly ended_as?: RunState;
+  /** For nodes that await a rerun: the epoch in which their results stopped counting. A long list is a blob's name. */
+  readonly superseded?: Readonly<Record<string, number>> | string;
+  /** How the run had finished, from when it is reopened until it finishes again. */
+  readonly before?: FinishedRun;
+  /** Set if a cancel put the run back as it had finished, because nothing had started since. */
+  readonly restored?: true;
+}
+
+/** The fields of a finished run that reopening it may change. */
+export interface FinishedRun extends Pick<RunRecord, "state" | "epoch" | "settled_at_ms" | "has_skips" | "only"> {
+  /** What its tasks ran under. */
+  readonly terms: Pick<
+    RunRecord,
+    "definition" | "vars" | "given_vars" | "bounds" | "file" | "work" | "backfilled" | "remade_at_epoch"
+  >;
 }
 
 /** A success that `mark` gave a node at one rerun count, without running it. */

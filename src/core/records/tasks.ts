@@ -1,7 +1,7 @@
 // Records about a task: its state and its outcome.
 import type { Json } from "../../util/json/text.js";
 import type { Fingerprint } from "./fingerprints.js";
-import type { ResultId } from "./results.js";
+import type { AcceptanceRecord, ResultId } from "./results.js";
 
 export type Status = "succeeded" | "failed" | "cancelled";
 
@@ -35,6 +35,9 @@ export interface Outcome extends StoredOutput {
   readonly skip_reason?: string;
   /** Set if this repeats the outcome of an earlier task with the same fingerprint. */
   readonly reused?: true;
+  /** Set if the task was cancelled before it started, and this repeats the result of the task with that count. */
+  readonly restored?: { readonly rerun: number; readonly epoch: number };
+  readonly accepted?: readonly AcceptanceRecord[];
   readonly fingerprint?: Fingerprint;
   /** The version that dependents fingerprint. A task state has it only if it differs from `plainVersion`. */
   readonly version?: string;
@@ -66,6 +69,8 @@ export interface TaskProgress {
   /** The blob that fixes the inputs of a handler, a mapped node or a member. */
   readonly inputs?: string;
   readonly mapping?: Mapping;
+  /** Set before the first attempt, if a task at a lower count began and was overtaken before it had an outcome. */
+  readonly interrupted?: true;
 }
 
 export interface StateKey {

@@ -2,7 +2,7 @@
 
 import type { Node } from "../graph/graph.js";
 import type { RunView } from "./run-view.js";
-import { isMemberDone } from "./task-state.js";
+import { isMemberDone, originalRerunOf } from "./task-state.js";
 
 export function firstFailedMember(view: RunView, node: Node): number | undefined {
   const parent = view.taskStateOf(node)?.value;
@@ -16,8 +16,8 @@ export function firstFailedMember(view: RunView, node: Node): number | undefined
 /** Returns the first member that ran again. A rerun keeps the members that succeeded, so this one had failed. */
 export function firstRerunMember(view: RunView, node: Node): number | undefined {
   const parent = view.taskStateOf(node)?.value;
-  for (let member = 0; parent?.mapping && parent.rerun > 0 && member < parent.mapping.members; member++)
-    if (view.taskStateOf(node, member)?.value.rerun === parent.rerun) return member;
+  for (let member = 0; parent?.mapping && originalRerunOf(parent) > 0 && member < parent.mapping.members; member++)
+    if (view.taskStateOf(node, member)?.value.rerun === originalRerunOf(parent)) return member;
   return undefined;
 }
 

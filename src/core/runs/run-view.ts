@@ -50,6 +50,8 @@ export class RunView {
     readonly graph: Graph,
     private readonly marks?: Marks,
     readonly reusable?: RerunCounts,
+    /** For nodes that await a rerun: the epoch in which their results stopped counting. */
+    readonly superseded: ReadonlyMap<string, number> = new Map(),
   ) {
     const { id, bounds, only, vars } = stored.value;
     this.ref = { graph: name.graph, partition: name.partition, id, bounds, vars };
@@ -107,7 +109,11 @@ export class RunView {
       const record = this.currentRecordOf(upstream);
       if (!record || (node.rule === "one_failed" && record.status !== "failed")) return false;
       // Without a fingerprint that names each input, only a record later than the handler's is known to be new.
-      if (!seen || Object.hasOwn(seen, allNames)) return (this.records[upstream.index]?.revision ?? 0) > own.revision;
+      if (!seen || Object.hasOwn(seen, allNames)) {
+        // A restored result has a new revision, but is as old as its time says.
+        if (record.restored || own.value.restored) return record.terminated_at_ms > own.value.terminated_at_ms;
+        return (this.records[upstream.index]?.revision ?? 0) > own.revision;
+      }
       return seen[upstream.id] !== versionOf(record);
     });
   }

@@ -6,6 +6,7 @@ import { consumersOfNode, type Graph, type Node, nodeNamed, unknownNode, withUps
 import type { Vars } from "../graph/vars.js";
 import type { RunRecord } from "../records/records.js";
 import { keepsOutcomeIn, rerunScope } from "./reruns.js";
+import { awaitingRestoration } from "./restoring.js";
 import type { RunView } from "./run-view.js";
 import { isOpen } from "./task-state.js";
 
@@ -93,12 +94,14 @@ export function nodesToRerun(
   const isPending = (node: Node): boolean => ["none", "open"].includes(progressOf(node));
   for (const node of reachable(stale, (from) => consumersOfNode(from).filter(isPending))) asked.add(node);
   const endsOpenAttempts = changesDefinitionOrVars || view.run.state === "cancelled";
+  const unrestored = awaitingRestoration(view);
   const isRaised = (node: Node): boolean => {
     const progress = progressOf(node);
     if (progress === "open" && endsOpenAttempts) return true;
     // A node that was only ready at a cancel may still get its `cancelled` outcome before the run's record changes.
     const own = view.graph.byId.get(node.id);
     if (progress === "none" && view.run.state === "cancelled" && own && view.wasReadyAtCancel(own)) return true;
+    if (own && unrestored.has(own)) return true;
     // A mapped node's members may get outcomes from the old definition before the run's record changes.
     if (progress === "none" && changesDefinitionOrVars && own?.each) return true;
     // Outside `--only`, an ended node stays as it is, and any other must wait for its new inputs.

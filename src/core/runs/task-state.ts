@@ -26,10 +26,14 @@ export function isOpen(task: TaskState): boolean {
   return task.state !== "ended" && task.state !== "idle";
 }
 
+/** Returns the rerun count of the task that made an outcome, which is lower than its own if it was restored. */
+export const originalRerunOf = ({ rerun, restored }: Pick<NodeRecord, "rerun" | "restored">): number =>
+  restored?.rerun ?? rerun;
+
 /** Checks that a member has an outcome that counts for `parent`, its node's state: of this rerun, or a kept success. */
 export function isMemberDone(task: TaskState | undefined, parent: TaskProgress): task is EndedTaskState {
   if (task?.state !== "ended" || task.inputs !== parent.inputs) return false;
-  if (task.rerun === parent.rerun) return true;
+  if (task.rerun === originalRerunOf(parent)) return true;
   const isRecent = (parent.started_at_ms ?? 0) - task.terminated_at_ms <= keptResultsMs;
   return task.status === "succeeded" && task.rerun >= (parent.mapping?.keep_from ?? Infinity) && isRecent;
 }
@@ -96,7 +100,7 @@ export function runningState(progress: TaskProgress, worker: string, nowMs: numb
 export function endedState(progress: TaskProgress, outcome: Outcome): EndedTaskState {
   const { rerun, definition, epoch, cancels, attempt, failures, losses } = progress;
   const { first_started_at_ms, started_at_ms, retried, inputs, mapping } = progress;
-  const { status, terminated_at_ms, error, marked, reused, skipped, skip_reason } = outcome;
+  const { status, terminated_at_ms, error, marked, reused, restored, accepted, skipped, skip_reason } = outcome;
   const { fingerprint, version, output_in, output_blob, output } = outcome;
   return {
     state: "ended",
@@ -117,6 +121,8 @@ export function endedState(progress: TaskProgress, outcome: Outcome): EndedTaskS
     error,
     marked,
     reused,
+    restored,
+    accepted,
     skipped,
     skip_reason,
     fingerprint,
@@ -171,7 +177,7 @@ export function nodeRecordOf(
 ): NodeRecord {
   return {
     status: task.status,
-    run_id: taskId(run.graph, run.partition, name, task.rerun),
+    run_id: taskId(run.graph, run.partition, name, originalRerunOf(task)),
     definition: task.definition,
     rerun: task.rerun,
     terminated_at_ms: task.terminated_at_ms,
@@ -179,17 +185,18 @@ export function nodeRecordOf(
     error: task.error,
     run: run.id,
     node,
-    epoch: task.epoch,
+    epoch: task.restored?.epoch ?? task.epoch,
     attempts: task.attempt,
     started_at_ms: task.started_at_ms,
     members: task.mapping?.members,
     checks: check?.assetId,
     marked: task.marked,
     reused: task.reused,
+    restored: task.restored,
+    accepted: task.accepted,
     skipped: task.skipped,
     skip_reason: task.skip_reason,
-    version:
-      task.status === "succeeded" || task.reused ? (task.version ?? plainVersion(run.id, task.rerun)) : undefined,
+    version: task.version ?? (task.status === "succeeded" ? plainVersion(run.id, task.rerun) : undefined),
     fingerprint: task.fingerprint,
     output_blob: task.output_blob,
     output: task.output,

@@ -22,7 +22,7 @@ import { memberStep, type OfferStep, type StepContext } from "./steps.js";
 import { type Submission, scopeOf, secretsOf } from "./submission.js";
 
 /** The most members that are started but unfinished. Each one that waits for a retry or a sensor takes memory. */
-const unfinishedMax = 50_000;
+export const unfinishedMax = 50_000;
 
 export class MemberDriver {
   private readonly count: number;

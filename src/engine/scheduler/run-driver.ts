@@ -5,6 +5,7 @@ import type { Cancel } from "../../core/platform.js";
 import type { Directories, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { keepsOutcomeIn, nextCounts, rerunScope } from "../../core/runs/reruns.js";
+import { restoredRun } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { storeCounts } from "../../storage/records/blob-values.js";
 import { noSync, type Records } from "../../storage/records/records.js";
@@ -12,6 +13,7 @@ import { recoverResult, type TaskRef } from "../../storage/records/task-results.
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
+import { prepareRestoration } from "./restoration.js";
 import type { Admission } from "./run-limiter.js";
 import { SourceWait } from "./source-wait.js";
 import { nodeStep, type Step, type StepContext } from "./steps.js";
@@ -66,6 +68,9 @@ export class RunDriver {
     this.consider(node);
     if (member !== undefined) this.mapped.get(node)?.update(member);
     for (const other of affected) if (other !== node) this.consider(other);
+    // A node may get its result back once its last upstream has, even if another had already decided its state.
+    if (member === undefined && this.view.run.state === "cancelled")
+      for (const { dependents } of affected) for (const dependent of dependents) this.consider(dependent);
     // A handler that rearms is never in `affected`, since its own state stays the same when an upstream's changes.
     if (member === undefined) for (const handler of this.rearming) this.consider(handler);
     this.afterChange();
@@ -125,6 +130,10 @@ export class RunDriver {
     else if (step.do === "rearm")
       actions.oncePerRevision(task, step.do, () => void this.writeRun((records) => rearm(records, view, node)));
     else if (step.do === "write") actions.write(task, step.do, () => step.state);
+    else if (step.do === "restore")
+      actions.write(task, step.do, () =>
+        prepareRestoration(this.services.records, view, node, step.result, this.context.now()),
+      );
     else if (step.do === "rest" || step.do === "hold" || !dirs) actions.drop(task);
     else this.launch(task, step, dirs);
   }
@@ -196,14 +205,17 @@ export class RunDriver {
     if (this.busy.size > 0 || view.isBehind || this.isFinishing) return;
     this.isFinishing = true;
     if (view.run.state !== "active") {
-      this.onFinished();
+      const restored = restoredRun(view);
+      if (restored) this.writeRun((records) => records.runs.update(storeKeys.run(view.ref), restored, view.revision));
+      else this.onFinished();
       return;
     }
     // An operation that came first wins this write, and its epoch gets a new driver.
     const state = view.hasFailures ? "failed" : "complete";
     const hasSkips = view.totals.skipped > 0 && view.graph.nodes.some((node) => view.currentRecordOf(node)?.skipped);
     const settled_at_ms = platform.clock.now();
-    const finished = { ...view.run, state, settled_at_ms, has_skips: hasSkips || undefined } as const;
+    const over = { before: undefined, superseded: undefined };
+    const finished = { ...view.run, ...over, state, settled_at_ms, has_skips: hasSkips || undefined } as const;
     this.writeRun((records) => records.runs.update(storeKeys.run(view.ref), finished, view.revision));
   }
 

@@ -4,8 +4,8 @@
 import type { Node } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
+import { submittedProgress } from "../../core/runs/restoring.js";
 import type { Upstream } from "../../core/runs/task.js";
-import { initialProgress } from "../../core/runs/task-state.js";
 import { ignoreReplaced } from "../../storage/records/trimmed-records.js";
 import { TaskError } from "../../util/errors.js";
 import { asUpstream, type ReadySource, SourceReader } from "../sources/source-reader.js";
@@ -75,7 +75,7 @@ export class SourceWait {
     const { node, context, hints } = this;
     const { records, platform } = this.services;
     const { view } = context;
-    const progress = initialProgress(view.run, view.rerunCountOf(node));
+    const progress = submittedProgress(view, node);
     const sinceMs = waiting?.first_started_at_ms ?? platform.clock.now();
     const ready = new Map<string, ReadySource>();
     let reason: string | undefined;

@@ -2,8 +2,9 @@
 // schedulers, started at any moment, come to the same answer.
 
 import { isHandler, type Node } from "../../core/graph/graph.js";
-import type { Outcome, StateKey, TaskProgress, TaskState } from "../../core/records/records.js";
+import type { NodeRecord, Outcome, StateKey, TaskProgress, TaskState } from "../../core/records/records.js";
 import { outcomeWithoutRunning } from "../../core/runs/kept-outcomes.js";
+import { restorableResult, submittedProgress } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import {
   cancelledOutcome,
@@ -38,6 +39,8 @@ export type Step =
   /** Store the inputs of a handler, a mapped node or a node with sources, or reuse its old outcome. */
   | { readonly do: "submit" }
   | { readonly do: "members"; readonly state: TaskState }
+  /** Give the node its earlier result back, since its rerun was cancelled before it started. */
+  | { readonly do: "restore"; readonly result: NodeRecord }
   /** Raise the rerun count of a handler that already has an outcome. */
   | { readonly do: "rearm" };
 
@@ -113,7 +116,9 @@ function begin(node: Node, context: StepContext): Step {
   // An earlier epoch may have found this handler ready, and a scheduler that is behind would still submit it.
   const mayBeSubmitted = isHandler(node) && epoch > 0 && view.taskStateOf(node)?.value.epoch !== epoch;
   const isPassedOver = readiness === "skipped" || readiness === "blocked";
-  return mayBeSubmitted && isPassedOver ? { do: "write", state: { state: "idle", ...fresh() } } : rest;
+  return mayBeSubmitted && isPassedOver
+    ? { do: "write", state: { state: "idle", ...submittedProgress(view, node) } }
+    : rest;
 }
 
 /**
@@ -132,6 +137,8 @@ export function nodeStep(node: Node, context: StepContext): Step {
   const isCancelled = open !== undefined && open.cancels < view.run.cancels;
   if (open?.state === "mapping" && !isCancelled) return { do: "members", state: open };
   if (hasHeldMembers(node, context)) return hold;
+  const result = restorableResult(view, node);
+  if (result) return { do: "restore", result };
   if (!open) return begin(node, context);
   if (!isCancelled) return continueTask(open, context);
   return end(progressOf(open, view.run.epoch), cancelledOutcome(context.now()));

@@ -13,15 +13,10 @@ import type {
   TaskProgress,
   TaskState,
 } from "../../core/records/records.js";
+import { submittedProgress } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { Upstream } from "../../core/runs/task.js";
-import {
-  endedState,
-  failedOutcome,
-  initialProgress,
-  reusedOutcome,
-  skippedOutcome,
-} from "../../core/runs/task-state.js";
+import { endedState, failedOutcome, reusedOutcome, skippedOutcome } from "../../core/runs/task-state.js";
 import { Secrets } from "../../core/secrets/secrets.js";
 import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
@@ -199,7 +194,7 @@ export async function prepareSubmission(
   sources: readonly Upstream[] = [],
 ): Promise<TaskState> {
   const { view, dirs, records, platform } = context;
-  const progress = initialProgress(view.run, view.rerunCountOf(node));
+  const progress = submittedProgress(view, node);
   const [earlier, old] = [view.taskStateOf(node)?.value, view.reusableRecordOf(node)];
   const all = [...view.upstreamsOf(node), ...sources];
   const upstreams = inputsOf(node, all);

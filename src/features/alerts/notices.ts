@@ -10,6 +10,7 @@ import { summarizeError } from "../../core/runs/error-summary.js";
 import { firstFailedMember } from "../../core/runs/failed-member.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import { originalRerunOf } from "../../core/runs/task-state.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
 
@@ -50,7 +51,8 @@ export function runFailed(view: RunView): Notice {
     title: `${runLabel(view.ref)} failed${where}${rest}`,
     cause: summarizeError((node && view.currentRecordOf(node)?.error) ?? "some of its nodes were cancelled"),
     log:
-      taskState && blobNames.log(view.run.id, node.id, { member, rerun: taskState.rerun, attempt: taskState.attempt }),
+      taskState &&
+      blobNames.log(view.run.id, node.id, { member, rerun: originalRerunOf(taskState), attempt: taskState.attempt }),
   };
 }
 

@@ -31,8 +31,8 @@ export async function queueAlert(records: Records, { hash, graph }: AlertingGrap
 
 /** Queues the alerts for a run that failed or recovered. Await it before the run leaves the index of open runs. */
 export async function queueRunAlerts(records: Records, view: RunView): Promise<void> {
-  const { state, id, definition } = view.run;
-  if (state !== "failed" && state !== "complete") return;
+  const { state, id, definition, restored } = view.run;
+  if (restored || (state !== "failed" && state !== "complete")) return;
   const alerting = await findAlertingGraph(records, view.ref.graph);
   // Runs of an unpublished definition send no alerts, since someone is only trying out a file.
   if (!alerting || !(await records.published.get(storeKeys.published(view.ref.graph, definition)))) return;

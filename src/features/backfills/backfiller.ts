@@ -166,7 +166,7 @@ export class Backfiller {
       // Added before the read, so that a notification during the read is not missed.
       job.active.add(partition);
       const run = await records.getRun({ graph, partition });
-      const state = run?.ended_as ?? run?.state ?? "cancelled";
+      const state = !run || run.restored ? "cancelled" : (run.ended_as ?? run.state);
       if (state === "active") return;
       job.active.delete(partition);
       ended.add(partition);

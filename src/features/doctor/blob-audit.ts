@@ -34,6 +34,7 @@ function blobsNamedBy(key: string, text: string): string[] {
     expected_reruns_blob,
     marks,
     reusable,
+    record.superseded,
     output_blob?.name,
     fingerprint?.found_blob,
     inputs,

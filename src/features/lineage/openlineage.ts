@@ -30,6 +30,10 @@ function runListener(events: LineageEvents, emit: (event: () => object) => void)
     if (before?.hasEnded || !(record || taskState?.state === "running" || taskState?.state === "mapping")) return;
     reported.set(node.name, { count, hasEnded: record !== undefined });
     // Skip a result for which no task ran.
+    if (record?.restored)
+      return void (
+        before && emit(() => events.nodeEvent(current, node, Date.now(), { ...record, status: "cancelled" }))
+      );
     if (record && !before && (record.reused || record.attempts === 0) && record.status !== "failed" && !record.members)
       return;
     const startedMs = taskState?.first_started_at_ms ?? record?.started_at_ms ?? record?.terminated_at_ms ?? Date.now();

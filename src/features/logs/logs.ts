@@ -2,6 +2,7 @@ import type { Node } from "../../core/graph/graph.js";
 import { sleep } from "../../core/platform.js";
 import { blobNames, type LogName } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import { originalRerunOf } from "../../core/runs/task-state.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
 import { RunFeed } from "../../storage/records/run-feed.js";
 import type { AppContext } from "../context.js";
@@ -109,6 +110,10 @@ export async function lastLogLines(
 ): Promise<string[]> {
   const taskState = view.taskStateOf(node, member)?.value;
   if (!taskState) return [];
-  const name = blobNames.log(view.run.id, node.name, { member, rerun: taskState.rerun, attempt: taskState.attempt });
+  const name = blobNames.log(view.run.id, node.name, {
+    member,
+    rerun: originalRerunOf(taskState),
+    attempt: taskState.attempt,
+  });
   return tailOf(app, name, count);
 }

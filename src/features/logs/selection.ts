@@ -1,8 +1,10 @@
 // Decides which stored logs a selection of member, rerun and attempt means.
+
 import type { Node } from "../../core/graph/graph.js";
 import { blobNames, type LogName, parseLogName } from "../../core/records/store-keys.js";
 import { firstFailedMember, firstRerunMember, memberNamedIn } from "../../core/runs/failed-member.js";
 import type { RunView } from "../../core/runs/run-view.js";
+import { originalRerunOf } from "../../core/runs/task-state.js";
 import { liveHeartbeat } from "../../engine/coordination/heartbeat.js";
 import { replacedResultOf } from "../../storage/records/heads.js";
 import { NotFoundError } from "../../util/errors.js";
@@ -66,7 +68,8 @@ export function selectAttempt(
 ): LogSelection {
   const taskState = view.taskStateOf(node, member)?.value;
   const record = member === undefined ? view.recordOf(node) : undefined;
-  const latest = taskState?.attempt ? taskState : record && { rerun: record.rerun, attempt: record.attempts };
+  const made = taskState?.attempt ? taskState : record && { ...record, attempt: record.attempts };
+  const latest = made && { rerun: originalRerunOf(made), attempt: made.attempt };
   const rerun = selection.rerun ?? latest?.rerun;
   return { rerun, attempt: selection.attempt ?? (rerun === latest?.rerun ? latest?.attempt : undefined) };
 }

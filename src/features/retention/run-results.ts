@@ -10,6 +10,8 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 export interface ResultSummary extends Pick<NodeRecord, "node" | "rerun" | "epoch" | "part" | "reused"> {
   readonly id: ResultId;
   readonly amendment: number;
+  /** True if it only repeats the result before it, which therefore stays as long. */
+  readonly isRestored: boolean;
   /** When it replaced the result before it. */
   readonly atMs: number;
 }
@@ -17,7 +19,17 @@ export interface ResultSummary extends Pick<NodeRecord, "node" | "rerun" | "epoc
 function summaryOf(id: ResultId, result: NodeRecord): ResultSummary {
   const { node, rerun, epoch, part, reused, amendment = 0, accepted, terminated_at_ms } = result;
   const atMs = (amendment > 0 ? accepted?.at(-1)?.at_ms : undefined) ?? terminated_at_ms;
-  return { id, node, rerun, epoch, part, reused, amendment, atMs };
+  return {
+    id,
+    node,
+    rerun,
+    epoch,
+    part,
+    reused,
+    amendment,
+    isRestored: amendment === 0 && result.restored !== undefined,
+    atMs,
+  };
 }
 
 /** Reads a run's results, and sorts out those that were replaced before a time, and that no head points at. */
@@ -49,7 +61,7 @@ export async function sortResults(
     let replacedAtMs = Infinity;
     for (const result of [...results.values()].sort((a, b) => b.rerun - a.rerun || b.amendment - a.amendment)) {
       (replacedAtMs < beforeMs && !reached.has(result.id) ? replaced : kept).push(result);
-      replacedAtMs = result.atMs;
+      if (!result.isRestored) replacedAtMs = result.atMs;
     }
   }
   return { kept, replaced };

@@ -1,13 +1,15 @@
 import type { Node } from "../../core/graph/graph.js";
 import type { RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { isUntouched, termsOf } from "../../core/runs/restoring.js";
+import { nodesToRerun } from "../../core/runs/selection.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { AppContext } from "../context.js";
 import { type CancelPreviews, type Previewed, previewOf, previewRefusal } from "../previews/preview.js";
 import { withReserve } from "../with-reserve.js";
 import { finalizeUnserved } from "./finalize.js";
 import { noSuchRunMessage, readRun } from "./find.js";
-import { operate, type Receipt, recordRequest, writeRun } from "./operation.js";
+import { changeRun, operate, type Receipt, recordRequest, type WrittenRun, writeRun } from "./operation.js";
 
 export interface CancelEffect extends CancelPreviews {
   /** The nodes that are running. */
@@ -46,6 +48,25 @@ export async function cancelEffect(app: AppContext, name: RunName): Promise<Canc
   return typeof stored === "string" ? stored : effectOn(app, name, stored.value);
 }
 
+/** Writes a cancelled run. One that has moved to another definition, and has started nothing there, moves back. */
+async function writeCancelled(
+  app: AppContext,
+  name: RunName,
+  { value: run, revision }: Versioned<RunRecord>,
+): Promise<WrittenRun | undefined> {
+  const fields = { state: "cancelled", settled_at_ms: app.platform.clock.now(), cancels: run.cancels + 1 } as const;
+  const { before, definition, earlier = [] } = run;
+  if (before && before.terms.definition !== definition) {
+    const graph = await app.records.definitions.tryGet(before.terms.definition);
+    const view = await readRun(app, name).catch(ignoreUnreadable);
+    if (graph && view?.revision === revision && isUntouched(view, before)) {
+      const back = { ...termsOf(before), earlier: [...new Set([...earlier, definition])] };
+      return changeRun(app, view, { ...back, ...fields }, nodesToRerun(view, graph, true, {}));
+    }
+  }
+  return writeRun(app, name, { ...run, ...fields, epoch: run.epoch + 1 }, revision);
+}
+
 /** Cancels a run at once. Workers then stop its attempts, and a scheduler ends its queued tasks. */
 export async function cancel(original: AppContext, name: RunName, options: Previewed = {}): Promise<Receipt> {
   const app = withReserve(original);
@@ -55,10 +76,7 @@ export async function cancel(original: AppContext, name: RunName, options: Previ
     if (typeof stored === "string") return stored;
     const refusal = await previewRefusal(options, runLabel(name), () => effectOn(app, name, stored.value));
     if (refusal) return refusal;
-    const { cancels, epoch } = stored.value;
-    const settled_at_ms = app.platform.clock.now();
-    const run = { ...stored.value, state: "cancelled", settled_at_ms, cancels: cancels + 1, epoch: epoch + 1 } as const;
-    const written = await writeRun(app, name, run, stored.revision);
+    const written = await writeCancelled(app, name, stored);
     return written && recordRequest(app, request, { kind: "cancelled" }, written);
   });
 }

@@ -6,7 +6,7 @@ import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.
 import { outputByName } from "../../core/renames/parts.js";
 import { hasReached } from "../../core/runs/heads.js";
 import type { RunView } from "../../core/runs/run-view.js";
-import { nodeRecordOf } from "../../core/runs/task-state.js";
+import { nodeRecordOf, originalRerunOf } from "../../core/runs/task-state.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -37,7 +37,7 @@ export interface HistoryEntry
 
 const entryOf = (node: string, record: NodeRecord, request: EpochRecord | undefined): HistoryEntry => ({
   node,
-  rerun: record.rerun,
+  rerun: originalRerunOf(record),
   task_id: record.run_id,
   status: record.status,
   terminated_at: formatTime(record.terminated_at_ms),
@@ -71,7 +71,8 @@ async function requestFinder(
         byTask.set(taskKey(node, rerun), value);
     }
   }
-  return ({ node, rerun }) => (rerun === 0 ? start : byTask.get(taskKey(node, rerun)));
+  return (record) =>
+    originalRerunOf(record) === 0 ? start : byTask.get(taskKey(record.node, originalRerunOf(record)));
 }
 
 /** Returns the last outcomes of nodes that left the run's definition, which only their task states still record. */
@@ -93,11 +94,11 @@ export async function historyOf(app: AppContext, view: RunView, nodeName?: strin
   const wanted = nodeName && (view.graph.byName.get(nodeName)?.id ?? table.idOf(nodeName));
   const nameOf = ({ node }: NodeRecord): string =>
     view.graph.byId.get(node)?.name ?? table.nameOf(node) ?? firstNameOf(node);
-  // A task has one row, which shows what `accept` last made of its result.
+  // A task has one row, whether its result was later accepted or restored.
   const outcomes = new Map<string, NodeRecord>();
   const add = (record: NodeRecord | undefined): void => {
     if (!record || (nodeName !== undefined && record.node !== wanted)) return;
-    const key = taskKey(record.node, record.rerun);
+    const key = taskKey(record.node, originalRerunOf(record));
     const known = outcomes.get(key);
     if (!record.part && !(known && hasReached(known, record))) outcomes.set(key, { ...record, output: undefined });
   };
@@ -133,7 +134,7 @@ export async function outputOf(
   const latest = view.recordOf(node);
   const where = `${node.name} of ${runLabel(view.ref)}`;
   if (!latest) throw new NotFoundError(`${where} has no output: it is ${view.stateOf(node)}, and has no result`);
-  const isEarlier = rerun !== undefined && rerun !== latest.rerun;
+  const isEarlier = rerun !== undefined && rerun !== latest.rerun && rerun !== originalRerunOf(latest);
   const asked = isEarlier
     ? (await replacedResultOf(records, { run: view.run.id, node: node.id, rerun }))?.value
     : latest;

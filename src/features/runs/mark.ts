@@ -7,6 +7,7 @@ import { runLabel } from "../../core/records/store-keys.js";
 import { outputById } from "../../core/renames/parts.js";
 import { ulid } from "../../core/runs/ids.js";
 import { keepsOutcomeIn, rerunScope } from "../../core/runs/reruns.js";
+import { awaitingRestoration } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { RunRef } from "../../core/runs/task.js";
 import {
@@ -128,7 +129,8 @@ async function decide(
   const running = await runningNodes(app, view);
   const busy = nodes.find((each) => running.has(each));
   if (busy) return `${busy.name} of ${runLabel(view.ref)} is running; let it end, or cancel the run first`;
-  const raise = new Set([...nodes, ...(node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each)))]);
+  const consumers = node === undefined ? [] : nodes.flatMap((each) => alsoRaised(view, each));
+  const raise = new Set([...nodes, ...consumers, ...awaitingRestoration(view)]);
   return {
     nodes,
     graph: view.graph,

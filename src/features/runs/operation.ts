@@ -13,10 +13,13 @@ import type {
 } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { randomId, ulid } from "../../core/runs/ids.js";
+import { provisionalNodes } from "../../core/runs/provisional.js";
 import { nextCounts } from "../../core/runs/reruns.js";
+import { finishedFormOf, supersededAfter } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
-import { storeCounts } from "../../storage/records/blob-values.js";
+import { hasEnded } from "../../core/staleness/staleness.js";
+import { storeCounts, storeSuperseded } from "../../storage/records/blob-values.js";
 import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import type { AppContext, HashedGraph } from "../context.js";
@@ -78,10 +81,18 @@ export async function changeRun(
 ): Promise<WrittenRun | undefined> {
   const raised = nextCounts(view.counts, raise);
   const counts = await storeCounts(app.records.blobs, view.run.id, new Map([...view.counts, ...raised]));
+  const superseded = supersededAfter(view, raised.keys());
+  // Only the tick after a partition's end replaces its provisional results, so a cancel must not make them final.
+  const isTick = (fields.fired_at_ms ?? view.run.fired_at_ms) !== view.run.fired_at_ms;
+  if (isTick && hasEnded(view.run.bounds, app.platform.clock.now()))
+    for (const { id } of provisionalNodes(view)) superseded.delete(id);
   const run = {
     ...view.run,
     settled_at_ms: undefined,
     has_skips: undefined,
+    restored: undefined,
+    before: finishedFormOf(view.run),
+    superseded: await storeSuperseded(app.records.blobs, view.run.id, superseded),
     ...fields,
     ...counts,
     epoch: view.run.epoch + 1,

@@ -4,6 +4,7 @@ import type { RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { taskId } from "../../core/runs/ids.js";
 import { keepsOutcomeIn, namedAfterRerun, rerunRefusal, rerunScope } from "../../core/runs/reruns.js";
+import { awaitingRestoration } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { ownershipRefusal, ownOrRefuse } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
@@ -59,7 +60,11 @@ async function decide(
   if (own && isOwn && !vars) {
     const scope = rerunScope(own, view.stateOf(own) === "succeeded", keepsOutcomeIn(view));
     const fields = { state: "active", named: namedAfterRerun(view, [own]) } as const;
-    return { graph: view.graph, fields, raise: Array.from(scope, ({ id }) => id) };
+    return {
+      graph: view.graph,
+      fields,
+      raise: Array.from(new Set([...scope, ...awaitingRestoration(view)]), ({ id }) => id),
+    };
   }
   refuseSecretsIn(vars, graph.secrets, app.platform.env);
   const origin = isOwn && { file: run.file, work: run.work };

@@ -172,6 +172,10 @@ export async function planSubmission(
   }
 }
 
+/** Keeps a cancel from putting back a run that a source reopened, since the daemon would reopen it again at once. */
+const staysCancelled = ({ kind }: Requester): Partial<RunRecord> =>
+  kind === "refresh" || kind === "trigger" ? { before: undefined } : {};
+
 /**
  * Starts a partition's run for a daemon to execute, or updates the existing run if `wants` accepts it. Returns
  * undefined if nothing changed. It stores the requester with the epoch, but writes no request record.
@@ -187,7 +191,7 @@ export async function submitRun(
     const next = await planSubmission(app, request, wants);
     if (!next || (allows && !(await allows(next)))) return undefined;
     const written = await (next.view
-      ? changeRun(app, next.view, next.update.fields, next.update.raise)
+      ? changeRun(app, next.view, { ...next.update.fields, ...staysCancelled(requester) }, next.update.raise)
       : writeRun(app, next.name, next.run, next.revision));
     if (!written) continue;
     await recordEpoch(app, requester, written);

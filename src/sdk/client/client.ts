@@ -94,9 +94,15 @@ async function run(
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const engine = await startEngine(runtime, { ...app, role: "run", slots, onError });
     const request = { ...options, definition, partition, file: resolve(file), work: dirs.work };
-    const prepare = () => prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) });
+    let wasActive = false;
+    const prepare = async (): Promise<void> => {
+      wasActive =
+        (await prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) })).run.state === "active";
+    };
     const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
-    return await runStatus(app, view);
+    const status = await runStatus(app, view);
+    // The caller must not take the earlier results for those that it asked for.
+    return wasActive && view.run.restored ? { ...status, state: "cancelled" } : status;
   } finally {
     for (const remove of listeners) remove();
     await runtime.close();

@@ -1,7 +1,15 @@
 // Stores values that are too large for a record in blobs. The blob is written first, and the record then names it.
 
 import { formatBytes, limits } from "../../core/limits.js";
-import type { BlobRef, Mark, Marks, RerunCounts, StoredCounts, StoredOutput } from "../../core/records/records.js";
+import type {
+  BlobRef,
+  Mark,
+  Marks,
+  RerunCounts,
+  RunRecord,
+  StoredCounts,
+  StoredOutput,
+} from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { Upstream } from "../../core/runs/task.js";
@@ -115,6 +123,21 @@ export async function loadCounts(blobs: Blobs, stored: StoredCounts): Promise<Re
   const { expected_reruns: inline = {}, expected_reruns_blob: blob } = stored;
   return new Map(Object.entries<number>(blob ? JSON.parse(await getValue(blobs, blob)) : inline));
 }
+
+export async function storeSuperseded(
+  blobs: Blobs,
+  runId: string,
+  epochs: ReadonlyMap<string, number>,
+): Promise<RunRecord["superseded"]> {
+  const { expected_reruns, expected_reruns_blob } = await storeCounts(blobs, runId, epochs);
+  return expected_reruns ?? expected_reruns_blob;
+}
+
+export const loadSuperseded = (blobs: Blobs, { superseded }: RunRecord): Promise<ReadonlyMap<string, number>> =>
+  loadCounts(
+    blobs,
+    typeof superseded === "string" ? { expected_reruns_blob: superseded } : { expected_reruns: superseded },
+  );
 
 export async function storeMarks(blobs: Blobs, runId: string, marks: Marks): Promise<string> {
   return (await putValue(blobs, runId, JSON.stringify([...marks]))).name;

@@ -3,7 +3,7 @@ import type { NodeRecord, RunName, RunRecord, Versioned } from "../../core/recor
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
 import { RunView } from "../../core/runs/run-view.js";
 import { LostError } from "../contract/errors.js";
-import { loadCounts, loadMarks } from "./blob-values.js";
+import { loadCounts, loadMarks, loadSuperseded } from "./blob-values.js";
 import { replacedResultOf } from "./heads.js";
 import type { Records } from "./records.js";
 import { getTrimmed } from "./trimmed-records.js";
@@ -46,7 +46,8 @@ async function buildView(
     run.value.reusable === undefined
       ? undefined
       : await loadCounts(records.blobs, { expected_reruns_blob: run.value.reusable });
-  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks, reusable);
+  const superseded = await loadSuperseded(records.blobs, run.value);
+  const view = new RunView(name, run, await loadCounts(records.blobs, run.value), graph, marks, reusable, superseded);
   for await (const page of records.taskStates.scan(keyPatterns.taskStates(run.value.id))) {
     const claimed: Node[] = [];
     for (const taskState of page) {
