@@ -31,13 +31,16 @@ export class Daemon {
 
   async stop(graceOver: Promise<unknown>, onDrained?: () => void): Promise<void> {
     const { engine } = this;
+    const { renames } = this.options;
     const runs = await engine.drain(graceOver);
     onDrained?.();
     this.stopping.abort();
     await this.leading;
+    renames?.stop();
     // The scheduler may have stopped before it saw the last results.
-    if (runs.length > 0)
-      await withFinalizer(engine.options, (finalizer) => Promise.all(runs.map((run) => finalizer.finalize(run))));
+    const names = runs.map((run) => renames?.presentName(run) ?? run);
+    if (names.length > 0)
+      await withFinalizer(engine.options, (finalizer) => Promise.all(names.map((name) => finalizer.finalize(name))));
     await engine.stop();
   }
 

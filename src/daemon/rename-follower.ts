@@ -2,6 +2,7 @@
 
 import { GraphNames } from "../core/graph/graph-names.js";
 import type { Cancel } from "../core/platform.js";
+import type { RunName } from "../core/records/records.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import type { Execute } from "../core/runs/task.js";
 import type { AppContext } from "../features/context.js";
@@ -63,6 +64,11 @@ export class RenameFollower {
       this.interruptLeader = undefined;
       this.adopt();
     };
+  }
+
+  /** Returns the present name of a run whose task may have begun before a rename. */
+  presentName({ graph, partition }: RunName): RunName {
+    return { graph: this.naming.nameOf(this.naming.idOf(graph)), partition };
   }
 
   stop(): void {

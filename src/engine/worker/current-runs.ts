@@ -15,17 +15,17 @@ export class CurrentRuns {
 
   watch(onChange: (run: RunRecord) => void): Promise<Watch> {
     return this.records.runs.watch({ pattern: keyPatterns.runs(), from: "now" }, (change) => {
-      this.known.delete(change.key);
+      this.known.delete(this.lastingKey(change.key));
       if (change.op === "put") onChange(change.value);
     });
   }
 
   /** Returns a run's record, without a promise if it is known. */
   get(name: RunName): CurrentRun {
-    const key = storeKeys.run(name);
+    const key = this.lastingKey(storeKeys.run(name));
     const known = this.known.get(key);
     if (known) return known;
-    const reading = this.records.runs.read(key).then((run) => {
+    const reading = this.records.runs.read(storeKeys.run(name)).then((run) => {
       if (this.known.get(key) !== reading) return run;
       if (run?.state === "active") this.known.set(key, run);
       else this.known.delete(key);
@@ -33,5 +33,10 @@ export class CurrentRuns {
     });
     this.known.set(key, reading);
     return reading;
+  }
+
+  /** Returns a run's key in a form that a rename of its graph does not change. */
+  private lastingKey(key: string): string {
+    return this.records.naming?.storedKey(key) ?? key;
   }
 }

@@ -16,7 +16,7 @@ import { graphNames } from "../runs/find.js";
 
 export interface NamingOptions {
   /** The command that will store the names, if any. */
-  readonly by?: "run" | "publish" | "dev";
+  readonly by?: "run" | "publish" | "dev" | "accept";
   readonly force?: boolean;
   readonly warn?: (message: string) => void;
 }
@@ -48,10 +48,10 @@ async function checkNameIsFree(records: Records, graph: Graph, from: string): Pr
 }
 
 async function checkMayRename(records: Records, from: string, to: string, { by, force }: NamingOptions): Promise<void> {
-  const published = !force && (by === "run" || by === "dev") && (await records.getGraph(from));
+  const published = !force && by !== undefined && by !== "publish" && (await records.getGraph(from));
   if (!published || published.published_by === "dev") return;
   throw new ProductionError(
-    `${from} is published, and "${by}" would rename it to ${to} for production too; publish the file, or try it on another store with --store, or add --force`,
+    `${from} is published, and "${by}" would rename it to ${to} for production too; publish the file, or try it on another store with --store${by === "accept" ? "" : ", or add --force"}`,
   );
 }
 

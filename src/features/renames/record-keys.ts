@@ -19,8 +19,10 @@ export async function namedKeys(records: Records, prefix: string): Promise<Named
   // A whole name may be a former one, and is shown as it was typed.
   const askedId = rest ? assets.idOf(typed) : undefined;
   const ofAssets = head && !assets.isEmpty ? head + (rest ? askedId + rest : "") : undefined;
+  // Keys come in the order of the graphs' ids, so the start of a name selects no range of them.
+  const ofGraphs = records.naming && /^([^.]+\.[^.]+\.)[^.]*$/.exec(prefix)?.[1];
   return {
-    storedPrefix: ofAssets ?? taskKey.exec(prefix)?.[1] ?? prefix,
+    storedPrefix: ofAssets ?? ofGraphs ?? taskKey.exec(prefix)?.[1] ?? prefix,
     async nameKey(stored) {
       const [, start, id = "", end] = assetKey.exec(stored) ?? [];
       if (start) return start + (id === askedId ? typed : assets.labelOf(id)) + end;

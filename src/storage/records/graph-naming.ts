@@ -56,12 +56,13 @@ export class GraphNaming {
 
   readonly idOf: Rename = (name) => (this.options.keepsFormerNames ? this.names.idOfAny(name) : this.names.idOf(name));
   readonly nameOf: Rename = (id) => this.names.nameOf(id);
+  readonly storedKey = (key: string): string => renameInKey(graphInKey, key, this.idOf);
 
   /** Wraps the bucket of the records or of the heartbeats. */
   wrapRecords(bucket: Bucket): Bucket {
     const heirOf: Rename = (id) => this.names.heirOf(id);
     return renamingBucket(bucket, {
-      storedKey: (key) => renameInKey(graphInKey, key, this.idOf),
+      storedKey: this.storedKey,
       shownKey: (key) => renameInKey(graphInKey, key, this.nameOf),
       storedValue: (key, value) => renameInValue(key, value, this.idOf, this.idOf),
       shownValue: (key, value) => renameInValue(key, value, heirOf, this.nameOf),
