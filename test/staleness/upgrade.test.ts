@@ -170,3 +170,15 @@ test.each([
   await runStale(project);
   expect(await planned(project)).toEqual({});
 });
+
+test("if the store loses a baseline, the old results are stale until they have run again", async () => {
+  const project = await upgraded(new Project());
+  const { baselines } = (await appOf(project)).records;
+  await baselines.modify("freshet.baselines.programs", (old) => ({ ...old, blob: `baselines/${"0".repeat(64)}` }));
+  expect(await planned(project, days(1, 2))).toMatchObject(
+    inBoth("python", "the store has lost the list of the files that it used"),
+  );
+  await runStale(project, days(1, 2));
+  expect(await planned(project, days(1, 2))).toEqual({});
+  expect((await project.freshet("doctor")).stdout).toContain("none is damaged or missing");
+});

@@ -62,9 +62,16 @@ export async function putBaseline({ blobs }: Records, baseline: Baseline): Promi
   return { blob, until_ms: baseline.until_ms };
 }
 
+interface Loaded {
+  readonly baseline: Baseline;
+  readonly revision: number;
+  /** The record names a missing blob. It is replaced, so that `doctor` does not report that for ever. */
+  readonly isMissing?: boolean;
+}
+
 /** One graph's baseline. It is read once, so use a new instance for each request. */
 export class StoredBaseline {
-  private loading: Promise<{ readonly baseline: Baseline; readonly revision: number }> | undefined;
+  private loading: Promise<Loaded> | undefined;
   private readonly key: string;
 
   constructor(
@@ -85,7 +92,7 @@ export class StoredBaseline {
     for (this.loading ??= this.load(); ; this.loading = this.load()) {
       const old = await this.loading;
       const baseline = await change(old.baseline);
-      if (baseline === old.baseline) return;
+      if (baseline === old.baseline && !old.isMissing) return;
       const written = await putBaseline(records, baseline)
         .then((record) => records.baselines.update(this.key, record, old.revision))
         .catch(ignoring(DeniedError));
@@ -95,13 +102,13 @@ export class StoredBaseline {
     }
   }
 
-  private async load(): Promise<{ readonly baseline: Baseline; readonly revision: number }> {
+  private async load(): Promise<Loaded> {
     const stored = await this.records.baselines.get(this.key);
     if (!stored) return { baseline: empty, revision: absent };
     const { blob, until_ms } = stored.value;
     const text = parsed.get(blob) ? undefined : await getValue(this.records.blobs, blob).catch(ignoreUnreadable);
     const found = text === undefined ? parsed.get(blob) : JSON.parse(text);
     if (text !== undefined) parsed.set(blob, found, text.length);
-    return { baseline: found ?? { ...empty, until_ms, lost: blob }, revision: stored.revision };
+    return { baseline: found ?? { ...empty, until_ms, lost: blob }, revision: stored.revision, isMissing: !found };
   }
 }

@@ -3,10 +3,11 @@
 // Code is cut from the helpers only if running the script confirmed which node it belongs to.
 
 import { type AnyNode, type CallExpression, type Program, parse, type Token } from "acorn";
+import type { BuiltNode } from "../../core/graph/graph.js";
 import { digest } from "../../core/staleness/fingerprint.js";
 import { type Bundle, runtimeKey } from "../../definition/typescript/bundle/bundle.js";
 import { type CodeSpan, isFunction, partsOf, walk } from "../../definition/typescript/bundle/syntax.js";
-import { type BuiltNode, labelOf, matchesBuilt } from "../../definition/typescript/reach/calls.js";
+import { labelOf, matchesBuilt } from "../../definition/typescript/reach/calls.js";
 import { groupBy } from "../../util/collections/get-or-create.js";
 import { countBelow } from "../../util/collections/sorted.js";
 

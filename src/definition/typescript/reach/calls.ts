@@ -2,17 +2,9 @@
 // running the script confirmed it, by the node's name or by its function's text.
 
 import type { AnyNode, CallExpression, Program } from "acorn";
+import type { BuiltNode } from "../../../core/graph/graph.js";
 import { groupBy } from "../../../util/collections/get-or-create.js";
 import { isFunction, walk, withoutNaming } from "../bundle/syntax.js";
-
-/** One builder call, as the running script made it. */
-export interface BuiltNode {
-  readonly kind: string;
-  readonly name: unknown;
-  /** The text of the node's function. */
-  readonly text: string | undefined;
-  readonly hasSchema?: boolean;
-}
 
 interface BuilderCall {
   readonly call: CallExpression;

@@ -2,7 +2,7 @@
 // that it can affect. Code counts as reached whenever the analysis is unsure.
 
 import { type AnyNode, parse } from "acorn";
-import type { FunctionCode } from "../../../core/graph/graph.js";
+import type { BuiltNode, FunctionCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";
 import { hasChanges, textOfSpelling } from "../../../core/staleness/names.js";
 import { pushTo } from "../../../util/collections/get-or-create.js";
@@ -11,7 +11,7 @@ import { reachable } from "../../../util/collections/reachable.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
 import { type CodeSpan, partsOf, spanContains, walk, withoutNaming } from "../bundle/syntax.js";
-import { BuilderCalls, type BuiltNode, labelOf } from "./calls.js";
+import { BuilderCalls, labelOf } from "./calls.js";
 import { UnitDependencies } from "./dependencies.js";
 import { type FunctionNames, NameUses, type ReachedCode } from "./name-uses.js";
 import { type CodeSummary, childrenWithin, summarize } from "./summary.js";

@@ -1,6 +1,6 @@
 // Computes the code hashes that go into the definitions of TypeScript graphs.
 
-import type { FunctionCode, Graph, ScriptCode } from "../../../core/graph/graph.js";
+import type { BuiltNode, FunctionCode, Graph, ScriptCode } from "../../../core/graph/graph.js";
 import { digest } from "../../../core/staleness/fingerprint.js";
 import {
   inputsSpelling,
@@ -12,7 +12,6 @@ import {
 import { getOrCreate } from "../../../util/collections/get-or-create.js";
 import type { Bundle } from "../bundle/bundle.js";
 import type { PackageSources } from "../bundle/package-sources.js";
-import type { BuiltNode } from "./calls.js";
 import { analyseReach, type FunctionHashes, type FunctionReach } from "./reach.js";
 
 /** Returns the JSON of the variables that each requested node's function captured, or null where that is unknown. */

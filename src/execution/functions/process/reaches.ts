@@ -1,6 +1,7 @@
 // Finds the code that each function of a loaded bundle can reach. A runner needs this only after a file is read.
+
 import { readFileSync } from "node:fs";
-import type { BuiltNode } from "../../../definition/typescript/reach/calls.js";
+import type { BuiltNode } from "../../../core/graph/graph.js";
 import { analyseReach, type FunctionReach } from "../../../definition/typescript/reach/reach.js";
 import { untraced } from "../../../platform/tracing/node-hooks.js";
 import { type GraphDraft, nodeCodeOf } from "../draft.js";
