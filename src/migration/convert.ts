@@ -20,22 +20,19 @@ async function convertOne(app: AppContext, step: RecordStep, entry: Entry): Prom
   }
 }
 
-async function convertPage(app: AppContext, step: RecordStep, page: readonly Entry[]): Promise<void> {
+/** Converts a page, and returns the present values of the records that changed meanwhile. */
+async function convertPage(app: AppContext, step: RecordStep, page: readonly Entry[]): Promise<Entry[]> {
   const { records } = app;
-  const converted = await mapConcurrently(page, (entry) => convertOne(app, step, entry));
-  const writes = page.flatMap(({ key, value, revision }, at) =>
-    (converted[at] ?? value) === value ? [] : { key, value: converted[at] ?? value, expect: revision },
-  );
+  const writes = (
+    await mapConcurrently(page, async (entry) => {
+      const value = (await convertOne(app, step, entry)) ?? entry.value;
+      return value === entry.value ? [] : { key: entry.key, value, expect: entry.revision };
+    })
+  ).flat();
   // The next write of the progress makes these durable.
   const results = writes.length > 0 ? await records.commit(writes, { sync: false }) : [];
   const changed = writes.filter((_, at) => typeof results[at] !== "number");
-  if (changed.length === 0) return;
-  const again = await mapConcurrently(changed, ({ key }) => records.raw.get(key));
-  await convertPage(
-    app,
-    step,
-    again.filter((entry) => entry !== undefined),
-  );
+  return (await mapConcurrently(changed, ({ key }) => records.raw.get(key))).filter((entry) => entry !== undefined);
 }
 
 /**
@@ -60,9 +57,7 @@ export async function convertRecords(
       continue;
     }
     for await (const page of app.records.raw.scan(step.pattern, step.name === start?.step ? start.from : undefined)) {
-      if (!page[0]) continue;
-      await checkpoint(page[0].key);
-      await convertPage(app, step, page);
+      for (let left: Entry[] = page; left[0]; left = await convertPage(app, step, left)) await checkpoint(left[0].key);
     }
   }
 }

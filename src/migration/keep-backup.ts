@@ -15,10 +15,7 @@ import { someOf } from "../util/text.js";
 import type { Opener } from "./opener.js";
 import type { ProgressRecord } from "./progress.js";
 
-/**
- * Returns a new name for each attempt, so that a process that was taken for dead replaces no other's backup. The backup
- * of a NATS store stays on this machine, since workers and viewers can read the store's blobs but not all its State.
- */
+/** Returns a new name. A NATS store's backup stays on this machine, since workers and viewers can read any blob. */
 function usualFile({ records, platform }: AppContext, holder: string): string {
   const day = new Date(platform.clock.now()).toISOString().slice(0, 10);
   const folder = records.store.queue
@@ -26,8 +23,6 @@ function usualFile({ records, platform }: AppContext, holder: string): string {
     : join(records.location, "backups");
   return join(folder, `format-1-${day}-${holder.slice(0, 8)}.backup`);
 }
-
-const partialOf = (file: string): string => `${file}.partial`;
 
 const failed = (file: string, why: string): UserError =>
   new UserError(
@@ -37,11 +32,12 @@ const failed = (file: string, why: string): UserError =>
 
 export async function keepBackup(app: AppContext, progress: ProgressRecord, opener: Opener): Promise<void> {
   const [{ host }, { holder, backup: cutOff }] = [processLocation(), progress.value];
-  if (cutOff?.host === host) for (const each of [cutOff.file, partialOf(cutOff.file)]) rmSync(each, { force: true });
+  if (cutOff?.host === host) rmSync(cutOff.partial, { force: true });
   const file = opener.backupFile ?? usualFile(app, holder);
-  if (existsSync(file))
+  const partial = `${file}.${process.pid}.partial`;
+  if (existsSync(file) && file !== cutOff?.file)
     throw new UserError(`${file} exists, so the store was not migrated; give the name of a new file`);
-  await progress.save({ backup: { host, file } });
+  await progress.save({ backup: { host, file, partial } });
   const leftOut = { denied: [] as string[], damaged: [] as string[] };
   const onPiece = (piece: DumpItem): void => {
     opener.signal?.throwIfAborted();
@@ -50,7 +46,11 @@ export async function keepBackup(app: AppContext, progress: ProgressRecord, open
   try {
     if (!opener.backupFile) makeFolder(dirname(file), ownerOnly.folder);
     const content = dumpStore(app, { skipsDenied: true });
-    await writeWhole(file, partialOf(file), (to) => streamPieces(to, app.records.location, content, onPiece, 1));
+    await writeWhole(file, partial, async (to) => {
+      await streamPieces(to, app.records.location, content, onPiece, 1);
+      // A process that was taken for dead may have read converted records, and must not replace another's backup.
+      await progress.save();
+    });
   } catch (error) {
     const code = errorCode(error);
     if (error instanceof UserError || opener.signal?.aborted || code === undefined) throw error;

@@ -1,7 +1,6 @@
 // A NATS server cannot tell two releases apart. But every engine of the older one watches the limits of pools, and
 // stops at one that is null.
 
-import { sleep } from "../core/platform.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import type { AppContext } from "../features/context.js";
 import { DeniedError } from "../storage/contract/errors.js";
@@ -12,16 +11,6 @@ import { offerStream, streamOfBucket } from "../storage/nats/subjects.js";
 import type { NatsAddress } from "../storage/nats-address.js";
 import { ignoring } from "../util/errors.js";
 import type { LockOut } from "./lock-out.js";
-
-/** Waits until the records stop changing, since a command such as `publish` has no heartbeat to wait for. */
-async function awaitQuiet({ records, platform }: AppContext): Promise<void> {
-  for (let before: number | undefined; ; ) {
-    const { revision } = await records.raw.changedSince("**", undefined);
-    if (revision === before) return;
-    before = revision;
-    await sleep(platform.clock, platform.timings.heartbeatPeriodMs / 3);
-  }
-}
 
 /** Gives the older release its clearest message. The grants that it printed for a daemon do not allow this. */
 async function setMetadata(stream: NatsStream): Promise<void> {
@@ -42,12 +31,12 @@ async function dropOffers(stream: NatsStream): Promise<void> {
 
 export function natsLockOut(address: NatsAddress, app: AppContext): LockOut {
   const { pools } = app.records;
-  const stopEngines = (): Promise<unknown> => pools.create(storeKeys.engineStop, null);
+  const impose = async (): Promise<void> => void (await pools.create(storeKeys.engineStop, null));
   return {
-    impose: () => stopEngines().then(() => awaitQuiet(app)),
+    impose,
     lift: async () => void (await pools.delete(storeKeys.engineStop, { urgent: true })),
     async complete() {
-      await stopEngines();
+      await impose();
       const nats = await NatsClient.open(address);
       try {
         await dropOffers(new NatsStream(nats, nats.fullName(offerStream))).catch(ignoring(DeniedError));

@@ -5,7 +5,7 @@ import type { AppContext } from "../features/context.js";
 import type { StoreAddress } from "../storage/location.js";
 
 export interface LockOut {
-  /** Stops the older release's writes, and returns once those under way have landed. */
+  /** Stops the older release's processes. */
   impose(): Promise<void>;
   /** Undoes `impose`, for a migration that has converted nothing. */
   lift(): Promise<void>;

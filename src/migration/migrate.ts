@@ -15,12 +15,22 @@ import type { LockOut } from "./lock-out.js";
 import type { Opener } from "./opener.js";
 import { isOfEmptyStore, OvertakenError, ProgressRecord } from "./progress.js";
 
-/** Waits for the processes that began just as the store was marked. Being locked out, they stop by themselves. */
-async function outlastEngines(app: AppContext, { log, signal }: Opener): Promise<void> {
+/** Checks whether records are being written. In a folder the lock-out has ended that, but on NATS a command runs on. */
+async function isBeingWritten({ records, platform }: AppContext): Promise<boolean> {
+  if (!records.store.queue) return false;
+  const latest = async (): Promise<number> => (await records.raw.changedSince("**", undefined)).revision;
+  const before = await latest();
+  await sleep(platform.clock, platform.timings.heartbeatPeriodMs / 3);
+  return (await latest()) !== before;
+}
+
+/** Waits for the processes that opened the store before it was marked. An engine is locked out, and stops by itself. */
+async function outlastOthers(app: AppContext, { log, signal }: Opener): Promise<void> {
   for (let isTold = false; ; isTold = true) {
-    const engines = await liveEngines(app);
-    if (engines.length === 0) return;
-    if (!isTold) log("info", "standby", `waiting for the end of ${describeProcesses(engines)}`);
+    const [isBusy, engines] = [await isBeingWritten(app), await liveEngines(app)];
+    if (engines.length === 0 && !isBusy) return;
+    const who = engines.length > 0 ? describeProcesses(engines) : "a command of the older freshet";
+    if (!isTold) log("info", "standby", `waiting for the end of ${who}`);
     await sleep(app.platform.clock, 250);
     signal?.throwIfAborted();
   }
@@ -37,7 +47,7 @@ async function prepare(app: AppContext, lockOut: LockOut, progress: ProgressReco
     // An engine may have begun between the last look and the mark.
     if ((await liveEngines(app)).length > 0) return await giveBack().then(() => false);
     await lockOut.impose();
-    await outlastEngines(app, opener);
+    await outlastOthers(app, opener);
     await keepBackup(app, progress, opener);
     return true;
   } catch (error) {

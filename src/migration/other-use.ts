@@ -33,6 +33,9 @@ async function graphRunByCron({ records }: AppContext): Promise<string | undefin
   return [...latest].find(([, times]) => minutesOf(times).size === cronRuns)?.[0];
 }
 
+/** Leaves out the host, since a laptop's name changes with its network. */
+const userIn = (requester: string): string => requester.replace(/@[^@]*$/, "");
+
 /** Describes a sign of other use, if there is one. */
 export async function describeOtherUse(app: AppContext): Promise<string | undefined> {
   const { records, platform } = app;
@@ -45,7 +48,7 @@ export async function describeOtherUse(app: AppContext): Promise<string | undefi
     reverse: true,
     limit: requestsChecked,
   });
-  const other = requests.find(({ value }) => value.by !== platform.user);
+  const other = requests.find(({ value }) => userIn(value.by) !== userIn(platform.user));
   if (other) return `${other.value.by} has used it too`;
   const timed = await graphRunByCron(app);
   return timed && `the runs of ${timed} begin on the minute, as if cron started them`;

@@ -7,6 +7,8 @@ import type { Records } from "../storage/records/records.js";
 export interface BackupPlace {
   readonly host: string;
   readonly file: string;
+  /** The name under which it is written. */
+  readonly partial: string;
 }
 
 /** The step that is under way, and the first key that it may not have converted. */

@@ -5,5 +5,6 @@ import { publishers } from "./publishers.js";
 import { runningTasks } from "./running-tasks.js";
 import { baselines } from "./staleness/take-baselines.js";
 import type { Step } from "./step.js";
+import { tokens } from "./tokens.js";
 
-export const steps: readonly Step[] = [runningTasks, publishers, assetHeads, taskHeads, baselines];
+export const steps: readonly Step[] = [tokens, runningTasks, publishers, assetHeads, taskHeads, baselines];

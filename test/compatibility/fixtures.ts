@@ -13,9 +13,14 @@ export const fixtures = readdirSync(folder).map((name) => join(folder, name));
 
 export const unzipped = (fixture, name) => gunzipSync(readFileSync(join(fixture, name)));
 
-/** A migration takes running tasks from their workers. */
-const anyWorker = (key, value) => (key === "worker" ? expect.any(String) : value);
-const answersIn = (fixture) => JSON.parse(unzipped(fixture, "answers.json.gz").toString(), anyWorker);
+/** A migration takes running tasks from their workers, and renames a token's hash. */
+function migrated(key, value) {
+  if (key === "worker") return expect.any(String);
+  if (!value?.role || !value.hash) return value;
+  const { hash, ...token } = value;
+  return { ...token, secret_hash: hash };
+}
+const answersIn = (fixture) => JSON.parse(unzipped(fixture, "answers.json.gz").toString(), migrated);
 
 export function projectOn(fixture, database = "freshet.db.gz") {
   const project = new Project();

@@ -17,7 +17,7 @@ export interface TokenRecord {
   readonly name: string;
   readonly role: TokenRole;
   /** SHA-256 of the token, which is random and so needs no salt. */
-  readonly hash: string;
+  readonly secret_hash: string;
   readonly created_at_ms: number;
   readonly by: string;
   readonly expires_at_ms?: number;

@@ -57,7 +57,7 @@ export async function ensureOwnerToken(app: AppContext): Promise<OwnerToken> {
   for (;;) {
     const stored = await records.tokens.get(key);
     if (stored && !hasExpired(platform, stored.value)) {
-      if (records.store.queue || fileMatches(file, stored.value.hash))
+      if (records.store.queue || fileMatches(file, stored.value.secret_hash))
         return { token: { ...stored.value, id: ownerTokenId }, isNew: false };
       if (Math.abs(platform.clock.now() - stored.value.created_at_ms) < fileWaitMs) {
         await sleep(platform.clock, 20);
@@ -69,7 +69,7 @@ export async function ensureOwnerToken(app: AppContext): Promise<OwnerToken> {
     const record = {
       name: isTaken ? ownerTokenId : "owner",
       role: "operator",
-      hash: sha256(secret),
+      secret_hash: sha256(secret),
       created_at_ms: platform.clock.now(),
       by: platform.user,
     } as const;

@@ -20,7 +20,7 @@ export async function createLink({ records, platform }: AppContext, token: Token
       kind: "link",
       hash: sha256(secret),
       token: token.id,
-      token_hash: token.hash,
+      token_hash: token.secret_hash,
       expires_at_ms: platform.clock.now() + linkMs,
     } as const;
     if ((await records.signIns.create(storeKeys.signIn(id), record, { ttlMs: linkMs })) !== "conflict") return secret;
@@ -34,7 +34,7 @@ async function findSignIn(app: AppContext, kind: SignInRecord["kind"], secret: s
   if (entry?.value.kind !== kind || !isHashOf(secret, entry.value.hash) || hasExpired(app.platform, entry.value))
     return undefined;
   const token = await liveToken(app, entry.value.token);
-  return token?.hash === entry.value.token_hash ? { ...entry, id, token } : undefined;
+  return token?.secret_hash === entry.value.token_hash ? { ...entry, id, token } : undefined;
 }
 
 /** Turns a link into a session, and returns the session's secret. Only one caller succeeds, on any server. */

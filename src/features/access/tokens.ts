@@ -96,7 +96,7 @@ export async function createToken(
     const record = {
       name: name ?? id,
       role,
-      hash: sha256(token),
+      secret_hash: sha256(token),
       created_at_ms: platform.clock.now(),
       by: platform.user,
       expires_at_ms: expiresAtMs,
@@ -128,5 +128,5 @@ export async function revokeToken(app: AppContext, which: string): Promise<Token
 export async function verifyToken(app: AppContext, secret: string): Promise<Token | undefined> {
   const id = idInSecret("token", secret);
   const token = id === undefined ? undefined : await liveToken(app, id);
-  return token && isHashOf(secret, token.hash) ? token : undefined;
+  return token && isHashOf(secret, token.secret_hash) ? token : undefined;
 }
