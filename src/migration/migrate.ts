@@ -13,7 +13,7 @@ import { describeProcesses, type Inspection, liveEngines } from "./inspect.js";
 import { keepBackup } from "./keep-backup.js";
 import type { LockOut } from "./lock-out.js";
 import type { Opener } from "./opener.js";
-import { isOfEmptyStore, OvertakenError, ProgressRecord } from "./progress.js";
+import { type BackupPlace, isOfEmptyStore, OvertakenError, type Progress, ProgressRecord } from "./progress.js";
 
 /** Checks whether records are being written. In a folder the lock-out has ended that, but on NATS a command runs on. */
 async function isBeingWritten({ records, platform }: AppContext): Promise<boolean> {
@@ -56,6 +56,19 @@ async function prepare(app: AppContext, lockOut: LockOut, progress: ProgressReco
   }
 }
 
+const describeBackup = ({ host, file }: BackupPlace): string =>
+  host === processLocation().host ? file : `${file} on ${host}`;
+
+/** Says where an error has left the store. The usual advice for a full one names commands that need the migration. */
+function stopped({ records }: AppContext, cause: StoreError, { backup, is_backed_up }: Progress): StoreError {
+  const why = cause instanceof FullError ? `the store at ${records.location} is full; make room there` : cause.message;
+  const state =
+    is_backed_up && backup
+      ? `"freshet migrate" continues it, and the older freshet can restore ${describeBackup(backup)} to a new store`
+      : "It has converted nothing";
+  return new StoreError(`the migration stopped: ${why}. ${state}`, { cause });
+}
+
 async function proceed(
   app: AppContext,
   lockOut: LockOut,
@@ -79,8 +92,7 @@ async function proceed(
   await progress.finish();
   const { backup } = progress.value;
   if (!backup) return "done";
-  const where = backup.host === processLocation().host ? backup.file : `${backup.file} on ${backup.host}`;
-  const message = `migrated the store; the older freshet can restore it as it was from ${where}`;
+  const message = `migrated the store; the older freshet can restore it as it was from ${describeBackup(backup)}`;
   opener.log("info", "migrated", message, { format: storeFormat, backup: backup.file, host: backup.host });
   return "done";
 }
@@ -103,12 +115,7 @@ export async function migrate(
     return await proceed(app, lockOut, progress, found, opener);
   } catch (error) {
     if (error instanceof OvertakenError) return "again";
-    if (!(error instanceof FullError) || found.isEmpty) throw error;
-    const state = progress.value.is_backed_up ? "goes on where it stopped" : "has changed nothing";
-    throw new StoreError(
-      `the store at ${records.location} is too full to be migrated; make room there and try again. The migration ${state}`,
-      { cause: error },
-    );
+    throw error instanceof StoreError && !isOfEmptyStore(progress.value) ? stopped(app, error, progress.value) : error;
   } finally {
     await heartbeat.stop().catch(() => {});
   }

@@ -24,13 +24,13 @@ const stateProgram = (release) => `import { connect } from ${JSON.stringify(join
   const counts = connection.state("counts");
   void (async () => {
     for (let count = 1; ; count++) {
-      await counts.put("count", count, { ttlMs: 60_000 });
+      await counts.renewTtl("count", count, 60_000);
       if ((await counts.get("count")).value !== count) throw new Error("a write was lost");
       console.log(JSON.stringify({ count }));
       await new Promise((resolve) => setTimeout(resolve, 50));
     }
   })();
-  for await (const { key, value } of connection.read("freshet.records").watch("**"))
+  for await (const { key, value } of connection.read("freshet.records").changes())
     if (key.startsWith("swale.assets.")) console.log(JSON.stringify({ key, output: value.output }));`;
 
 const linesOf = ({ stdout }) => jsonLines(stdout.slice(0, stdout.lastIndexOf("\n") + 1));

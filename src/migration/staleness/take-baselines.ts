@@ -142,9 +142,12 @@ export async function takeBaselines(app: AppContext, checkpoint?: () => Promise<
       await checkpoint?.();
       await survey.addRuns(page);
     }
+    // Read before the checkpoint, so that a process that was taken for dead replaces no later baseline.
+    const key = storeKeys.baseline(name);
+    const revision = (await records.raw.get(key))?.revision ?? 0;
     await checkpoint?.();
     const baseline = await survey.baseline();
-    if (baseline) await records.baselines.put(storeKeys.baseline(name), await putBaseline(records, baseline));
+    if (baseline) await records.baselines.update(key, await putBaseline(records, baseline), revision);
   }
 }
 
