@@ -5,6 +5,7 @@ import { checkSelection } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
 import type { AppContext } from "../../features/context.js";
 import { publishedDefinition, publishedDirs } from "../../features/publishing/published.js";
+import { bind } from "../../features/renames/bind.js";
 import { type AcceptedNode, accept, countResults } from "../../features/staleness/accept.js";
 import { pathKind } from "../../platform/folders.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -62,6 +63,19 @@ async function acceptIn(
   return 0;
 }
 
+/** Binds a file's definition, and records its renames unless this is a dry run. */
+async function bindFile(app: AppContext, given: Definition, flags: Flags): Promise<Definition> {
+  const { graph } = given;
+  checkSelection(graph, { ...flags, ...resolveChoice(graph, flags) });
+  for (;;) {
+    const { definition, warnings, record } = await bind(app, given, { isPreview: flags.dryRun });
+    if (!flags.dryRun) await app.records.definitions.put(definition);
+    if (!flags.dryRun && !(await record())) continue;
+    for (const warning of warnings) terminal.warn(warning);
+    return definition;
+  }
+}
+
 export default defineCommand({
   details: "Use this after a change that cannot affect results, such as a refactoring. Nothing is rerun.",
   examples: ["graph.toml --from 2026-01-01 --to latest --dry-run"],
@@ -76,6 +90,6 @@ export default defineCommand({
     }
     const definition = await loadGraph(file, flags, storeOf(flags));
     if (!definition) return 1;
-    return withStore(flags, (app) => acceptIn(app, definition, dirsOf(file), flags));
+    return withStore(flags, async (app) => acceptIn(app, await bindFile(app, definition, flags), dirsOf(file), flags));
   },
 });

@@ -7,6 +7,7 @@ import type { AppContext } from "../../features/context.js";
 import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { ProductionError } from "../../features/publishing/production-error.js";
 import { publish } from "../../features/publishing/publish.js";
+import { bind } from "../../features/renames/bind.js";
 import { dirsOf } from "../../runtime/runtime.js";
 import type { OnError } from "../../util/async/background.js";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
@@ -93,11 +94,13 @@ async function republish(state: DevState, file: string, watcher: GraphWatcher, i
       defined.get(file)?.push(definition);
       hasChanges ||= !known.has(definition.hash);
       const together = [...[...defined.values()].flat(), ...definitions].map(({ graph }) => graph);
+      const { definition: bound, warnings } = await bind(app, definition, { takeAssets });
+      fields.definition = bound.hash;
       const isChanged = await publish(app, definition, dirsOf(file), { takeAssets, force, together, by: "dev" });
       hasChanges ||= isChanged;
       const outcome = isChanged ? "published" : "unchanged";
-      log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(definition.hash)}, from ${file}`, fields);
-      for (const warning of await sourceWarnings(app, definition.graph))
+      log("info", outcome, `${fields.graph}: ${outcome} ${shortHash(bound.hash)}, from ${file}`, fields);
+      for (const warning of warnings.concat(await sourceWarnings(app, bound.graph)))
         log("warn", "definition_warning", warning, fields);
     } catch (error) {
       if (!(error instanceof UserError) || (isFirst && error instanceof ProductionError)) throw error;

@@ -1,6 +1,8 @@
 import { shownPartition } from "../../core/partitions/partition-keys.js";
 import { checkSelection } from "../../core/runs/selection.js";
-import type { AppContext, HashedGraph } from "../../features/context.js";
+import type { Definition } from "../../definition/definition.js";
+import type { AppContext } from "../../features/context.js";
+import { bind } from "../../features/renames/bind.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { systemPlatform } from "../../platform/system-platform.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -21,7 +23,9 @@ type Row = Record<"partition" | "node" | "reason", string>;
 
 const columns: Column<Row>[] = [{ title: "PARTITION", cell: (row) => shownPartition(row.partition) }, "node", "reason"];
 
-async function printPlan(app: AppContext, file: string, definition: HashedGraph, options: RunFlags): Promise<ExitCode> {
+async function printPlan(app: AppContext, file: string, given: Definition, options: RunFlags): Promise<ExitCode> {
+  const { definition, warnings } = await bind(app, given, { isPreview: true });
+  for (const warning of warnings) terminal.warn(warning);
   const { graph } = definition;
   const partitions = await chooseRuns(app, graph, options);
   if (options.upstream || options.downstream) {

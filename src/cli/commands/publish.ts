@@ -1,8 +1,9 @@
-import { usesGraphDir } from "../../core/graph/graph.js";
+import { type Graph, usesGraphDir } from "../../core/graph/graph.js";
 import { parseVars } from "../../core/graph/vars.js";
 import { type Definition, withVars } from "../../definition/definition.js";
 import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { checkPublishable, publish } from "../../features/publishing/publish.js";
+import { bind } from "../../features/renames/bind.js";
 import { dirsOf } from "../../runtime/runtime.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { defineCommand, type ExitCode, type FlagsOf, storeUsage } from "../command.js";
@@ -47,12 +48,21 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
   for (const each of byGraph.values()) each.definition = withGivenVars(all, each.definition, flags.var);
 
   const { takeAssets = false, force = false } = flags;
-  const together = all.map(({ graph }) => graph);
   return withStore(
     flags,
     async (app) => {
+      const together: Graph[] = [];
+      const renaming = new Set<string>();
+      for (const given of all) {
+        const { definition, warnings, renamesAssets } = await bind(app, given, { takeAssets });
+        if (renamesAssets) renaming.add(given.graph.name);
+        together.push(definition.graph);
+        for (const warning of warnings) terminal.warn(warning);
+      }
       for (const graph of together) await checkPublishable(app, graph, { takeAssets, force, together });
-      for (const [graph, { file, definition }] of byGraph) {
+      // A graph that renames assets goes first, so that the others find those by their new names.
+      const inOrder = [...byGraph].sort(([a], [b]) => Number(renaming.has(b)) - Number(renaming.has(a)));
+      for (const [graph, { file, definition }] of inOrder) {
         const [before, dirs] = [await app.records.getGraph(graph), dirsOf(file)];
         const changed = await publish(app, definition, dirs, { takeAssets, force, together });
         const earlier =
@@ -66,9 +76,10 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
         }
         if (before && before.work !== dirs.work)
           terminal.note(`the tasks of ${graph} now run in ${dirs.work}, and no longer in ${before.work}`);
+        const hash = (await app.records.getGraph(graph))?.definition;
         const outcome = changed ? "published" : "unchanged";
-        if (flags.json) terminal.json({ graph, outcome, definition: definition.hash });
-        else terminal.print(`${graph}: ${outcome} ${definition.hash}`);
+        if (flags.json) terminal.json({ graph, outcome, definition: hash });
+        else terminal.print(`${graph}: ${outcome} ${hash}`);
         if (app.records.store.queue && !definition.graph.shipped && definition.graph.nodes.some(usesGraphDir))
           terminal.note(`${graph} uses graph.dir and ships no "files", so each worker needs the folder ${dirs.dir}`);
         if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(app, graph, flags);

@@ -42,7 +42,7 @@ function checkNames(graph: Graph, { pool, ...selection }: Flags): void {
 }
 
 async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Promise<ExitCode> {
-  const { file, definition } = asked;
+  const { file } = asked;
   let given = asked.options;
   const confirm = async (problem: string): Promise<boolean> => {
     if (!canAsk(given)) return false;
@@ -50,16 +50,16 @@ async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Pro
     given = { ...given, force: await askYesNo("Run it anyway?") };
     return Boolean(given.force);
   };
-  const { partitions, warning } = await admitRuns(app, definition, dirsOf(file), asked.partitions, {
+  const { definition, partitions, warnings } = await admitRuns(app, asked.definition, dirsOf(file), asked.partitions, {
     ...given,
     confirm,
   });
-  if (warning) terminal.warn(warning);
+  for (const warning of warnings) terminal.warn(warning);
   noteIfProvisional(definition.graph, partitions, Date.now());
   const { options, showedRetry } = await advise(app, file, definition, partitions, given);
 
   const interruption = new Interruption();
-  const job = { ...asked, partitions, options };
+  const job = { ...asked, definition, partitions, options };
   if (options.upstream || options.downstream)
     return (await import("../run/cross-graph-run.js")).runAcrossGraphs(app, runtime, job, interruption);
   const { states, blockedReason, reached } = await runAll(app, runtime, job, interruption);

@@ -5,7 +5,7 @@ import type { RequestedOptions, RunState } from "../statuses.js";
 import type { RunName } from "./records.js";
 import type { Outcome, StoredOutput } from "./tasks.js";
 
-/** Rerun counts by node name. A node without an entry is at 0. */
+/** Rerun counts by node id. A node without an entry is at 0. */
 export type RerunCounts = ReadonlyMap<string, number>;
 
 /** Counts as a record holds them: inline while they are small. */
@@ -24,7 +24,7 @@ export interface RunRecord extends StoredCounts, RunVars {
   readonly epoch: number;
   readonly cancels: number;
   readonly bounds?: Bounds;
-  /** The targets of a partial run, which runs these nodes and their upstreams. */
+  /** The ids of the targets of a partial run, which runs these nodes and their upstreams. */
   readonly only?: readonly string[];
   /** The epoch before which members' results are not kept. */
   readonly remade_at_epoch?: number;

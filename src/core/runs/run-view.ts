@@ -57,7 +57,7 @@ export class RunView {
     this.ref = { graph: name.graph, partition: name.partition, id, bounds, vars };
     this.records = graph.nodes.map(() => undefined);
     this.taskStates = graph.nodes.map(() => undefined);
-    const targets = only?.flatMap((target) => graph.byName.get(target) ?? []);
+    const targets = only?.flatMap((target) => graph.byId.get(target) ?? []);
     this.wanted = targets && withUpstreams(targets);
     this.readiness = new Readiness(graph, (node) => this.factOf(node));
   }
@@ -79,25 +79,25 @@ export class RunView {
   }
 
   rerunCountOf(node: Node): number {
-    return this.counts.get(node.name) ?? 0;
+    return this.counts.get(node.id) ?? 0;
   }
 
   /** Returns the outcome that `mark` gave at the node's present count. */
   markOf(node: Node): Mark | undefined {
-    const mark = this.marks?.get(node.name);
+    const mark = this.marks?.get(node.id);
     return mark?.rerun === this.rerunCountOf(node) ? mark : undefined;
   }
 
   /** Returns the record to reuse if the node's fingerprint turns out the same. */
   reusableRecordOf(node: Node): NodeRecord | undefined {
-    return this.reusable?.get(node.name) === this.rerunCountOf(node) ? this.recordOf(node) : undefined;
+    return this.reusable?.get(node.id) === this.rerunCountOf(node) ? this.recordOf(node) : undefined;
   }
 
   /** Checks whether a request has named the node since its record was written. */
   isNamed(node: Node): boolean {
     const { named } = this.run;
-    if (!named || !Object.hasOwn(named, node.name)) return false;
-    return (named[node.name] ?? 0) > (this.recordOf(node)?.rerun ?? -1);
+    if (!named || !Object.hasOwn(named, node.id)) return false;
+    return (named[node.id] ?? 0) > (this.recordOf(node)?.rerun ?? -1);
   }
 
   /** Checks whether a handler with `rearm` has finished, and an upstream has since triggered it again. */
@@ -177,8 +177,8 @@ export class RunView {
       const record = this.currentRecordOf(upstream);
       if (!record) return [];
       const { status, error, skipped, output, output_blob, output_in } = record;
-      if (skipped) return { node: upstream.name, status, version: versionOf(record), skipped };
-      return { node: upstream.name, status, error, version: versionOf(record), output, output_blob, output_in };
+      if (skipped) return { node: upstream.id, status, version: versionOf(record), skipped };
+      return { node: upstream.id, status, error, version: versionOf(record), output, output_blob, output_in };
     });
   }
 

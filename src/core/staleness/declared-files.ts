@@ -25,7 +25,7 @@ export function readPatterns(node: Node, run: RunRef, { dir, work, origin = dir 
     run,
     dirs: { dir: origin, work },
     env: {},
-    node: node.name,
+    node,
     rerun: 0,
     attempt: 0,
     inputs: noInputs,

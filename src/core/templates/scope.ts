@@ -12,11 +12,11 @@ import {
 } from "../../util/json/text.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
+import type { Node } from "../graph/graph.js";
 import type { Bounds } from "../partitions/partition.js";
 import { partitionKeyOf } from "../partitions/partition-keys.js";
 import type { Environment } from "../platform.js";
 import type { Directories } from "../records/records.js";
-import type { TaskName } from "../records/store-keys.js";
 import { idempotencyKey, safePartition, taskId } from "../runs/ids.js";
 import type { RunRef, Upstream } from "../runs/task.js";
 import type { PlainReference, Reference, Template } from "./parse.js";
@@ -51,7 +51,9 @@ export class Inputs {
   }
 }
 
-export interface TemplateScope extends TaskName {
+export interface TemplateScope {
+  readonly node: Pick<Node, "name" | "id">;
+  readonly member?: number;
   readonly run: RunRef;
   readonly dirs: Directories;
   readonly env: Environment;
@@ -97,7 +99,7 @@ function runSummaryJson({ run, node, inputs }: TemplateScope): Json {
   ]);
   return jsonObject([
     ["graph", jsonOf(run.graph)],
-    ["node", jsonOf(node)],
+    ["node", jsonOf(node.name)],
     ["partition", jsonOf(run.partition)],
     ["upstreams", jsonObject(upstreams)],
   ]);
@@ -127,13 +129,13 @@ function plainValue(reference: Reference, name: PlainReference, scope: TemplateS
       return jsonOf(key);
     }
     case "run.id":
-      return jsonOf(taskId(run.graph, run.partition, node, rerun));
+      return jsonOf(taskId(run.graph, run.partition, node.name, rerun));
     case "run.summary":
       return runSummaryJson(scope);
     case "run.attempt":
       return jsonOf(scope.attempt);
     case "run.key":
-      return jsonOf(idempotencyKey(run.id, node, member, rerun));
+      return jsonOf(idempotencyKey(run.id, node.id, member, rerun));
     case "graph.dir":
       return jsonOf(scope.dirs.dir);
     case "graph.work":

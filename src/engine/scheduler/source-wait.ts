@@ -1,7 +1,7 @@
 // Waits for the sources of a node whose upstreams are done. The task state says what the node waits for, and the
 // sources are checked again whenever a record that the last check read changes.
 
-import type { Node } from "../../core/graph/graph.js";
+import type { AssetSource, Node } from "../../core/graph/graph.js";
 import type { Cancel } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
 import { submittedProgress } from "../../core/runs/restoring.js";
@@ -77,7 +77,7 @@ export class SourceWait {
     const { view } = context;
     const progress = submittedProgress(view, node);
     const sinceMs = waiting?.first_started_at_ms ?? platform.clock.now();
-    const ready = new Map<string, ReadySource>();
+    const ready = new Map<AssetSource, ReadySource>();
     let reason: string | undefined;
     let until_ms = neverMs;
     try {
@@ -85,7 +85,7 @@ export class SourceWait {
         const { name, timeout } = source;
         const status = await reader.status(source, view.ref, hints.get(name));
         if (!("problem" in status)) {
-          ready.set(name, status);
+          ready.set(source, status);
           continue;
         }
         const { problem, isGone, position } = status;
@@ -100,7 +100,7 @@ export class SourceWait {
       if (reason)
         return { state: "waiting", ...progress, first_started_at_ms: sinceMs, for: "source", until_ms, reason };
       const sources: Upstream[] = [];
-      for (const [name, status] of ready) sources.push(await asUpstream(records, view.ref.id, name, status));
+      for (const [source, status] of ready) sources.push(await asUpstream(records, view.ref.id, source, status));
       return await prepareSubmission(context, node, sources);
     } catch (error) {
       if (!(error instanceof TaskError)) throw error;

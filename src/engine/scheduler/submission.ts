@@ -44,10 +44,16 @@ export interface Submission {
   readonly fingerprint?: Fingerprint;
 }
 
-function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[]): Upstream[] {
+/** Keeps the outputs of a node's inputs and sources with these names. */
+function withOutputsOf(
+  { inputs, sources }: Node,
+  names: ReadonlySet<string>,
+  upstreams: readonly Upstream[],
+): Upstream[] {
+  const ids = new Set([...inputs, ...sources].flatMap(({ name, id }) => (names.has(name) ? id : [])));
   return upstreams.map((upstream) => {
     const { node, status, error, version, skipped } = upstream;
-    return names.has(node) ? upstream : { node, status, error, version, skipped };
+    return ids.has(node) ? upstream : { node, status, error, version, skipped };
   });
 }
 
@@ -55,7 +61,7 @@ function withOutputsOf(names: ReadonlySet<string>, upstreams: readonly Upstream[
 export function inputsOf(node: Node, upstreams: readonly Upstream[]): readonly Upstream[] {
   const { operator } = node.params;
   const getsAll = operator === "function" || (!node.each && (operator === "shell" || operator === "subprocess"));
-  return getsAll ? upstreams : withOutputsOf(mentionedUpstreams(node), upstreams);
+  return getsAll ? upstreams : withOutputsOf(node, mentionedUpstreams(node), upstreams);
 }
 
 export interface SubmitContext {
@@ -73,9 +79,9 @@ export async function scopeOf(
   node: Node,
   upstreams: readonly Upstream[],
 ): Promise<TemplateScope> {
-  const inputs = await loadInputs(new OutputCache(records.blobs), await fullUpstreams(records, upstreams));
+  const inputs = await loadInputs(new OutputCache(records.blobs), view.graph, await fullUpstreams(records, upstreams));
   const rerun = view.rerunCountOf(node);
-  return { run: view.ref, dirs, env: platform.env, node: node.name, rerun, attempt: 1, inputs };
+  return { run: view.ref, dirs, env: platform.env, node, rerun, attempt: 1, inputs };
 }
 
 async function itemsFor(
@@ -84,7 +90,10 @@ async function itemsFor(
   each: Template,
   upstreams: readonly Upstream[],
 ): Promise<Json[]> {
-  const items = renderItems(each, await scopeOf(context, node, withOutputsOf(upstreamsNamedIn([each]), upstreams)));
+  const items = renderItems(
+    each,
+    await scopeOf(context, node, withOutputsOf(node, upstreamsNamedIn([each]), upstreams)),
+  );
   if (envNamedIn(each).length === 0) return items;
   const secrets = secretsOf(context);
   const refusal = secrets.refusal(items.join(), "one of its items", 'items are stored, so use it in "params" instead');
@@ -218,7 +227,10 @@ export async function prepareSubmission(
     });
     if (skipped)
       return endedState(progress, {
-        ...skippedOutcome(`its source ${skipped.node} was skipped`, platform.clock.now()),
+        ...skippedOutcome(
+          `its source ${node.sources.find(({ id }) => id === skipped.node)?.name} was skipped`,
+          platform.clock.now(),
+        ),
         fingerprint: fingerprint(),
       });
     const { each } = node;

@@ -281,10 +281,15 @@ function byKey({ partitions, isList }: ReadySource, times: readonly string[], ou
 }
 
 /** Turns a source into a task's input. A large value is copied, to outlast the producer's run. @throws TaskError */
-export async function asUpstream(store: Records, runId: string, name: string, ready: ReadySource): Promise<Upstream> {
+export async function asUpstream(
+  store: Records,
+  runId: string,
+  { name, id }: AssetSource,
+  ready: ReadySource,
+): Promise<Upstream> {
   const { records, isList, version, times } = ready;
   // Among several partitions, a skipped one is null instead.
-  if (!isList && !times && records[0]?.skipped) return { node: name, status: "succeeded", version, skipped: true };
+  if (!isList && !times && records[0]?.skipped) return { node: id, status: "succeeded", version, skipped: true };
   const bytes = outputBytes(records);
   if (bytes > limits.inputsBytes) {
     const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
@@ -298,6 +303,6 @@ export async function asUpstream(store: Records, runId: string, name: string, re
     }
     const values = times ? byKey(ready, times, outputs) : outputs;
     const value = isList ? jsonArray(values) : (values[0] ?? jsonNull);
-    return { node: name, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
+    return { node: id, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
   });
 }

@@ -6,6 +6,7 @@ import { isDbtCall, renderParams } from "../../core/graph/operators.js";
 import type { Platform } from "../../core/platform.js";
 import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
+import { outputById } from "../../core/renames/parts.js";
 import { idempotencyKey, taskId } from "../../core/runs/ids.js";
 import type { AttemptResult, Execute, Offer, Upstream } from "../../core/runs/task.js";
 import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
@@ -90,10 +91,10 @@ export class Attempts {
     try {
       secrets = this.secrets.withProjectFiles(secrets, offer.dirs);
       const dirs = localize ? await localize(graph, node, offer.dirs) : offer.dirs;
-      const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, upstreams);
+      const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, graph, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       const inputs = await loading;
-      const scope = { run, dirs, env, node: node.name, member, rerun, attempt, inputs, item };
+      const scope = { run, dirs, env, node, member, rerun, attempt, inputs, item };
       const reads =
         member === undefined && node.reads.length > 0
           ? await hashReads(platform.disk, graph, readPatterns(node, run, dirs), dirs)
@@ -103,7 +104,7 @@ export class Attempts {
       const params = renderParams(node.params, scope);
       const cwd = node.cwd ? resolve(dirs.work, renderFolder(node.cwd, scope)) : dirs.work;
       secrets = this.secrets.ofTask(secrets, node, params, cwd);
-      log = new LogWriter(records.logs, blobNames.log(run.id, node.name, { member, rerun, attempt }), secrets, clock);
+      log = new LogWriter(records.logs, blobNames.log(run.id, node.id, { member, rerun, attempt }), secrets, clock);
       const dbt = isDbtCall(node.params)
         ? new (await import("../../dbt/link/worker.js")).WorkerLink(records, clock, { graph, node, dirs })
         : undefined;
@@ -116,7 +117,7 @@ export class Attempts {
         partition: run.partition,
         node: node.name,
         taskId: taskId(run.graph, run.partition, node.name, rerun),
-        idempotencyKey: idempotencyKey(run.id, node.name, member, rerun),
+        idempotencyKey: idempotencyKey(run.id, node.id, member, rerun),
         number: attempt,
         firstStartedAtMs: progress.first_started_at_ms ?? clock.now(),
         params,
@@ -163,7 +164,7 @@ export class Attempts {
         const declared = hasSkipped ? { ...node, writes: [] } : node;
         fingerprint = await completeFingerprint(platform.disk, graph, declared, scope, fingerprint);
       }
-      return { result, fingerprint };
+      return { result: hasParts(node) ? { ...result, output: outputById(node, result.output) } : result, fingerprint };
     } catch (error) {
       if (error instanceof TaskError)
         return { result: { kind: "failed", error: secrets.maskError(error.message), cause: "final" }, fingerprint };

@@ -1,6 +1,7 @@
 // Finds and writes the State keys that gates wait for. A gate is a `state_key` node.
 
 import type { Node } from "../../core/graph/graph.js";
+import { asWritten } from "../../core/graph/graph.js";
 import { renderParams } from "../../core/graph/operators.js";
 import type { StateKey } from "../../core/records/records.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -23,7 +24,12 @@ export const isSameKey = (a: StateKey | undefined, b: StateKey | undefined): boo
 export function gateKey({ platform }: AppContext, view: RunView, node: Node): StateKey | undefined {
   const taskState = view.openTaskStateOf(node);
   if (taskState?.state === "waiting" && taskState.wake) return taskState.wake;
-  const task = { node: node.name, rerun: view.rerunCountOf(node), attempt: 1, inputs: new Inputs([]) };
+  const task = {
+    node: asWritten(view.graph, node),
+    rerun: view.rerunCountOf(node),
+    attempt: 1,
+    inputs: new Inputs([]),
+  };
   try {
     const params = renderParams(node.params, {
       ...task,

@@ -34,7 +34,7 @@ async function* readEach(
   positions = new Map<string, number>(),
 ): AsyncGenerator<LogText> {
   for (const log of logs) {
-    const name = blobNames.log(view.run.id, node.name, log);
+    const name = blobNames.log(view.run.id, node.id, log);
     for await (const part of partsFrom(app.records.logs, name, positions.get(name) ?? 0)) {
       positions.set(name, part.position);
       yield { ...log, text: textOf([part]) };
@@ -73,7 +73,7 @@ export async function* followLogs(
     changed() {},
   });
   const isUnfinished = async (): Promise<boolean> => {
-    const current = view.graph.byName.get(node.name);
+    const current = view.graph.byId.get(node.id);
     if (!current) return false;
     // A cancelled task still writes while it stops, unless its process has died.
     if (view.run.state !== "active")
@@ -110,7 +110,7 @@ export async function lastLogLines(
 ): Promise<string[]> {
   const taskState = view.taskStateOf(node, member)?.value;
   if (!taskState) return [];
-  const name = blobNames.log(view.run.id, node.name, {
+  const name = blobNames.log(view.run.id, node.id, {
     member,
     rerun: originalRerunOf(taskState),
     attempt: taskState.attempt,

@@ -11,6 +11,7 @@ import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import { ownAssets, productionOwner, releaseDropped } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
+import { bind } from "../renames/bind.js";
 import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
 import { ExpectedFiles } from "../staleness/expected-files.js";
 import { observePublished } from "../staleness/observe-published.js";
@@ -98,18 +99,20 @@ export async function checkPublishable(app: AppContext, graph: Graph, options: P
 /** Makes a definition its graph's current one. Returns false if it already was. */
 export async function publish(
   app: AppContext,
-  definition: Definition,
+  given: Definition,
   dirs: Directories,
   options: PublishOptions,
 ): Promise<boolean> {
   const { records, platform } = app;
-  const { graph, hash } = definition;
-  const key = storeKeys.graph(graph.name);
-  const isTimed = graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
-  checkShipsNoSecrets(definition);
-  const needs = await needsOf(app, graph, dirs);
+  const key = storeKeys.graph(given.graph.name);
+  const isTimed = given.graph.nodes.some(({ freshWithinMs }) => freshWithinMs !== undefined);
+  checkShipsNoSecrets(given);
+  const needs = await needsOf(app, given.graph, dirs);
   for (;;) {
     const current = await records.graphs.get(key);
+    const binding = await bind(app, given, options);
+    const { definition } = binding;
+    const { graph, hash } = definition;
     // An unreadable definition is no error here, since publishing is how a missing or too new one gets replaced.
     const published = current && (await records.definitions.tryGet(current.value.definition));
     await checkPublishable(app, graph, options);
@@ -119,6 +122,7 @@ export async function publish(
     await recordVariables(records, variablesOf(graph));
     await records.definitions.putFiles(definition);
     await records.definitions.put(definition);
+    if (!(await binding.record())) continue;
     await records.published.put(storeKeys.published(graph.name, hash), { ...dirs, needs }, noSync);
     await observePublished(app, graph.name, definition);
     const isSame = current?.value.definition === hash;

@@ -20,6 +20,8 @@ export interface Binding {
   /** The definition with its ids. Its hash differs from the file's if any id differs from its name. */
   readonly definition: Definition;
   readonly warnings: readonly string[];
+  /** True if `record` changes what the name of an asset stands for. */
+  readonly renamesAssets?: boolean;
   /** Makes the definition's names the present ones. Store it first. After a conflict it returns false: bind again. */
   record(): Promise<boolean>;
 }
@@ -82,5 +84,6 @@ export async function bind({ records }: AppContext, given: Definition, options: 
     const isRecorded = nextNodes === nodes.table && (latest ?? hash) === hash;
     return isRecorded || updateNames(records, nodes, nextNodes, hash);
   }
-  return { definition, warnings, record };
+  const renamesAssets = ids.assets.some(([asset, id]) => assets.table.idOf(asset) !== id);
+  return { definition, warnings, renamesAssets, record };
 }

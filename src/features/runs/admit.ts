@@ -7,6 +7,7 @@ import { ownAssets } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
 import { type Consent, checkProductionSafe } from "../publishing/protect-production.js";
+import { bind } from "../renames/bind.js";
 
 export interface AdmitOptions extends Consent {
   readonly key?: readonly string[];
@@ -14,19 +15,28 @@ export interface AdmitOptions extends Consent {
   readonly takeAssets?: boolean;
 }
 
+interface Admission extends Omit<KeyedPartitions, "storeKeys" | "warning"> {
+  /** The definition with the store's ids. */
+  readonly definition: Definition;
+  readonly warnings: readonly string[];
+}
+
 /** Stores the definition and returns the partitions to run. Every check precedes the first write. @throws UserError */
 export async function admitRuns(
   app: AppContext,
-  definition: Definition,
+  given: Definition,
   dirs: Directories,
   asked: readonly string[],
   { key, stale, takeAssets = false, force, confirm }: AdmitOptions,
-): Promise<Omit<KeyedPartitions, "storeKeys">> {
-  const { storeKeys, ...keyed } = await expandKeys(app, definition.graph, asked, key, { stale });
-  await checkProductionSafe(app, definition, dirs, { force, confirm, takeAssets });
-  await ownAssets(app, definition.graph, takeAssets);
-  await (await completerOf(app, definition.graph))?.observe(dirs);
-  await storeKeys();
-  await app.records.definitions.put(definition);
-  return keyed;
+): Promise<Admission> {
+  for (;;) {
+    const { definition, warnings, record } = await bind(app, given, { takeAssets });
+    const { storeKeys, warning, ...keyed } = await expandKeys(app, definition.graph, asked, key, { stale });
+    await checkProductionSafe(app, definition, dirs, { force, confirm, takeAssets });
+    await ownAssets(app, definition.graph, takeAssets);
+    await (await completerOf(app, definition.graph))?.observe(dirs);
+    await storeKeys();
+    await app.records.definitions.put(definition);
+    if (await record()) return { ...keyed, definition, warnings: warnings.concat(warning ?? []) };
+  }
 }

@@ -1,7 +1,7 @@
 // Guesses from a node's definition and scripts which files its task would use. The guess stands in where no task was
 // traced: for a mark, for accepted code, and in a migration.
 import { relative, resolve } from "node:path";
-import { bundleOf, functionOf, type Graph, type Node } from "../../core/graph/graph.js";
+import { asWritten, bundleOf, functionOf, type Graph, type Node } from "../../core/graph/graph.js";
 import type { Directories, FolderListing, TracedFiles } from "../../core/records/records.js";
 import { safePartition } from "../../core/runs/ids.js";
 import type { RunRef } from "../../core/runs/task.js";
@@ -78,7 +78,7 @@ export class ExpectedFiles {
     const { platform } = this.app;
     const env: Record<string, string> = {};
     for (const [name, value] of Object.entries(platform.env)) if (value) env[name] = value;
-    const task = { node: node.name, rerun: 0, attempt: 0, inputs: new Inputs([]) };
+    const task = { node: asWritten(this.graph, node), rerun: 0, attempt: 0, inputs: new Inputs([]) };
     const scope = { ...task, run: run ?? noRun, dirs: this.dirs, env };
     const renderPart = (part: Template[number]): string => {
       if (!run && typeof part !== "string" && /^(partition|run)/.test(part.text)) return computed;

@@ -79,8 +79,8 @@ async function run(
     stopping.signal.throwIfAborted();
     const stopped = new Promise<never>((_, reject) => onAbort(stopping.signal, reject));
     const definitions = await Promise.race([runtime.load(file), stopped]);
-    const definition = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
-    const { graph } = definition;
+    const given = onlyGraph(file, graphsNamed(file, definitions, options.graph), "the option graph");
+    const { graph } = given;
     checkSelection(graph, options);
     refuseSecretsIn(checkVars(graph, options.vars), graph.secrets, { ...process.env });
     const typed = partitionIn(graph, options.partition ?? "latest", Date.now());
@@ -90,14 +90,16 @@ async function run(
       );
     stopping.signal.throwIfAborted();
     const dirs = dirsOf(file);
-    const [partition = typed] = (await admitRuns(app, definition, dirs, [typed], options)).partitions;
+    const { definition, partitions } = await admitRuns(app, given, dirs, [typed], options);
+    const [partition = typed] = partitions;
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
     const engine = await startEngine(runtime, { ...app, role: "run", slots, onError });
     const request = { ...options, definition, partition, file: resolve(file), work: dirs.work };
     let wasActive = false;
     const prepare = async (): Promise<void> => {
       wasActive =
-        (await prepareRun(app, { ...request, planner: new Planner(app, graph, dirs) })).run.state === "active";
+        (await prepareRun(app, { ...request, planner: new Planner(app, definition.graph, dirs) })).run.state ===
+        "active";
     };
     const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
     const status = await runStatus(app, view);

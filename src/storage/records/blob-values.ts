@@ -1,5 +1,6 @@
 // Stores values that are too large for a record in blobs. The blob is written first, and the record then names it.
 
+import type { Graph } from "../../core/graph/graph.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import type {
   BlobRef,
@@ -11,6 +12,7 @@ import type {
   StoredOutput,
 } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
+import { outputByName } from "../../core/renames/parts.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { Upstream } from "../../core/runs/task.js";
 import { sizeOfOutput } from "../../core/runs/trimmed-records.js";
@@ -96,15 +98,20 @@ export function checkInputsSize(upstreams: readonly Upstream[]): void {
   }
 }
 
-/** @throws TaskError past the limit on inputs. */
-export async function loadInputs(outputs: OutputCache, upstreams: readonly Upstream[]): Promise<Inputs> {
+/** Loads a node's inputs, under the names that its definition has. @throws TaskError past the limit on inputs. */
+export async function loadInputs(outputs: OutputCache, graph: Graph, upstreams: readonly Upstream[]): Promise<Inputs> {
   checkInputsSize(upstreams);
   outputs.age();
   const loaded: Upstream[] = [];
   for (const upstream of upstreams) {
-    const { node, output_blob } = upstream;
-    const output = output_blob && (await outputs.load(output_blob).catch(asTaskError(`the output of ${node}`)));
-    loaded.push(output_blob ? { ...upstream, output } : upstream);
+    const { node: id, output_blob } = upstream;
+    const input = graph.byId.get(id);
+    const node = (input ?? graph.sources.find((source) => source.id === id))?.name ?? id;
+    const stored = output_blob
+      ? await outputs.load(output_blob).catch(asTaskError(`the output of ${node}`))
+      : upstream.output;
+    const output = input && stored ? outputByName(input, stored) : stored;
+    loaded.push(node === id && output === upstream.output ? upstream : { ...upstream, node, output });
   }
   return new Inputs(loaded);
 }
