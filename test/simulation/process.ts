@@ -84,7 +84,9 @@ export class SimulatedProcess {
   }
 
   onDeath(action) {
-    this.#onDeath.push(action);
+    // A process may crash in its first step, before its launcher has asked to hear of that.
+    if (this.isDead) action();
+    else this.#onDeath.push(action);
   }
 
   freeze(ms) {
