@@ -3,17 +3,20 @@ import { getOrCreate } from "../util/collections/get-or-create.js";
 import type { Write, WriteResult } from "./contract/records.js";
 import { checkWrite } from "./validate.js";
 
-/** Checks a whole commit, before any of it is applied. */
-export function checkCommit(writes: readonly Write[]): void {
+/** Checks a whole commit, before any of it is applied. Returns the length of all its keys and values. */
+export function checkCommit(writes: readonly Write[]): number {
+  let characters = 0;
   let checked: Write["needs"];
   for (let at = 0; at < writes.length; at++) {
     const { key, value, needs } = writes[at] as Write;
     checkWrite(key, value);
+    characters += key.length + value.length;
     if (needs === undefined || needs === checked) continue;
     for (const need of needs)
       if (!(need >= 0 && need < at)) throw new Error(`invariant broken: write ${at} of a commit needs write ${need}`);
     checked = needs;
   }
+  return characters;
 }
 
 /** Applies a commit's writes one after another, for a backend whose writes are synchronous. */

@@ -5,10 +5,10 @@ import { cancelledOutcome, failedOutcome, isMemberDone, skippedOutcome } from ".
 import { unknownHash, varsUsedBy } from "../../core/staleness/fingerprint.js";
 import { namesOf } from "../../core/staleness/names.js";
 import { mergeTracedFiles } from "../../core/staleness/traced-files.js";
+import type { Blobs } from "../../storage/contract/blobs.js";
 import { loadOutput, storeOutput } from "../../storage/records/blob-values.js";
 import { loadTracedFiles, storeTracedFiles } from "../../storage/records/traced-files.js";
 import { fullTaskState } from "../../storage/records/trimmed-records.js";
-import type { Blobs } from "../../storage/store.js";
 import { type Json, jsonArray, jsonNull } from "../../util/json/text.js";
 import { plural, shorten } from "../../util/text.js";
 import { type Submission, type SubmitContext, secretsOf } from "./submission.js";

@@ -5,9 +5,9 @@ import type { NodeRecord, TaskState } from "../../core/records/records.js";
 import { hasMemberBegunAfter, restoredState } from "../../core/runs/restoring.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { cancelledOutcome, endedState, initialProgress, isMemberDone, progressOf } from "../../core/runs/task-state.js";
+import { absent } from "../../storage/contract/records.js";
 import type { Records } from "../../storage/records/records.js";
 import { taskStateKey } from "../../storage/records/task-results.js";
-import { absent } from "../../storage/store.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { unfinishedMax } from "./members.js";
 

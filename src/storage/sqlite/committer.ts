@@ -9,6 +9,8 @@ import type { DiskReserve } from "./reserve.js";
 interface Write {
   readonly apply: () => unknown;
   readonly durable: boolean;
+  /** Marks a commit of the size that a chain makes for each task, which is spared some checks. */
+  readonly isSmall?: boolean;
   readonly resolve: (result: unknown) => void;
   readonly reject: (error: unknown) => void;
   /** The result in the latest transaction. */
@@ -16,7 +18,7 @@ interface Write {
 }
 
 interface TransactionHooks {
-  began(isDurable: boolean): void;
+  began(isDurable: boolean, isSmall: boolean): void;
   committed(): void;
 }
 
@@ -66,10 +68,10 @@ export class Committer {
   }
 
   /** Like `write`, but commits before it returns if nothing is in the way, along with the writes that wait. */
-  writeNow<T>(durable: boolean, apply: () => T, urgent = false): Promise<T> {
+  writeNow<T>(durable: boolean, apply: () => T, urgent = false, isSmall = false): Promise<T> {
     const queue = urgent ? this.urgent : this.ordinary;
     if (!this.closed && !queue.isRetrying) {
-      const write: Write = { apply, durable, resolve: ignore, reject: ignore, result: undefined };
+      const write: Write = { apply, durable, isSmall, resolve: ignore, reject: ignore, result: undefined };
       queue.waiting.push(write);
       if (this.tryWaiting(queue)) return Promise.resolve(write.result as T);
       queue.waiting.pop();
@@ -152,11 +154,12 @@ export class Committer {
     const syncs = batch.some((write) => write.durable);
     if (syncs !== this.syncs) this.db.exec(`PRAGMA synchronous = ${syncs ? "FULL" : "NORMAL"}`);
     this.syncs = syncs;
+    const isSmall = batch.length === 1 && batch[0]?.isSmall === true;
     this.begin.run();
     try {
-      this.hooks.began(syncs);
+      this.hooks.began(syncs, isSmall);
       for (const write of batch) write.result = write.apply();
-      if (!isUrgent) this.reserve?.admit();
+      if (!isUrgent) this.reserve?.admit(isSmall);
       this.commit.run();
       this.hooks.committed();
     } catch (error) {

@@ -80,8 +80,11 @@ export class DiskReserve {
   }
 
   /** Checks an ordinary commit just before it is made. @throws if it would take space that deletes need. */
-  admit(): void {
-    const [pages, nowMs] = [this.pageCount.get() as number, performance.now()];
+  admit(isSmall: boolean): void {
+    const nowMs = performance.now();
+    // Small commits cannot fill a roomy disk before its next check.
+    if (isSmall && nowMs < this.roomy.untilMs) return;
+    const pages = this.pageCount.get() as number;
     if (nowMs < this.roomy.untilMs && (pages - this.roomy.pages) * this.pageBytes < roomyBytes / 8) return;
     if (!restoreReserve(this.folder)) throw full();
     const { free } = spaceIn(this.folder);

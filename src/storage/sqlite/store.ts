@@ -27,6 +27,9 @@ import { DiskReserve, releaseReserve, restoreReserve } from "./reserve.js";
 
 /** Bounds how long one sweep locks the file. */
 const expiredAtOnce = 10_000;
+const smallCommitCharacters = 8000;
+/** For how long small commits trust that the file is still in place. */
+const inPlaceMs = 20;
 
 class SqliteStore implements Store {
   readonly blobs: Blobs;
@@ -38,6 +41,7 @@ class SqliteStore implements Store {
   private readonly inode: number;
   private readonly watches: QueryWatches;
   private knowsFile = false;
+  private inPlaceUntilMs = 0;
   private closing?: Promise<void>;
 
   constructor(
@@ -54,8 +58,8 @@ class SqliteStore implements Store {
     this.reserve = new DiskReserve(db, location);
     this.reserve.wasReleased = wasFull;
     const hooks = {
-      began: (isDurable: boolean) => {
-        if (isDurable) this.checkInPlace();
+      began: (isDurable: boolean, isSmall: boolean) => {
+        if (isDurable && !(isSmall && performance.now() < this.inPlaceUntilMs)) this.checkInPlace();
         entries.beginTransaction();
         if (!this.knowsFile && detectCopy(db))
           entries.raiseRevision(revisionAfter(entries.latestRevision(), Date.now()));
@@ -112,14 +116,15 @@ class SqliteStore implements Store {
         return committer.write(options.sync ?? true, () => entries.put(bucket, key, value, options), options.urgent);
       },
       commit: (writes, options) => {
+        let isSmall: boolean;
         try {
-          checkCommit(writes);
+          isSmall = checkCommit(writes) <= smallCommitCharacters;
         } catch (error) {
           return Promise.reject(error);
         }
         declareOnce(options?.urgent);
         const apply = (): WriteResult[] => entries.commit(bucket, writes, options?.knownTo);
-        return committer.writeNow(options?.sync ?? true, apply, options?.urgent);
+        return committer.writeNow(options?.sync ?? true, apply, options?.urgent, isSmall);
       },
       delete: async (key, { expect, sync = true, urgent } = {}) => {
         checkKey(key);
@@ -190,8 +195,10 @@ class SqliteStore implements Store {
 
   /** Throws if the file was removed or moved. SQLite would go on writing to it, unseen by anyone else. */
   private checkInPlace(): void {
-    if (statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode) return;
-    throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
+    const isInPlace = statSync(this.db.name, { throwIfNoEntry: false })?.ino === this.inode;
+    this.inPlaceUntilMs = isInPlace ? performance.now() + inPlaceMs : 0;
+    if (!isInPlace)
+      throw new StoreError(`the store at ${this.location} was removed or moved while in use; start again`);
   }
 
   private publish(changes: readonly StoredChange[]): void {
