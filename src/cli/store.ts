@@ -8,6 +8,7 @@ import type { RunView } from "../core/runs/run-view.js";
 import { describeSilentDaemon, isServed, wasPublished } from "../engine/coordination/lease-holders.js";
 import type { AppContext } from "../features/context.js";
 import { resumeArgs } from "../features/explain/explanation.js";
+import { pendingRenameOf } from "../features/renames/graph-naming.js";
 import { findRun } from "../features/runs/find.js";
 import type { Opener } from "../migration/opener.js";
 import { type OpenAppOptions, openApp } from "../runtime/open-app.js";
@@ -57,6 +58,12 @@ export async function withStore<const Result>(
   } finally {
     await close();
   }
+}
+
+/** Prints the rename that a command has made, if it has. */
+export function noteRename(app: AppContext, graph: string): void {
+  const from = pendingRenameOf(app, graph);
+  if (from !== undefined) terminal.note(`renamed ${from} to ${graph}, with all of its history`);
 }
 
 export function noteLatest(typed: string, { partition }: RunName): void {

@@ -63,7 +63,7 @@ export async function startDaemon(app: AppContext, runtime: Runtime, settings: D
     keepCopies: copies.keepOnly,
   });
   await observeAllPublished(app);
-  return { stop: (...given) => daemon.stop(...given).finally(() => renames.stop()) };
+  return daemon;
 }
 
 export async function startWorker(app: AppContext, runtime: Runtime, settings: WorkerSettings) {

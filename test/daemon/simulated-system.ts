@@ -10,7 +10,9 @@ import { Engine } from "../../src/engine/engine.js";
 import { queueRunAlerts } from "../../src/features/alerts/queue.js";
 import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
 import { publish } from "../../src/features/publishing/publish.js";
+import { withGraphNames } from "../../src/features/renames/graph-naming.js";
 import { MemoryStore } from "../../src/storage/memory/store.js";
+import { underCurrentNames } from "../../src/storage/records/current-names.js";
 import { openRecords } from "../../src/storage/records/records.js";
 import { formatTime } from "../../src/util/time/duration.js";
 import { dirs, node, succeeded } from "../engine/in-memory.js";
@@ -52,12 +54,16 @@ export class SimulatedSystem {
     this.app = { records: openRecords(this.store), platform };
   }
 
-  async publish({ vars, ...graph } = {}, nodes = [node("a")], source, alert) {
+  /** Publishes a graph, from a simulated process if one is given. */
+  async publish({ vars, ...graph } = {}, nodes = [node("a")], source, alert, process = undefined) {
     const definition = await parseDefinition(
       "graph.toml",
       Buffer.from(stringify({ graph: { name: "g", ...graph }, vars, node: nodes, source, alert })),
     );
-    await publish(this.app, definition, dirs, { takeAssets: false, force: false });
+    const { records, platform } = process ?? this.app;
+    const app = await withGraphNames({ records: await underCurrentNames(records), platform }, [definition.graph]);
+    await publish(app, definition, dirs, { takeAssets: false, force: false });
+    if (!process) this.app.records = await underCurrentNames(records);
     return definition;
   }
 

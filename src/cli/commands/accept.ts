@@ -6,6 +6,7 @@ import type { Definition } from "../../definition/definition.js";
 import type { AppContext } from "../../features/context.js";
 import { publishedDefinition, publishedDirs } from "../../features/publishing/published.js";
 import { bind } from "../../features/renames/bind.js";
+import { withGraphNames } from "../../features/renames/graph-naming.js";
 import { type AcceptedNode, accept, countResults } from "../../features/staleness/accept.js";
 import { pathKind } from "../../platform/folders.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -17,7 +18,7 @@ import { type Column, printTable } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
 import { chooseRuns, rangeUsage } from "../run/options.js";
 import { resolveChoice } from "../selection.js";
-import { storeOf, withStore } from "../store.js";
+import { noteRename, storeOf, withStore } from "../store.js";
 
 const usage = () =>
   rangeUsage("accept", "a graph file, or the name of a published graph").option(
@@ -72,6 +73,7 @@ async function bindFile(app: AppContext, given: Definition, flags: Flags): Promi
     if (!flags.dryRun) await app.records.definitions.put(definition);
     if (!flags.dryRun && !(await record())) continue;
     for (const warning of warnings) terminal.warn(warning);
+    if (!flags.dryRun) noteRename(app, graph.name);
     return definition;
   }
 }
@@ -90,6 +92,9 @@ export default defineCommand({
     }
     const definition = await loadGraph(file, flags, storeOf(flags));
     if (!definition) return 1;
-    return withStore(flags, async (app) => acceptIn(app, await bindFile(app, definition, flags), dirsOf(file), flags));
+    return withStore(flags, async (opened) => {
+      const app = await withGraphNames(opened, [definition.graph], { by: flags.dryRun ? undefined : "accept" });
+      return acceptIn(app, await bindFile(app, definition, flags), dirsOf(file), flags);
+    });
   },
 });

@@ -8,7 +8,9 @@ import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { ProductionError } from "../../features/publishing/production-error.js";
 import { publish } from "../../features/publishing/publish.js";
 import { bind } from "../../features/renames/bind.js";
+import { withGraphNames } from "../../features/renames/graph-naming.js";
 import { dirsOf } from "../../runtime/runtime.js";
+import { underCurrentNames } from "../../storage/records/current-names.js";
 import type { OnError } from "../../util/async/background.js";
 import { KeyedQueue } from "../../util/async/keyed-queue.js";
 import { UserError } from "../../util/errors.js";
@@ -68,7 +70,7 @@ function checkNotDuplicate({ defined, duplicates }: DevState, file: string, { gr
 
 /** Loads a file and publishes its graphs. Returns true if it defined or published anything new. */
 async function republish(state: DevState, file: string, watcher: GraphWatcher, isFirst: boolean): Promise<boolean> {
-  const { app, flags, log, defined, duplicates, refused } = state;
+  const { flags, log, defined, duplicates, refused } = state;
   const { takeAssets = false, force = false } = flags;
 
   watcher.beforeLoad();
@@ -94,6 +96,10 @@ async function republish(state: DevState, file: string, watcher: GraphWatcher, i
       defined.get(file)?.push(definition);
       hasChanges ||= !known.has(definition.hash);
       const together = [...[...defined.values()].flat(), ...definitions].map(({ graph }) => graph);
+      const current = { ...state.app, records: await underCurrentNames(state.app.records) };
+      const warn = (warning: string): void => log("warn", "definition_warning", warning, fields);
+      const leavers = together.filter(({ renamedFrom }) => renamedFrom === fields.graph);
+      const app = await withGraphNames(current, [definition.graph, ...leavers], { by: "dev", force, warn });
       const { definition: bound, warnings } = await bind(app, definition, { takeAssets });
       fields.definition = bound.hash;
       const isChanged = await publish(app, definition, dirsOf(file), { takeAssets, force, together, by: "dev" });

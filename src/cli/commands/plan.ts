@@ -3,6 +3,7 @@ import { checkSelection } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
 import type { AppContext } from "../../features/context.js";
 import { bind } from "../../features/renames/bind.js";
+import { pendingRenameOf, withGraphNames } from "../../features/renames/graph-naming.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { systemPlatform } from "../../platform/system-platform.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -23,7 +24,10 @@ type Row = Record<"partition" | "node" | "reason", string>;
 
 const columns: Column<Row>[] = [{ title: "PARTITION", cell: (row) => shownPartition(row.partition) }, "node", "reason"];
 
-async function printPlan(app: AppContext, file: string, given: Definition, options: RunFlags): Promise<ExitCode> {
+async function printPlan(opened: AppContext, file: string, given: Definition, options: RunFlags): Promise<ExitCode> {
+  const app = await withGraphNames(opened, [given.graph], { warn: (warning) => terminal.warn(warning) });
+  const from = pendingRenameOf(app, given.graph.name);
+  if (from !== undefined) terminal.note(`running or publishing this file renames ${from} to ${given.graph.name}`);
   const { definition, warnings } = await bind(app, given, { isPreview: true });
   for (const warning of warnings) terminal.warn(warning);
   const { graph } = definition;

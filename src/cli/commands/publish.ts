@@ -4,6 +4,7 @@ import { type Definition, withVars } from "../../definition/definition.js";
 import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { checkPublishable, publish } from "../../features/publishing/publish.js";
 import { bind } from "../../features/renames/bind.js";
+import { withGraphNames } from "../../features/renames/graph-naming.js";
 import { dirsOf } from "../../runtime/runtime.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { defineCommand, type ExitCode, type FlagsOf, storeUsage } from "../command.js";
@@ -11,7 +12,7 @@ import { duplicateGraphError, loadGraphs } from "../load-graphs.js";
 import { fileHelp, forceHelp, graphOption, takeAssetsOption, varOption } from "../options.js";
 import { noteSchedule } from "../output/schedule-notes.js";
 import { oneLine, terminal } from "../output/terminal.js";
-import { storeOf, withStore } from "../store.js";
+import { noteRename, storeOf, withStore } from "../store.js";
 
 const usage = () =>
   storeUsage()
@@ -50,7 +51,13 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
   const { takeAssets = false, force = false } = flags;
   return withStore(
     flags,
-    async (app) => {
+    async (opened) => {
+      const graphs = all.map(({ graph }) => graph);
+      const app = await withGraphNames(opened, graphs, {
+        by: "publish",
+        force,
+        warn: (warning) => terminal.warn(warning),
+      });
       const together: Graph[] = [];
       const renaming = new Set<string>();
       for (const given of all) {
@@ -65,6 +72,7 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
       for (const [graph, { file, definition }] of inOrder) {
         const [before, dirs] = [await app.records.getGraph(graph), dirsOf(file)];
         const changed = await publish(app, definition, dirs, { takeAssets, force, together });
+        noteRename(app, graph);
         const earlier =
           changed && before
             ? (await app.records.definitions.get(before.definition).catch(ignoreUnreadable))?.vars

@@ -3,6 +3,7 @@ import { limits } from "../../core/limits.js";
 import { checkSelection } from "../../core/runs/selection.js";
 import { wasPublished, workingDaemon } from "../../engine/coordination/lease-holders.js";
 import type { AppContext } from "../../features/context.js";
+import { withGraphNames } from "../../features/renames/graph-naming.js";
 import { admitRuns } from "../../features/runs/admit.js";
 import { dirsOf, onlyGraph, type Runtime } from "../../runtime/runtime.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
@@ -18,7 +19,7 @@ import { choosePartitions, planUsage, resumeLine, runLine } from "../run/options
 import { interruptedRuns } from "../run/resume.js";
 import { type Job, runAll } from "../run/run-partitions.js";
 import { resolveChoice } from "../selection.js";
-import { storeOf, withStore } from "../store.js";
+import { noteRename, storeOf, withStore } from "../store.js";
 
 const usage = () =>
   planUsage()
@@ -41,9 +42,14 @@ function checkNames(graph: Graph, { pool, ...selection }: Flags): void {
   }
 }
 
-async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Promise<ExitCode> {
+async function runDefinition(opened: AppContext, runtime: Runtime, asked: Job): Promise<ExitCode> {
   const { file } = asked;
   let given = asked.options;
+  const app = await withGraphNames(opened, [asked.definition.graph], {
+    ...given,
+    by: "run",
+    warn: (warning) => terminal.warn(warning),
+  });
   const confirm = async (problem: string): Promise<boolean> => {
     if (!canAsk(given)) return false;
     terminal.warn(problem);
@@ -55,6 +61,7 @@ async function runDefinition(app: AppContext, runtime: Runtime, asked: Job): Pro
     confirm,
   });
   for (const warning of warnings) terminal.warn(warning);
+  noteRename(app, definition.graph.name);
   noteIfProvisional(definition.graph, partitions, Date.now());
   const { options, showedRetry } = await advise(app, file, definition, partitions, given);
 

@@ -65,8 +65,9 @@ export class GraphNames {
     return change && this.nameOf(change.id);
   }
 
-  wasRenamed(from: string, presentName: string): boolean {
-    const id = this.idOf(presentName);
-    return this.changes.some((change) => change.id === id && change.from === from);
+  /** Returns the changes of the graph that has this name now. */
+  changesOf(name: string): NameChange[] {
+    const id = this.idOf(name);
+    return this.changes.filter((change) => change.id === id);
   }
 }

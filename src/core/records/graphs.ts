@@ -34,11 +34,13 @@ export interface GraphRecord extends Directories {
   readonly paused?: { readonly at_ms: number; readonly by: string };
 }
 
-/** A graph's rename, or without `from`, a new graph whose name could not be its id. */
+/** A graph's rename. Without `from`, it is a new graph whose name could not be its id, or it only notes `skipped`. */
 export interface NameChange {
   readonly id: string;
   readonly from?: string;
   readonly to: string;
+  /** A `renamed_from` that found no graph, as in a new store. It does not apply to a later graph of that name. */
+  readonly skipped?: string;
   /** The graph's definition before the rename, by which a copy of its old file is recognised. */
   readonly definition?: string;
 }

@@ -19,7 +19,9 @@ async function checkTakeover(app: AppContext, owner: string, assets: readonly st
     assets.length === 1 ? [`the asset ${names} belongs`, "it"] : [`the assets ${names} belong`, "them"];
   const belongs = `${what} to the graph ${quote(owner)}`;
   if (!take)
-    throw new OwnershipError(`${belongs}; rename ${them}, or move ${them} with --take-assets on run, publish or dev`);
+    throw new OwnershipError(
+      `${belongs}; rename ${them}, or move ${them} with --take-assets on run, publish or dev; if this is that graph under a new name, give it renamed_from = ${quote(owner)}`,
+    );
   const [active] = await activeRuns(app, owner);
   if (active)
     throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);

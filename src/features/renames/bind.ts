@@ -8,6 +8,7 @@ import { lastDefinition } from "../../engine/sources/producers.js";
 import { assetNames, nodeNames, updateNames } from "../../storage/records/names.js";
 import type { Records } from "../../storage/records/records.js";
 import type { AppContext } from "../context.js";
+import { storeGraphName } from "./graph-naming.js";
 
 export interface BindOptions {
   /** Lets a rename take another graph's asset, or a name that has results of its own. */
@@ -50,8 +51,13 @@ async function idsOfSameFile(records: Records, file: string, hashes: readonly st
   return undefined;
 }
 
-/** Binds a definition to a store. It writes nothing until `record` is called. @throws UserError */
-export async function bind({ records }: AppContext, given: Definition, options: BindOptions = {}): Promise<Binding> {
+/**
+ * Binds a definition to a store. It writes nothing until `record` is called. `withGraphNames` must have given `app` the
+ * graph's name.
+ * @throws UserError
+ */
+export async function bind(app: AppContext, given: Definition, options: BindOptions = {}): Promise<Binding> {
+  const { records } = app;
   // A stored definition that `run` resumes has its ids already.
   if (splitStored(given.bytes).bound) return { definition: given, warnings: [], record: async () => true };
   const { name } = given.graph;
@@ -76,6 +82,7 @@ export async function bind({ records }: AppContext, given: Definition, options: 
 
   async function record(): Promise<boolean> {
     const { graph, hash } = definition;
+    await storeGraphName(app, name);
     const next = (kind: "nodes" | "assets", { table }: typeof nodes, pairsOf: typeof nodePairs) =>
       table.isEmpty && ids[kind].length + former[kind].length === 0 ? table : table.with(pairsOf(graph), former[kind]);
     const [nextAssets, nextNodes] = [next("assets", assets, assetPairs), next("nodes", nodes, nodePairs)];

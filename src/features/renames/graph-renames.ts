@@ -79,7 +79,7 @@ async function newId(records: Records, names: GraphNames, name: string): Promise
   }
 }
 
-/** Returns the rename that a graph's `renamed_from` asks for, unless it is done or there is nothing to rename. */
+/** Returns the rename that a graph's `renamed_from` asks for, or notes that there is no graph to rename. */
 async function renameFor(
   app: AppContext,
   names: GraphNames,
@@ -88,23 +88,27 @@ async function renameFor(
 ): Promise<NameChange | undefined> {
   const { records } = app;
   const { name: to, renamedFrom: from } = graph;
-  if (from === undefined || names.wasRenamed(from, to)) return undefined;
-  const definition = await hashOf(records, from);
-  if (definition !== undefined) {
+  const earlier = names.changesOf(to);
+  if (from === undefined || earlier.some((change) => change.from === from)) return undefined;
+  const isNew = (await hashOf(records, to)) === undefined;
+  const wasSkipped = earlier.some(({ skipped }) => skipped === from);
+  if (wasSkipped && !isNew) return undefined;
+
+  const [definition, successor] = [await hashOf(records, from), names.successorOf(from)];
+  if (definition !== undefined || (isNew && !names.isVacated(from) && (await hasState(records, from)))) {
     await checkNameIsFree(records, graph, from);
     await checkMayRename(records, from, to, options);
     return { id: names.idOf(from), from, to, definition };
   }
-  if (names.isVacated(to) || (await hashOf(records, to)) !== undefined) return undefined;
-  const now = names.successorOf(from);
-  if (now !== undefined)
-    throw new UserError(
-      `${from} was already renamed to ${now}; write ${lineFor(graph, now)} to rename it again, or delete the line if ${to} is a new graph`,
-    );
-  if (await hasState(records, from)) return { id: names.idOf(from), from, to };
-  const hint = didYouMean(from, await graphNames(app));
-  if (hint) options.warn?.(`the store has no graph ${quote(from)}, so ${to} starts without a history; ${hint}`);
-  return undefined;
+  if (isNew && !names.isVacated(to)) {
+    if (successor !== undefined)
+      throw new UserError(
+        `${from} was already renamed to ${successor}; write ${lineFor(graph, successor)} to rename it again, or delete the line if ${to} is a new graph`,
+      );
+    const hint = didYouMean(from, await graphNames(app));
+    if (hint) options.warn?.(`the store has no graph ${quote(from)}, so ${to} starts without a history; ${hint}`);
+  }
+  return wasSkipped ? undefined : { id: names.idOf(to), to, skipped: from };
 }
 
 async function changeFor(
@@ -113,11 +117,11 @@ async function changeFor(
   graph: Graph,
   options: NamingOptions,
 ): Promise<NameChange | undefined> {
-  const rename = await renameFor(app, names, graph, options);
-  if (rename || !names.isVacated(graph.name)) return rename;
+  const change = await renameFor(app, names, graph, options);
+  if (change?.from !== undefined || !names.isVacated(graph.name)) return change;
   const departure = names.departureOf(graph.name);
   if (departure && !options.force) await checkNotOldFile(app.records, graph, departure, names.nameOf(departure.id));
-  return { id: await newId(app.records, names, graph.name), to: graph.name };
+  return { ...change, id: await newId(app.records, names, graph.name), to: graph.name };
 }
 
 /** Returns the records as they will be once these graphs have their names. It writes nothing. @throws UserError */
@@ -146,7 +150,8 @@ export async function storeNames({ graphNames: record }: Records, naming: GraphN
   const { pending } = naming;
   const due = pending.slice(0, pending.findIndex(({ to }) => to === graph) + 1);
   const known = naming.names.changes.length - pending.length;
-  const isSame = (a: NameChange, b: NameChange): boolean => a.id === b.id && a.from === b.from && a.to === b.to;
+  const isSame = (a: NameChange, b: NameChange): boolean =>
+    a.id === b.id && a.from === b.from && a.skipped === b.skipped && a.to === b.to;
   await record.modify(storeKeys.graphNames, ({ changes } = { changes: [] }) => {
     const since = changes.slice(known);
     const missing = due.filter((change) => !since.some((other) => isSame(change, other)));

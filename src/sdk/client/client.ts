@@ -9,6 +9,7 @@ import { checkSelection } from "../../core/runs/selection.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import type { AppContext } from "../../features/context.js";
 import { graphStatuses } from "../../features/graphs/status.js";
+import { withGraphNames } from "../../features/renames/graph-naming.js";
 import { admitRuns } from "../../features/runs/admit.js";
 import { cancelAndFinalize } from "../../features/runs/cancel.js";
 import { findRun, resolveRunName } from "../../features/runs/find.js";
@@ -70,7 +71,7 @@ async function run(
 ): Promise<RunStatus> {
   checkRunOptions(file, options);
   // A new platform, so that the run sees the current environment variables.
-  const app = { ...shared, platform: platformFor(store) };
+  const opened = { ...shared, platform: platformFor(store) };
   const stopping = new AbortController();
   const onError = (reason: unknown): void => stopping.abort(reason);
   const listeners = [onAbort(options.signal, onError), onAbort(closed, onError)];
@@ -90,6 +91,7 @@ async function run(
       );
     stopping.signal.throwIfAborted();
     const dirs = dirsOf(file);
+    const app = await withGraphNames(opened, [graph], { by: "run", force: options.force });
     const { definition, partitions } = await admitRuns(app, given, dirs, [typed], options);
     const [partition = typed] = partitions;
     const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
