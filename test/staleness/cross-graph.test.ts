@@ -322,6 +322,44 @@ test("a reopened run's nodes without a result are in the plan, and its unrelated
   await project.expectWork(`b.toml ${day(1)} --upstream`, ["raw 1", "added 1", "mid 1"]);
 });
 
+test("sources are followed to a script's asset under its former name, in both directions", async () => {
+  const project = new Graphs().add("b", [asset("mid", ["raw"])]);
+  const write = (name, value, options = {}) =>
+    project.write(
+      "a.ts",
+      `import { graph } from "freshet";
+      export default graph({ name: "a", partition: "daily" }).asset("${name}", ${JSON.stringify(options)}, () => ${value});`,
+    );
+  write("raw", 1);
+  await project.ok("publish a.ts");
+  await project.ok(`run b.toml ${day(1)} --upstream`);
+  await project.setUp();
+  write("fresh", 1, { renamedFrom: "raw" });
+  expect(await project.planned(`a.ts ${day(1)} --downstream`)).toEqual([]);
+  write("fresh", 2, { renamedFrom: "raw" });
+  expect(await project.planned(`a.ts ${day(1)} --downstream`)).toEqual(["fresh 1", "mid 1"]);
+  await project.ok("publish a.ts");
+  expect(await project.planned(`b.toml ${day(1)} --upstream`)).toEqual(["fresh 1", "mid 1"]);
+  await project.ok(`run b.toml ${day(1)} --upstream`);
+  expect([project.ran(), (await project.ok("output a 2026-09-01 fresh")).stdout]).toEqual([["mid 1"], "2\n"]);
+});
+
+test("a rerun that is cancelled before it starts stops its readers too", { tags: "slow" }, async () => {
+  const hold = { command: `test ! -e hold || ${awaitFile("go")}` };
+  const project = await chain({ a: { max_active_runs: 1 }, raw: hold }).setUp(days(1, 2));
+  project.edit("raw");
+  project.write("hold");
+  const running = project.start(`run b.toml ${days(1, 2)} --upstream`);
+  await until(() => project.read("ran") !== "");
+  const queued = project.read("ran").includes("0901") ? "20260902" : "20260901";
+  await until(async () => (await project.json(`status a ${queued}`))[0].state === "active");
+  await project.ok(`cancel a ${queued}`);
+  project.write("go");
+  const { exit, stderr } = await running.ended;
+  expect(stderr).toMatch(`b/${queued} did not run: a/${queued} was cancelled`);
+  expect([exit, project.ran().length]).toEqual([1, 2]);
+});
+
 test("another graph's max_active_runs holds", async () => {
   const alone = { command: "mkdir lock || touch overlap; sleep 0.05; rmdir lock" };
   const project = await chain({ a: { max_active_runs: 1 }, raw: alone }).setUp();
