@@ -3,12 +3,12 @@ import { Daemon } from "../daemon/daemon.js";
 import type { LeaderOptions } from "../daemon/leader.js";
 import { RenameFollower } from "../daemon/rename-follower.js";
 import type { EngineOptions } from "../engine/engine.js";
-import { Workspace } from "../execution/workspace/workspace.js";
 import type { AppContext } from "../features/context.js";
 import { observeAllPublished } from "../features/staleness/observe-published.js";
 import { messageOf } from "../util/errors.js";
 import type { Runtime } from "./runtime.js";
 import { startEngine } from "./start.js";
+import { openWorkspace } from "./workspace.js";
 
 export interface Service {
   /** Drains the engine, calls `onDrained`, and stops. */
@@ -34,13 +34,7 @@ async function startInWorkspace(
 ) {
   const renames = await RenameFollower.start(app, settings.log, settings.onError);
   const [{ records }, { platform }] = [renames, app];
-  const workspace = new Workspace({
-    location: records.location,
-    isFleet: records.store.queue !== undefined,
-    readFiles: (hash) => records.definitions.files(hash),
-    env: platform.env,
-    workDir: settings.workDir,
-  });
+  const workspace = openWorkspace({ records, platform }, settings.workDir);
   const { copies, localize } = workspace;
   const execute = renames.noting(workspace.withFolderHints(runtime.execute));
   const engine = await startEngine(runtime, { ...app, ...settings, records, execute, localize, showsVariables: true });
