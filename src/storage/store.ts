@@ -6,14 +6,6 @@ import type { Logs } from "./contract/logs.js";
 import type { Queue } from "./contract/queue.js";
 import type { Bucket } from "./contract/records.js";
 
-export * from "./contract/administration.js";
-export * from "./contract/blobs.js";
-export * from "./contract/errors.js";
-export * from "./contract/leases.js";
-export * from "./contract/logs.js";
-export * from "./contract/queue.js";
-export * from "./contract/records.js";
-
 /**
  * How the caller uses a bucket. All but a foreign one are its own, and are created when first needed.
  * - `plain`: keys do not expire.
