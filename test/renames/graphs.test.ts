@@ -90,7 +90,7 @@ test("a copy of the old file is refused, and a new graph may take the old name",
     expectRefusal(await project.freshet(`${command} old.toml`), "g was renamed to h, and this looks like its old file");
 
   project.graph([noted("c")], {}, "old.toml");
-  await succeeds(project, "run old.toml");
+  expect((await succeeds(project, "run old.toml")).stderr).toContain("g starts without a history");
   await succeeds(project, "run graph.toml --stale");
   expect(await graphsOf(project)).toEqual(["g", "h"]);
   expect(await project.states("g none")).toEqual({ c: "succeeded" });
@@ -131,6 +131,22 @@ test("run and dev do not rename what production published", async () => {
   expect(await graphsOf(project)).toEqual(["g"]);
   await succeeds(project, "run graph.toml --force");
   expect(await graphsOf(project)).toEqual(["h"]);
+});
+
+test("a daemon stops cleanly while a task from before the rename is running", async () => {
+  const nodes = [sh("a", `touch begun; ${awaitFile("go")}`)];
+  const project = new Project(nodes);
+  for (const line of ["publish graph.toml", "start g none"]) await succeeds(project, line);
+  const daemon = await startDaemon(project, "--no-web");
+  await until(() => project.has("begun"));
+  project.graph(nodes, renamed);
+  await succeeds(project, "publish graph.toml");
+  await daemon.logs("renamed");
+  const stopped = daemon.stop("SIGTERM");
+  await daemon.logs("draining");
+  project.write("go");
+  expect(await stopped).toMatchObject({ exit: 0 });
+  expect(await project.json("status h none")).toMatchObject([{ state: "complete" }]);
 });
 
 test("dev renames its graph when the file is saved", async () => {

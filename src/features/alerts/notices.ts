@@ -90,7 +90,7 @@ export function backfillFailed(graph: Graph, id: string, record: BackfillRecord,
 export function keysRefused(graph: Graph, cause: string, listedAtMs: number): Notice {
   return {
     ...about(graph),
-    id: noticeId("keys", graph.name, listedAtMs),
+    id: noticeId("keys", graph.id, listedAtMs),
     event: "failed",
     at_ms: listedAtMs,
     title: `${graph.name} cannot start its runs`,

@@ -120,7 +120,11 @@ async function changeFor(
   const change = await renameFor(app, names, graph, options);
   if (change?.from !== undefined || !names.isVacated(graph.name)) return change;
   const departure = names.departureOf(graph.name);
-  if (departure && !options.force) await checkNotOldFile(app.records, graph, departure, names.nameOf(departure.id));
+  if (departure) {
+    const now = names.nameOf(departure.id);
+    if (!options.force) await checkNotOldFile(app.records, graph, departure, now);
+    options.warn?.(`${graph.name} starts without a history, since the graph that had this name is now ${now}`);
+  }
   return { ...change, id: await newId(app.records, names, graph.name), to: graph.name };
 }
 
