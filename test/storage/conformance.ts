@@ -1,4 +1,4 @@
-// The contract of src/storage/store.ts. A backend supplies `open`, which gives two connections to one new store.
+// Checks src/storage/contract/README.md. A backend supplies `open`, which gives two connections to one new store.
 import fc from "fast-check";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { limits } from "../../src/core/limits.js";
