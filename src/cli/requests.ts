@@ -2,7 +2,7 @@
 
 import { shownPartition } from "../core/partitions/partition-keys.js";
 import type { RequestOutcome, RunName } from "../core/records/records.js";
-import { storeKeys } from "../core/records/store-keys.js";
+import { runLabel, storeKeys } from "../core/records/store-keys.js";
 import type { AppContext } from "../features/context.js";
 import { resolveRunName } from "../features/runs/find.js";
 import type { Receipt } from "../features/runs/operation.js";
@@ -78,6 +78,8 @@ export function requestOnRun(
     noteLatest(partition, name);
     const receipt = await operation(app, name);
     if (!printOutcome(receipt, name, options)) return 1;
+    const run = receipt.outcome.kind === "cancelled" ? await app.records.getRun(name) : undefined;
+    if (run?.restored) terminal.note(`no task had started, so ${runLabel(name)} is ${run.state} as before`);
     await noteWhatIsNext(app, name, options, receipt.outcome.kind === "rerun");
     return 0;
   });

@@ -1,4 +1,5 @@
 // A rerun that is cancelled before it starts changes nothing.
+import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
 import { cancel, cancelAndFinalize } from "../../src/features/runs/cancel.js";
 import { findRun } from "../../src/features/runs/find.js";
@@ -8,7 +9,7 @@ import { memberStatuses } from "../../src/features/runs/run-detail.js";
 import { start } from "../../src/features/runs/start.js";
 import { statusOf } from "../../src/features/runs/status.js";
 import { minute, SimulatedSystem, second } from "../daemon/simulated-system.js";
-import { Project, sh } from "../support/project.js";
+import { Project, sh, until } from "../support/project.js";
 import { node, succeeded } from "./in-memory.js";
 
 const name = { graph: "g", partition: "none" };
@@ -208,4 +209,18 @@ test("the commands show no change, and an edit is stale as before", async () => 
   }
   const requests = Object.values(await project.records("swale/requests")).map(({ request }) => request.kind);
   expect(requests.slice(-4)).toEqual(["rerun", "cancel", "start", "cancel"]);
+});
+
+test("a run command whose rerun is cancelled before it starts exits with 1", async () => {
+  const project = new Project([sh("make", "echo 1", { produces: "made" })], { name: "up" });
+  await project.run();
+  const reader = { graph: { name: "g" }, source: [{ asset: "made" }], node: [sh("read", "echo 2", after("made"))] };
+  project.write(project.file, stringify(reader));
+  await project.run();
+  await project.freshet("rerun up none make");
+  const running = project.startRun("--all");
+  await until(() => running.stderr.includes("waits for the source"));
+  await project.freshet("cancel g none");
+  expect(await running.ended).toMatchObject({ exit: 1, stderr: expect.stringContaining("before any task started") });
+  expect(await project.json("status g none")).toMatchObject([{ state: "complete" }]);
 });

@@ -1,5 +1,6 @@
 import { type Graph, type Node, withUpstreams } from "../graph/graph.js";
 import type {
+  Head,
   Mark,
   Marks,
   NodeRecord,
@@ -34,7 +35,7 @@ export class RunView {
   readonly ref: RunRef;
   /** True once the view has seen a later epoch, or expected a result in vain. Nothing may then be decided from it. */
   isBehind = false;
-  private readonly records: (Versioned<NodeRecord> | undefined)[];
+  private readonly records: (Versioned<Head> | undefined)[];
   private readonly taskStates: (Versioned<TaskState> | undefined)[];
   private readonly members = new Map<Node, MemberStates>();
   /** Running attempts by node: member numbers, and `undefined` for the node's own. */
@@ -143,11 +144,11 @@ export class RunView {
   }
 
   /** Returns the node's record in this run, even one that a rerun has superseded. */
-  recordOf(node: Node): NodeRecord | undefined {
+  recordOf(node: Node): Head | undefined {
     return this.records[node.index]?.value;
   }
 
-  storedRecordOf(node: Node): Versioned<NodeRecord> | undefined {
+  storedRecordOf(node: Node): Versioned<Head> | undefined {
     return this.records[node.index];
   }
 
@@ -198,7 +199,7 @@ export class RunView {
   }
 
   /** Stores a trimmed record. Returns the nodes whose state changed, or undefined if the record is not new. */
-  setRecord(node: Node, record: Versioned<NodeRecord>): Node[] | undefined {
+  setRecord(node: Node, record: Versioned<Head>): Node[] | undefined {
     if (record.revision <= (this.records[node.index]?.revision ?? 0)) return undefined;
     this.records[node.index] = record;
     this.isBehind ||= record.value.epoch > this.run.epoch;
@@ -212,7 +213,7 @@ export class RunView {
   }
 
   /** Stores a record that has no revision yet, until `setRecord` replaces it. Returns the nodes whose state changed. */
-  setExpectedRecord(node: Node, value: NodeRecord): Node[] {
+  setExpectedRecord(node: Node, value: Head): Node[] {
     this.records[node.index] = { value, revision: this.records[node.index]?.revision ?? 0 };
     return this.readiness.update([node]);
   }

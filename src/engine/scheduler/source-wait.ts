@@ -6,7 +6,7 @@ import type { Cancel } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
 import { submittedProgress } from "../../core/runs/restoring.js";
 import type { Upstream } from "../../core/runs/task.js";
-import { ignoreReplaced } from "../../storage/records/trimmed-records.js";
+import { ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { TaskError } from "../../util/errors.js";
 import { asUpstream, type ReadySource, SourceReader } from "../sources/source-reader.js";
 import type { Actions, SchedulerServices } from "./actions.js";
@@ -49,7 +49,7 @@ export class SourceWait {
       state = "checking";
       const watchRecord = (key: string): void => void (state !== "over" && cleanUps.push(feed.onChange(key, wake)));
       const reader = new SourceReader({ records, platform }, view.graph, watchRecord);
-      const taskState = await sourceChecks.spend(1, () => this.nextState(waiting, reader)).catch(ignoreReplaced);
+      const taskState = await sourceChecks.spend(1, () => this.nextState(waiting, reader)).catch(ignoreRemoved);
       const after: string = state;
       if (after === "over") return;
       if (!taskState) return check();

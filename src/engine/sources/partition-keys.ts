@@ -6,7 +6,7 @@ import { partitionKeyHint, partitionKeyPattern } from "../../core/partitions/par
 import type { KeysRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { noSync, type Records } from "../../storage/records/records.js";
-import { fullOutput, ignoreReplaced } from "../../storage/records/trimmed-records.js";
+import { fullOutput, ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { UserError } from "../../util/errors.js";
 import { jsonItems, unquoteJson } from "../../util/json/text.js";
 import { clauses, plural, shorten, someOf } from "../../util/text.js";
@@ -50,7 +50,7 @@ export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead)
   reportRunsRead(producer, onRead);
   const [, record] = (await newestSuccess(records, producer, assetId)) ?? [];
   if (!record) throw noKeys(`which has not been materialized yet; run ${producer.name} first`);
-  const output = await fullOutput(records, record).catch(ignoreReplaced);
+  const output = await fullOutput(records, record).catch(ignoreRemoved);
   if (output === undefined) return keyListOf(records, graph, onRead);
   if (output[0] !== "[") throw noKeys(`whose output must be an array of keys, and is ${shorten(output, 60)}`);
   const [good, bad] = [new Set<string>(), [] as string[]];

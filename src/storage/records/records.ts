@@ -35,7 +35,7 @@ function recordViews(bucket: Bucket) {
     runs: view<stored.RunRecord>(),
     open: view<stored.OpenRecord>(),
     taskStates: view<stored.TaskState>(codecWithOutput()),
-    /** Heads, and the results that they have moved off. Only `heads.ts` writes these. */
+    /** Heads, and the results that they have moved off. `heads.ts` has the rules for writing these. */
     outcomes: view<stored.Head>(codecWithOutput()),
     requests: view<stored.RequestRecord>(),
     epochs: view<stored.EpochRecord>(),

@@ -16,7 +16,7 @@ import type { TypedEntry } from "./typed-bucket.js";
 class RemovedError extends LostError {}
 
 /** A `catch` handler for callers that start over when retention or `forget` removes a result under them. */
-export const ignoreReplaced = ignoring(RemovedError);
+export const ignoreRemoved = ignoring(RemovedError);
 
 async function outputIn(records: Records, { key, id }: OutputLocation): Promise<Json> {
   const output = (await readResult(records, key, id))?.output;

@@ -187,7 +187,10 @@ export function CancelDialog({ run, close }: Closable & { readonly run: RunName 
             <Affected title="Stopped now" names={stopped} />
             <Affected title="Stops waiting" names={waiting} />
             <Affected title="Not started" names={unstarted.filter((name) => !waiting.includes(name))} />
-            <p>Nodes that have succeeded keep their results.</p>
+            <p>
+              Nodes that have succeeded keep their results. A rerun that has not started is undone, unless its inputs
+              have changed.
+            </p>
           </>
         )}
       </Preview>
