@@ -1,14 +1,18 @@
 import type { AppContext } from "../features/context.js";
 import { storeFormat } from "../storage/format.js";
-import type { StoreAddress } from "../storage/location.js";
+import { holdsStore, type StoreAddress } from "../storage/location.js";
 import { convertRecords } from "./convert.js";
 import { lockOutFor } from "./lock-out.js";
 
 /**
- * Migrates what a restore has written from a backup of `format`, while the store is still marked as partly restored. A
- * restore that is repeated after a kill writes the backup's records again, so no progress is kept.
+ * Returns the last step of a restore from a backup of `format`, which runs while the store is still marked as partly
+ * restored. It keeps no progress, since a restore that is repeated writes the backup's records again. Call this before
+ * the store is opened: no older process can have a new folder open, so that needs no lock-out.
  */
-export async function migrateRestored(address: StoreAddress, app: AppContext, format: number): Promise<void> {
-  if (format < storeFormat) await convertRecords(app);
-  await (await lockOutFor(address, app)).complete();
+export function restoreMigration(address: StoreAddress, format: number): (app: AppContext) => Promise<void> {
+  const isNewFolder = !("servers" in address) && !holdsStore(address.location);
+  return async (app) => {
+    if (format < storeFormat) await convertRecords(app);
+    if (!isNewFolder) await (await lockOutFor(address, app)).complete();
+  };
 }

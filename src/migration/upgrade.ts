@@ -65,8 +65,13 @@ async function attempt(
   const { location } = app.records;
   const found = await inspect(app);
   const { record, migrator, engines, isEmpty } = found;
-  // The caller opens the store again, and so refuses one of a later format or one that is being restored.
-  if (record && !record.value.migration) return "done";
+  if (record && !record.value.migration) {
+    // The caller opens the store again, and so refuses one of a later format or one that is being restored.
+    if ((record.value.format ?? 0) >= storeFormat || record.value.backup !== undefined) return "done";
+    throw new StoreError(
+      `the store at ${location} has a damaged format record; "freshet restore" a backup to another --store`,
+    );
+  }
   if (migrator && record?.value.migration && isOfEmptyStore(record.value.migration)) return "again";
   if (migrator)
     return { kind: "migrating", message: `${describeProcesses([migrator])} is migrating the store at ${location}` };

@@ -147,13 +147,15 @@ test("a store that holds only State is left alone by readers, and becomes curren
   expect([formatOf(project), backupsOf(project)]).toEqual([2, []]);
 });
 
-test("a store of a later format is refused", async () => {
+test("a store of a later format, or of none, is refused", async () => {
   const project = new Project([sh("a", "true")]);
   await project.run();
   await project.freshet("backup b");
   putRecord(project, "freshet.restoring", { format: 3, file: "" });
   const lines = ["status", "run graph.toml", "migrate", "backup c", "restore b"];
   await expectUntouched(project, lines, /has format 3, and this freshet reads up to format 2; upgrade freshet/);
+  putRecord(project, "freshet.restoring", {});
+  await expectUntouched(project, ["status", "migrate"], /damaged format record/);
 });
 
 test("a client migrates only in a call that writes", { tags: "slow" }, async () => {

@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { BackupReader } from "../../features/backup/backup-file.js";
 import { restore } from "../../features/backup/restore.js";
 import type { AppContext } from "../../features/context.js";
-import { migrateRestored } from "../../migration/restored.js";
+import { restoreMigration } from "../../migration/restored.js";
 import { processLocation } from "../../platform/processes.js";
 import { storeFormat } from "../../storage/format.js";
 import { UsageError } from "../../util/errors.js";
@@ -24,13 +24,14 @@ export default defineCommand({
     const marker = { backup: await checked.verify(), file: resolve(file) };
     const { totals, header } = checked;
     const format = header?.freshet_backup ?? storeFormat;
+    const migrate = restoreMigration(storeOf(flags), format);
     const use = async (app: AppContext): Promise<void> => {
       const store = app.records.location;
       const content = new BackupReader(file).piecesOf(marker.backup);
       const { wasResumed, expiredTokens } = await restore(app, processLocation(), marker, content, {
         highestRevision: checked.revision,
         keepsTokens: flags.keepTokens === true,
-        migrate: () => migrateRestored(storeOf(flags), app, format),
+        migrate: () => migrate(app),
       });
       if (format < storeFormat)
         terminal.note(`the backup has format ${format}, and was migrated to format ${storeFormat}`);
