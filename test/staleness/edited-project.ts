@@ -22,6 +22,9 @@ export class EditedProject {
   /** The keys that it has had at a run. */
   everKeys = new Set();
   files = new Map();
+  /** The names of the renamed nodes, now and at the last run, by their first names. */
+  names = new Map();
+  recordedNames = new Map();
 
   constructor(rng, dir) {
     Object.assign(this, { rng, dir });
@@ -127,6 +130,7 @@ export class EditedProject {
       written: () => rmSync(join(work, writtenBy(node, partition)), { force: true }),
       touched: () => [...this.files].map((file) => this.write(...file)),
       harmless: () => Object.assign(node, { cutoff: !node.cutoff, description: "edited", retries: 1 }),
+      renamed: () => this.names.set(node.name, `${node.name}__${step}`),
       added: () => this.addNode(`x${step}`),
       removed: () =>
         nodes.length > 1 && !nodes.some((other) => inputsOf(other).includes(node.name)) && nodes.splice(position, 1),
@@ -153,12 +157,29 @@ export class EditedProject {
     return JSON.stringify([inputsOf(node), files.map((file) => readFileSync(join(this.dir, file), "utf8"))]);
   }
 
+  firstNameOf = (name) => name.split("__")[0];
+
+  withPresentNames(node) {
+    const present = (name) => this.names.get(name) ?? name;
+    const recorded = this.recordedNames.get(node.name) ?? node.name;
+    return {
+      ...node,
+      name: present(node.name),
+      renamed_from: recorded === present(node.name) ? undefined : recorded,
+      produces: present(node.produces),
+      checks: present(node.checks),
+      consumes: node.consumes?.map(present),
+      after: node.after?.map(present),
+    };
+  }
+
   toml(keys) {
-    const tables = this.nodes.map(({ language, imports, data, range, salt, ...node }) => {
+    const tables = this.nodes.map(({ language, imports, data, range, salt, ...first }) => {
+      const node = this.withPresentNames(first);
       const given = [...inputsOf(node).map((name) => `{{ upstream.${name} }}`), ...(node.each ? ["{{ item }}"] : [])];
       const argv = [
         language === "sh" ? "sh" : python,
-        `{{ graph.dir }}/${node.name}.${language}`,
+        `{{ graph.dir }}/${first.name}.${language}`,
         "{{ partition }}",
         ...given,
       ];

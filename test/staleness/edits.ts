@@ -15,15 +15,15 @@ import { scratchFolder } from "../support/project.js";
 import { seededRng } from "../support/rng.js";
 import { EditedProject, inputsOf, times, writtenBy } from "./edited-project.js";
 
-/** Tasks are named `PARTITION NODE`. */
+/** Tasks are named `PARTITION NODE`, by the node's first name. */
 async function bringUpToDate(runtime, app, dirs, project, keys) {
-  const definition = await parseDefinition("g", Buffer.from(project.toml(keys)));
-  const { partitions } = await admitRuns(app, definition, dirs, times, { stale: true });
+  const file = await parseDefinition("g", Buffer.from(project.toml(keys)));
+  const { definition, partitions } = await admitRuns(app, file, dirs, times, { stale: true });
   const planner = () => new Planner(app, definition.graph, dirs);
   const plan = async () => {
     const tasks = [];
     for await (const [partition, nodes] of planner().planEach(partitions, {}))
-      for (const [{ name }, { reason }] of nodes) tasks.push([`${partition} ${name}`, reason]);
+      for (const [{ name }, { reason }] of nodes) tasks.push([`${partition} ${project.firstNameOf(name)}`, reason]);
     return new Map(tasks);
   };
   const [planned, ran, outputs] = [await plan(), new Set(), {}];
@@ -31,7 +31,8 @@ async function bringUpToDate(runtime, app, dirs, project, keys) {
   const engine = await startEngine(runtime, {
     ...app,
     role: "run",
-    execute: (attempt) => ran.add(`${attempt.partition} ${attempt.node}`) && runtime.execute(attempt),
+    execute: (attempt) =>
+      ran.add(`${attempt.partition} ${project.firstNameOf(attempt.node)}`) && runtime.execute(attempt),
     slots: { each: 3, pools: {} },
     onError: (error) => failure.abort(error),
   });
@@ -96,6 +97,7 @@ export async function compareWithScratch(seeds) {
         ...project.everKeys,
       ]);
       const { planned, ran, outputs, left } = made;
+      project.recordedNames = new Map(project.names);
       const needless = needlessIn(made, project, last, lost).map((task) => `${task}: ${planned.get(task)}`);
       expect(
         { outputs, left: [...left], needless, unplanned: [...ran].filter((task) => !planned.has(task)) },

@@ -4,6 +4,7 @@ import type { Definition } from "../../definition/definition.js";
 import type { AppContext } from "../../features/context.js";
 import { bind } from "../../features/renames/bind.js";
 import { pendingRenameOf, withGraphNames } from "../../features/renames/graph-naming.js";
+import { messagesOf, suggestRenames } from "../../features/renames/suggestions.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { systemPlatform } from "../../platform/system-platform.js";
 import { dirsOf } from "../../runtime/runtime.js";
@@ -32,17 +33,23 @@ async function printPlan(opened: AppContext, file: string, given: Definition, op
   for (const warning of warnings) terminal.warn(warning);
   const { graph } = definition;
   const partitions = await chooseRuns(app, graph, options);
+  const suggestions = await suggestRenames(app, graph, partitions[0]);
+  const suggest = (): void => {
+    for (const message of messagesOf(suggestions)) terminal.warn(message);
+  };
   if (options.upstream || options.downstream) {
     await (await import("../run/cross-graph-plan.js")).printCrossGraphPlan(app, file, definition, partitions, options);
+    suggest();
     return 0;
   }
+  const lines = new Map(suggestions.map(({ node, line }) => [node?.name, line]));
   const rows: Row[] = [];
   let [tasks, runs, hasNewCode] = [0, 0, false];
   for await (const [partition, plan] of new Planner(app, graph, dirsOf(file)).planEach(partitions, options)) {
     [tasks, runs] = [tasks + plan.size, runs + Math.sign(plan.size)];
     for (const [{ name: node }, { reason, isOfCode = false }] of plan) {
       hasNewCode ||= isOfCode;
-      if (options.json) terminal.json({ partition, node, reason });
+      if (options.json) terminal.json({ partition, node, reason, suggestion: lines.get(node) ?? lines.get(undefined) });
       else rows.push({ partition, node, reason });
     }
   }
@@ -62,6 +69,7 @@ async function printPlan(opened: AppContext, file: string, given: Definition, op
       terminal.note(
         `If the code change does not affect results, accept them instead:\n  ${acceptLine(file, partitions, options)}`,
       );
+    suggest();
   }
   return 0;
 }

@@ -1,3 +1,4 @@
+import { withUpstreams } from "../../core/graph/graph.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
 import type { Definition } from "../../definition/definition.js";
@@ -5,6 +6,7 @@ import type { AppContext } from "../../features/context.js";
 import type { Finding } from "../../features/explain/explanation.js";
 import { explainNode } from "../../features/explain/why.js";
 import { bind } from "../../features/renames/bind.js";
+import { messagesOf, type RenameSuggestion, suggestNodeRenames } from "../../features/renames/suggestions.js";
 import { resolveRunName } from "../../features/runs/find.js";
 import { describeLastGood } from "../../features/runs/last-good.js";
 import {
@@ -48,6 +50,20 @@ async function definitionForRun(app: AppContext, name: RunName, load: Load): Pro
   return currentPublished(app, name);
 }
 
+/** Returns the `renamed_from` lines that the node or an upstream may lack, if that would explain its state. */
+async function renamesBehind(
+  app: AppContext,
+  { state, node, ...name }: Finding,
+  load: Load,
+): Promise<RenameSuggestion[]> {
+  const graph = ["succeeded", "stale", "missing"].includes(state) && (await definitionForRun(app, name, load))?.graph;
+  if (!graph) return [];
+  const asked = graph.byName.get(node);
+  const relevant = withUpstreams(asked ? [asked] : []);
+  const all = await suggestNodeRenames(app, graph, name.partition);
+  return all.filter((each) => each.old === node || (state !== "succeeded" && each.node && relevant.has(each.node)));
+}
+
 function printNode({ node, state, reason, log, last_good }: Finding, margin: string, where = ""): void {
   const { headline, lines } = errorWithLog(reason, log);
   terminal.print(`${margin}${terminal.paint(styleOf(state), node)}${where} ${headline}`);
@@ -63,10 +79,11 @@ export default defineCommand({
       const name = await resolveRunName(app, graph, partition);
       const load = memoize((file: string) => tryLoad(file, flags));
       const explanation = await explainNode(app, name, node, (each) => definitionForRun(app, each, load));
+      const renames = await renamesBehind(app, explanation, load);
       noteLatest(partition, explanation);
       const mend = explanation.mend.map((words) => suggestion(flags, words));
       const accept = explanation.accept && suggestion(flags, explanation.accept);
-      if (flags.json) return terminal.json({ ...explanation, mend, accept });
+      if (flags.json) return terminal.json({ ...explanation, mend, accept, suggestion: renames[0]?.line });
       printNode(explanation, "");
       // The reason of a stale node already names its cause.
       for (const cause of explanation.state === "stale" ? [] : explanation.causes) {
@@ -74,6 +91,7 @@ export default defineCommand({
         terminal.print(terminal.paint("dim", `because${through}:`));
         printNode(cause, "  ", runLabel(cause) === runLabel(explanation) ? "" : ` of ${runLabel(cause)}`);
       }
+      for (const message of messagesOf(renames)) terminal.print(`Note: ${message}`);
       if (mend.length > 0) terminal.print(`To fix it:\n${indent(mend.map(oneLine).join("\n"), "  ")}`);
       if (accept)
         terminal.print(`If the code change does not affect results, accept it instead:\n  ${oneLine(accept)}`);

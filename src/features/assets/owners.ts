@@ -5,7 +5,7 @@ import type { OwnerRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
-import { quote, someOf } from "../../util/text.js";
+import { clauses, quote, someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
 import { activeRuns } from "../runs/find.js";
 
@@ -13,15 +13,24 @@ class OwnershipError extends UserError {}
 
 const manyAssets = 500;
 
-async function checkTakeover(app: AppContext, owner: string, assets: readonly string[], take: boolean): Promise<void> {
+async function checkTakeover(
+  app: AppContext,
+  graph: Graph,
+  owner: string,
+  assets: readonly string[],
+  take: boolean,
+): Promise<void> {
   const names = someOf(assets.map(quote), 8);
   const [what, them] =
     assets.length === 1 ? [`the asset ${names} belongs`, "it"] : [`the assets ${names} belong`, "them"];
   const belongs = `${what} to the graph ${quote(owner)}`;
-  if (!take)
+  if (!take) {
+    const rename = await (await import("../renames/suggestions.js")).suggestOwner(app, graph, owner);
+    const hint = rename && `if this is that graph under a new name, give it ${rename.line}`;
     throw new OwnershipError(
-      `${belongs}; rename ${them}, or move ${them} with --take-assets on run, publish or dev; if this is that graph under a new name, give it renamed_from = ${quote(owner)}`,
+      clauses(belongs, `rename ${them}, or move ${them} with --take-assets on run, publish or dev`, hint),
     );
+  }
   const [active] = await activeRuns(app, owner);
   if (active)
     throw new OwnershipError(`${belongs}, whose run ${runLabel(active)} is active; let that finish, or cancel it`);
@@ -68,7 +77,7 @@ async function claimable(
     const theirs = missing.flatMap(({ asset, owner }) =>
       owner?.value.graph === rival ? assetNameOf(graph, asset) : [],
     );
-    await checkTakeover(app, rival, theirs, take);
+    await checkTakeover(app, graph, rival, theirs, take);
   }
   return missing;
 }

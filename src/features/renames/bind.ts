@@ -92,5 +92,7 @@ export async function bind(app: AppContext, given: Definition, options: BindOpti
     return isRecorded || updateNames(records, nodes, nextNodes, hash);
   }
   const renamesAssets = ids.assets.some(([asset, id]) => assets.table.idOf(asset) !== id);
-  return { definition, warnings, renamesAssets, record };
+  const suggester = known || recent.length === 0 || options.isPreview ? undefined : await import("./suggestions.js");
+  const hints = suggester?.messagesOf(await suggester.suggestNodeRenames(app, definition.graph)) ?? [];
+  return { definition, warnings: [...warnings, ...hints], renamesAssets, record };
 }

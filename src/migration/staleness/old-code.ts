@@ -49,8 +49,10 @@ function undoingRenames({ nodes, sources }: Graph): Edit | undefined {
   );
   const renamed = [...assets, ...nodes, ...sources].filter(({ name, id }) => name !== id && namePattern.test(id));
   const ids = new Map(renamed.map(({ name, id }) => [name, id]));
-  // The comments that name each file of the bundle stay as they are.
-  return ids.size > 0 ? (code) => code.replace(/^\/\/ .*|\w+/gm, (word) => ids.get(word) ?? word) : undefined;
+  // The bundler numbers the variables that share a name. Its comments that name each file must stay as they are.
+  const undo = (word: string): string =>
+    ids.get(word) ?? word.replace(/^\w+?(?=\d+$)/, (stem) => ids.get(stem) ?? stem);
+  return ids.size > 0 ? (code) => code.replace(/^\/\/ .*|\w+/gm, undo) : undefined;
 }
 
 /** Adds the present hashes of the functions whose code is that of an old result or definition. */
