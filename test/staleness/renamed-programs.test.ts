@@ -36,7 +36,7 @@ const references = {
   logged: 'echo "$FRESHET_NODE got $SWALE_INPUTS" >&2',
   neighbour: 'echo "$SWALE_INPUTS" | jq .other.orders',
   "script.cjs": `const { inputs } = ${stdinOfNode};\nconsole.log(inputs.@.orders + inputs["other"].rows);`,
-  "shell.sh": "rows=$(jq -r '.inputs.@.rows')\necho $rows",
+  "shell.sh": "rows=$(jq -r '.inputs.@.rows + .inputs[\"@\"].orders')\necho $rows",
 };
 
 test("a consumer whose only edit is the new name stays fresh, through a chain of renames", async () => {
@@ -74,6 +74,7 @@ test("an edit that may change data makes a consumer stale, and accept keeps it",
     literal: `echo '"@"'`,
     template_key: "echo {{ upstream.@.@ }}",
     inner_key: `echo "$SWALE_INPUTS" | jq '.other | .@'`,
+    spaced_key: `echo "$SWALE_INPUTS" | jq '.other .@'`,
     output_key: `echo "$SWALE_INPUTS" | jq '{@: .@.rows}'`,
     other_json: `${value} | jq .@`,
     keys: 'echo "$SWALE_INPUTS" | jq keys',

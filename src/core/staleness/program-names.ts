@@ -53,7 +53,9 @@ const jqCall = new RegExp(
     String.raw`(?<given> +(?:<<< *${shellVariable("SWALE_INPUTS")}|<? *${shellVariable("FRESHET_INPUTS_FILE")}))?(?= *(?:[)\n;|&>\x60]|$))`,
   "dg",
 );
-const jqToken = /\.(?:[A-Za-z_]\w*|"\w+"|\["\w+"\])|"(?:[^"\\]|\\.)*"|\$?\w+|[|=!<>]=|\S/g;
+const jqToken = /\.(?:[A-Za-z_]\w*|"\w+"|\["\w+"\])|\["\w+"\]|"(?:[^"\\]|\\.)*"|\$?\w+|[|=!<>]=|\S/g;
+/** The tokens that end a term of jq. A path that follows one continues it, even after a space. */
+const jqTerm = /^(?:[.["$].|[\])}?])/;
 const jqKeyword = /^(?:if|then|elif|else|end|and|or|null|true|false|\d\w*)$/;
 const access = new RegExp(
   String.raw`(?:\?\.)?\[ *${quoted("(\\w+)")} *\]|\.get\(${quoted("(\\w+)")}(?:\)|(?=,))|\??\.(\w+)\b(?! *\()`,
@@ -249,15 +251,14 @@ export class TextNames {
 
   /** Follows the value that a filter of jq starts from. After a `|`, paths start from something else. */
   private filter(start: number, end: number, root: Value): void {
-    const source = this.text.slice(start, end);
-    const tokens = [...source.matchAll(jqToken)];
+    const tokens = [...this.text.slice(start, end).matchAll(jqToken)];
     const open: { readonly isObject: boolean; readonly wasAtRoot: boolean }[] = [];
     let isAtRoot = true;
     /** The value of the path that is being read, while it holds names. */
     let value: Value | undefined;
     for (const [at, { 0: token, index }] of tokens.entries()) {
-      const [key] = (token[0] === "." && /\w+/.exec(token)) || [];
-      const continues = /[\w\])}"?]/.test(source[index - 1] ?? "");
+      const continues = jqTerm.test(tokens[at - 1]?.[0] ?? "");
+      const [key] = ((token[0] === "." || (token[0] === "[" && continues)) && /\w+/.exec(token)) || [];
       if (key !== undefined) {
         if (value && !continues) this.lose(value);
         const from: Value | undefined = continues ? value : isAtRoot ? root : undefined;
