@@ -300,6 +300,10 @@ export function mentionedVars(node: Node): string[] {
   return [...new Set(references.flatMap(({ source }) => (source.kind === "var" ? source.name : [])))].sort();
 }
 
+/** Checks whether the node's `each`, or any template that its task renders, has a reference. */
+export const hasReferences = (node: Node): boolean =>
+  node.each !== undefined || renderedBy(node).some((template) => template.some((part) => typeof part !== "string"));
+
 export function mentionedEnv(node: Node): string[] {
   return [...new Set([...renderedBy(node), node.each ?? []].flatMap(envNamedIn))];
 }

@@ -44,7 +44,7 @@ function describe(value: unknown): string {
 }
 
 export class Table {
-  private readonly asked: string[] = [];
+  private asked: string[] = [];
   private readonly missing: { key: string; hint: string }[] = [];
 
   /** `subject` starts each message, such as `[graph]` or `node "load"`. */
@@ -173,16 +173,19 @@ export class Table {
     return new Table(value, [...this.path, key], this.subject, this.findings, `${this.prefix}${key}.`);
   }
 
-  /** Reports the fields that no reader asked for, and the required fields that are missing. */
+  /** Ends the reading. Reports the fields that no reader asked for, and the required fields that are missing. */
   finish(belongsElsewhere?: (key: string) => string | undefined): void {
-    const unknown = this.keys.filter((written) => !this.asked.includes(written));
+    const { asked } = this;
+    // Every node's table is kept for later errors, and this list would be most of its size.
+    this.asked = [];
+    const unknown = this.keys.filter((written) => !asked.includes(written));
     if (unknown.length + this.missing.length === 0) return;
     const misspelt = new Set<string | undefined>();
     for (const key of unknown) {
       const elsewhere = belongsElsewhere?.(key);
-      const meant = elsewhere ? undefined : nearest(key, this.asked);
+      const meant = elsewhere ? undefined : nearest(key, asked);
       misspelt.add(meant);
-      const known = `the keys here are ${[...new Set(this.asked)].join(", ")}`;
+      const known = `the keys here are ${[...new Set(asked)].join(", ")}`;
       const hint = elsewhere ?? (meant ? `did you mean ${quote(meant)}?` : known);
       this.refuse([key], `unknown key ${this.label(key)}`, hint);
     }

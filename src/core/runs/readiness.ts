@@ -9,12 +9,12 @@ export type NodeFact = Status | "warned" | "ready" | "skipped" | "omitted" | und
 
 export type StateCounts = Record<NodeState, number>;
 
-const noCounts = (): StateCounts => ({
+const allWaiting = (waiting: number): StateCounts => ({
   succeeded: 0,
   failed: 0,
   cancelled: 0,
   ready: 0,
-  waiting: 0,
+  waiting,
   blocked: 0,
   skipped: 0,
   omitted: 0,
@@ -60,9 +60,9 @@ export class Readiness {
     graph: Graph,
     private readonly factOf: (node: Node) => NodeFact,
   ) {
-    this.totals = { ...noCounts(), waiting: graph.nodes.length };
+    this.totals = allWaiting(graph.nodes.length);
     this.states = graph.nodes.map(() => "waiting");
-    this.counts = graph.nodes.map((node) => ({ ...noCounts(), waiting: node.upstreams.length }));
+    this.counts = graph.nodes.map((node) => allWaiting(node.upstreams.length));
     this.update([...graph.nodes]);
   }
 

@@ -174,13 +174,16 @@ export class RunView {
   }
 
   upstreamsOf(node: Node): Upstream[] {
-    return node.inputs.flatMap((upstream) => {
+    const upstreams: Upstream[] = [];
+    for (const upstream of node.inputs) {
       const record = this.currentRecordOf(upstream);
-      if (!record) return [];
+      if (!record) continue;
       const { status, error, skipped, output, output_blob, output_in } = record;
-      if (skipped) return { node: upstream.id, status, version: versionOf(record), skipped };
-      return { node: upstream.id, status, error, version: versionOf(record), output, output_blob, output_in };
-    });
+      const version = versionOf(record);
+      if (skipped) upstreams.push({ node: upstream.id, status, version, skipped });
+      else upstreams.push({ node: upstream.id, status, error, version, output, output_blob, output_in });
+    }
+    return upstreams;
   }
 
   /** Checks, on a cancelled run, whether the node was ready by the records from before the cancel. */

@@ -1,5 +1,6 @@
 // Builds fingerprints, which record a task's code and inputs. A node whose fingerprint has changed is stale.
 
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { asWritten, functionOf, type Graph, hasParts, mentionedVars, type Node } from "../graph/graph.js";
 import { declarationOf, isNormalizedReference, normalizePairs, normalizeTemplate } from "../graph/operators.js";
 import type { Vars } from "../graph/vars.js";
@@ -17,13 +18,13 @@ export const allNames = "*";
 /** Stands for the hash of a file whose content is not known. It differs from every hash, and from itself. */
 export const unknownHash = "?";
 
+const zonedKinds = ["daily", "weekly", "monthly"];
 const codes = new WeakMap<Graph, (CodeHashes | undefined)[]>();
 /** The last hash, since nodes that a loop created often share their code. */
 let last = { text: "", code: "" };
 
 export function codeHashes(graph: Graph, node: Node): CodeHashes {
-  const known = codes.get(graph) ?? [];
-  codes.set(graph, known);
+  const known = getOrCreate(codes, graph, () => []);
   const code = known[node.index] ?? hashCode(graph, asWritten(graph, node));
   known[node.index] = code;
   return code;
@@ -35,7 +36,7 @@ export function hashCode(graph: Graph, node: Node): CodeHashes {
   const reached = params.operator === "function" || hasSchema ? functionOf(graph, node) : undefined;
   const { kind, timezone } = graph.partitioning;
   // The time zone decides which hours a day holds.
-  const zone = ["daily", "weekly", "monthly"].includes(kind) ? timezone : undefined;
+  const zone = zonedKinds.includes(kind) ? timezone : undefined;
   const own = [
     normalizeTemplate(cwd),
     normalizeTemplate(each),
@@ -56,7 +57,10 @@ export function hashCode(graph: Graph, node: Node): CodeHashes {
     inputs &&
     ((_: string, value: unknown) =>
       isNormalizedReference(value) ? value.with(0, respellReference(value[0], inputs)) : value);
-  const text = JSON.stringify([params.operator, paramsCode, own], byIds) + JSON.stringify(extras, byIds).slice(1, -1);
+  const hasExtras = Object.values(extras).some((value) => value !== undefined);
+  const text =
+    JSON.stringify([params.operator, paramsCode, own], byIds) +
+    (hasExtras ? JSON.stringify(extras, byIds).slice(1, -1) : "");
   if (text !== last.text) last = { text, code: digest(text) };
   return { code: last.code, helpers: reached?.helpers, captured: graph.script?.captured?.[node.index] };
 }

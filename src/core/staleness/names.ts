@@ -41,7 +41,11 @@ function partNamesOf(node: Node): NamesById | undefined {
 const inputNamesOf = ({ inputs, sources }: Node): NamesById | undefined =>
   namesById(sources.length > 0 ? [...inputs, ...sources] : inputs);
 
+const keepsItsNames = (node: Node): boolean => node.name === node.id && node.assets === node.assetIds;
+
 function findNames(graph: Graph, node: Node): TaskNames | undefined {
+  if (graph.name === graph.id && keepsItsNames(node) && node.inputs.every(keepsItsNames) && node.sources.length === 0)
+    return undefined;
   const parts = [node, ...node.inputs].filter(partNamesOf).map((each) => [each.id, partNamesOf(each) ?? {}] as const);
   const names = {
     graph: graph.name === graph.id ? undefined : graph.name,

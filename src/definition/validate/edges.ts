@@ -71,6 +71,16 @@ function nodeHint(name: string, { nodes, assets }: Names): string | undefined {
 const reportUnknownNode = (table: Table, at: Path, name: string, names: Names): void =>
   table.report(at, `there is no node ${quote(name)}`, () => nodeHint(name, names));
 
+/**
+ * Returns a list with one more item. An empty list is replaced, since nodes share one, and since a first `push` would
+ * make room for 17 items where most lists have one.
+ */
+function appended<Item>(list: readonly Item[], item: Item): readonly Item[] {
+  if (list.length === 0) return [item];
+  (list as Item[]).push(item);
+  return list;
+}
+
 function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, names: Names, isScript: boolean): void {
   const upstreams = new Set<OpenNode>();
   let parts: Map<string, string> | undefined;
@@ -86,9 +96,7 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
   const checked = node.check && names.assets.get(node.check.asset)?.node;
   if (node.check && checked) {
     takes(node.check.asset, checked);
-    // Nodes without checks share one empty list, which must not be changed.
-    if (checked.checks.length === 0) checked.checks = [node];
-    else (checked.checks as Node[]).push(node);
+    checked.checks = appended(checked.checks, node);
   } else if (node.check) {
     const { asset } = node.check;
     const hint = (): string =>
@@ -115,10 +123,8 @@ function linkUpstreams({ node, table, consumes, after, mapped }: UnlinkedNode, n
     else reportUnknownNode(table, position < after.length ? ["after", position] : ["each"], name, names);
   }
   if (parts) node.parts = [...parts];
-  for (const upstream of upstreams) {
-    node.inputs.push(upstream);
-    upstream.dependents.push(node);
-  }
+  node.upstreams = node.inputs = [...upstreams];
+  for (const upstream of node.inputs) upstream.dependents = appended(upstream.dependents, node);
 }
 
 /** Returns a function that lists the consumers of one of a node's assets, in file order. */
@@ -138,9 +144,8 @@ function consumersOf(producer: OpenNode): (asset: string) => OpenNode[] {
 }
 
 function addWait(waiter: OpenNode, awaited: OpenNode): void {
-  if (waiter.upstreams === waiter.inputs) waiter.upstreams = [...waiter.inputs];
-  waiter.upstreams.push(awaited);
-  awaited.dependents.push(waiter);
+  waiter.upstreams = appended(waiter.upstreams === waiter.inputs ? [...waiter.inputs] : waiter.upstreams, awaited);
+  awaited.dependents = appended(awaited.dependents, waiter);
 }
 
 function linkBlocks({ node, table }: UnlinkedNode, names: Names): void {

@@ -24,12 +24,12 @@ export interface UpstreamMention {
 
 /** A node whose edges `linkNodes` can still fill in. */
 export interface OpenNode extends Node {
-  upstreams: OpenNode[];
+  upstreams: readonly OpenNode[];
   sources: Node["sources"];
   checks: Node["checks"];
   parts: Node["parts"];
-  readonly inputs: OpenNode[];
-  readonly dependents: OpenNode[];
+  inputs: readonly OpenNode[];
+  dependents: readonly OpenNode[];
 }
 
 /** A node that has been read, but whose edges are still names. */
@@ -242,8 +242,8 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
   const name = readName(table.require("name", 'add name = "load"'), "name", "Lower-case letters, digits and _.");
   const { asset, assets } = readAssets(table);
   checkLengths(table, context.header.name, name ?? "", assets);
-  const consumes = table.strings("consumes", "The assets and sources that the node reads.") ?? [];
-  const after = table.strings("after", "The nodes and sources that a task node waits for.") ?? [];
+  const consumes = table.strings("consumes", "The assets and sources that the node reads.") ?? none;
+  const after = table.strings("after", "The nodes and sources that a task node waits for.") ?? none;
   checkKind(table, consumes, after, isScript);
 
   const mentions: UpstreamMention[] = [];
@@ -261,7 +261,6 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
   const params = operator && paramsTable && readParams(operator, paramsTable, template);
   if (params) paramsTable.finish((key) => (isNodeOption(key) ? "move it above [node.params]" : undefined));
 
-  const inputs: OpenNode[] = [];
   const shape = {
     index,
     name: name ?? "",
@@ -274,9 +273,9 @@ export function readNode(table: Table, index: number, context: NodeContext): Unl
     assetId: asset,
     assetIds: assets,
     parts: none,
-    upstreams: inputs,
-    inputs,
-    dependents: [],
+    upstreams: none,
+    inputs: none,
+    dependents: none,
     sources: none,
     check: readCheck(table),
     checks: none,

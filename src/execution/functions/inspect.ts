@@ -31,7 +31,9 @@ import type { RunnerPool } from "./runner-pool.js";
 const slowMs = 5000;
 
 /** Reports secrets that the script copied from `process.env` into its definition, which is stored and shown. */
-function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, secrets: Secrets): TableProblem[] {
+function leakedSecrets(text: string, secrets: Secrets): TableProblem[] {
+  if (!secrets.nameIn(text)) return [];
+  const { graph: options, nodes, alerts = [] } = JSON.parse(text) as ScriptDocument;
   const leak = (path: Path, subject: string, part: unknown): TableProblem[] => {
     const variable = secrets.nameIn(JSON.stringify(part));
     if (!variable) return [];
@@ -39,7 +41,6 @@ function leakedSecrets({ graph: options, nodes, alerts = [] }: ScriptDocument, s
     const message = `${subject}: it holds the value of ${variable}, which would be stored with it`;
     return [{ path, message, hint: () => hint }];
   };
-  if (!secrets.nameIn(JSON.stringify([options, nodes, alerts]))) return [];
   return [
     ...leak(["graph"], "the graph", [options]),
     ...nodes.flatMap((node, at) => leak(["node", at], `node ${quote(String(node.name))}`, node)),
@@ -120,8 +121,8 @@ export async function inspectScript(
   // A value that is also in the source, as a password like "postgres" may be, did not come from the variable.
   const fromEnvironment = secrets.absentFrom(built.code);
   let diagnostics: Diagnostic[] = [];
-  for (const [at, { document, errors }] of drafts.entries()) {
-    const findings = [...errors, ...duplicateNames(graphs, at), ...leakedSecrets(document, fromEnvironment)];
+  for (const [at, { text, errors }] of drafts.entries()) {
+    const findings = [...errors, ...duplicateNames(graphs, at), ...leakedSecrets(text, fromEnvironment)];
     diagnostics = diagnostics.concat(await locate(at, shownFindings(findings), "error"));
   }
   if (diagnostics.length > 0) throw new DefinitionError(file, diagnostics);

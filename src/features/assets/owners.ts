@@ -3,6 +3,7 @@
 import { assetIdsOf, assetNameOf, type Graph } from "../../core/graph/graph.js";
 import type { OwnerRecord, Versioned } from "../../core/records/records.js";
 import { keyPatterns, runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { absent, type WriteResult } from "../../storage/contract/records.js";
 import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import { clauses, quote, someOf } from "../../util/text.js";
@@ -12,6 +13,8 @@ import { activeRuns } from "../runs/find.js";
 class OwnershipError extends UserError {}
 
 const manyAssets = 500;
+/** Bounds how long one commit keeps other writers waiting. */
+const assetsInCommit = 500;
 
 async function checkTakeover(
   app: AppContext,
@@ -97,13 +100,15 @@ export async function checkClaimable(
 
 /** Makes a graph the owner of its assets. @throws OwnershipError */
 export async function ownAssets(app: AppContext, graph: Graph, take = false): Promise<void> {
-  const { owners } = app.records;
+  const { records } = app;
+  const own = ({ asset, owner }: Ownership) =>
+    records.owners.writeOf(storeKeys.owner(asset), { graph: graph.name }, owner?.revision ?? absent);
   for (let wanted = assetIdsOf(graph); wanted.length > 0; ) {
     const missing = await claimable(app, graph, wanted, take);
-    const own = ({ asset, owner }: Ownership) =>
-      owners.update(storeKeys.owner(asset), { graph: graph.name }, owner?.revision ?? 0, noSync);
-    const written = await Promise.all(missing.map(own));
-    wanted = missing.flatMap(({ asset }, position) => (written[position] === "conflict" ? asset : []));
+    const written: WriteResult[] = [];
+    for (let at = 0; at < missing.length; at += assetsInCommit)
+      written.push(...(await records.commit(missing.slice(at, at + assetsInCommit).map(own), noSync)));
+    wanted = missing.filter((_, at) => typeof written[at] !== "number").map(({ asset }) => asset);
   }
 }
 

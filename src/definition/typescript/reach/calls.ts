@@ -46,7 +46,7 @@ export class BuilderCalls {
 
   constructor(program: Program, code: string, built: readonly BuiltNode[]) {
     const textOf = ({ start, end }: AnyNode): string => code.slice(start, end);
-    const texts = new Set(built.flatMap(({ text }) => text ?? []));
+    const texts = new Set(built.map(({ text }) => text).filter((text) => text !== undefined));
     const lengths = new Set(Array.from(texts, ({ length }) => length));
     const { parents } = this;
     const [calls, functions]: [BuilderCall[], AnyNode[]] = [[], []];
@@ -95,8 +95,13 @@ export class BuilderCalls {
   }
 
   private confirm(calls: readonly BuilderCall[], built: readonly BuiltNode[], texts: ReadonlySet<string>): void {
-    const builtAs = groupBy(built, labelOf);
-    for (const [label, group] of groupBy(calls, (call) => call.label)) {
+    const groups = groupBy(calls, (call) => call.label);
+    // A loop may have built thousands of nodes that no call names.
+    const builtAs = groupBy(
+      built.filter((node) => groups.has(labelOf(node))),
+      labelOf,
+    );
+    for (const [label, group] of groups) {
       const isConfirmed = matchesBuilt(group, builtAs.get(label ?? ""));
       if (isConfirmed) this.named.set(label, group);
       for (const each of group) {
