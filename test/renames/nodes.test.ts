@@ -86,6 +86,14 @@ test("a node whose asset keeps its name needs no line, and nor does the asset's 
   expect(await project.json("history g none not_empty")).toHaveLength(1);
 });
 
+test("a check that comes back is not taken for another one that goes", async () => {
+  const nodes = (...checks) => [asset("orders", "o"), ...checks.map((name) => step(name, name, { checks: "orders" }))];
+  const project = await ranOnce(nodes("first", "second"));
+  await moveTo(project, nodes("second"));
+  await moveTo(project, nodes("first"), ["first"]);
+  expect(await project.json("history g none first")).toMatchObject([{ task_id: "g-none-first-r0" }, { rerun: 1 }]);
+});
+
 test("a plain name is that of the node or of its asset, and a table gives both", async () => {
   const project = await ranOnce([step("load", "l", { produces: "orders" })]);
   await moveTo(project, [step("load", "l", { produces: "sales", renamed_from: "orders" })]);

@@ -1,6 +1,7 @@
 // The invariants that are checked for each attempt that starts.
 import { isDeepStrictEqual } from "node:util";
 import { idempotencyKey } from "../../src/core/runs/ids.js";
+import { firstName, inputsById } from "./renames.js";
 import { runKey } from "./write-history.js";
 
 export class Attempts {
@@ -30,9 +31,10 @@ export class Attempts {
     const member = attempt.params.argv[1] === "" ? undefined : Number(attempt.params.argv[1]);
     const count = Number(attempt.taskId.split("-r").at(-1));
     const runs = [...history.runs].filter(([, { key }]) => key === runKey(attempt));
-    const isOwn = ([id]) => idempotencyKey(id, attempt.node, member, count) === attempt.idempotencyKey;
+    const nodeId = checker.renames.idOf(attempt.graph, attempt.node);
+    const isOwn = ([id]) => idempotencyKey(id, nodeId, member, count) === attempt.idempotencyKey;
     const [runId, { hasExpired }] = runs.find(isOwn) ?? runs.at(-1);
-    const key = `freshet.claims.${runId}.${attempt.node}${member === undefined ? "" : `.${member}`}`;
+    const key = `freshet.claims.${runId}.${nodeId}${member === undefined ? "" : `.${member}`}`;
     const name = `${key} r${count}`;
     const task = history.tasks.get(name);
     const work = this.#work.get(name) ?? { outputs: [], inputs: new Map(), key: attempt.idempotencyKey };
@@ -46,20 +48,20 @@ export class Attempts {
     this.#taskOfKey.set(attempt.idempotencyKey, name);
 
     const definition = history.values.get(key)?.definition;
-    const node = checker.graphs.get(definition)?.byName.get(attempt.node);
-    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, attempt };
+    const node = checker.graphs.get(definition)?.byId.get(nodeId);
+    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, nodeId, attempt };
     this.#checkNeighbours(name, running);
     this.#checkActiveRuns(name, running, checker.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its task state may have changed since.
     if (task && node && !process.hasLapsed) {
-      const inputs = JSON.parse(attempt.inputs.json);
+      const inputs = inputsById(node, JSON.parse(attempt.inputs.json));
       this.#checkRecorded(name, node, inputs, runId);
       if (member === undefined) this.#checkInputs(name, node, inputs, task, work);
     }
     this.running.add(running);
     return (output) => {
       this.running.delete(running);
-      if (output) work.outputs.push(output);
+      if (output) work.outputs.push(checker.renames.outputById(attempt.graph, output));
     };
   }
 
@@ -81,7 +83,7 @@ export class Attempts {
     if (limit === undefined || processes.some(({ role, hasLapsed }) => role === "scheduler" || hasLapsed)) return;
     const { graphs, history } = this.checker;
     // A node that has left its run's definition is no longer a task of that run, though its attempt goes on.
-    const isOfRun = ({ attempt }) => graphs.get(history.run(attempt)?.definition)?.byName.has(attempt.node);
+    const isOfRun = ({ attempt, nodeId }) => graphs.get(history.run(attempt)?.definition)?.byId.has(nodeId);
     const others = [...this.running].filter((each) => each.graph === graph && each.runId !== runId && isOfRun(each));
     this.checker.count("limited run");
     this.check(new Set(others.map((other) => other.runId)).size < limit, 8, `${name} is past max_active_runs`);
@@ -90,11 +92,11 @@ export class Attempts {
   #checkRecorded(name, node, inputs, runId) {
     const records = [...this.checker.history.records.values()];
     for (const [upstream, output] of Object.entries(inputs)) {
-      const source = node.sources.find((each) => each.name === upstream);
+      const source = node.sources.find((each) => each.id === upstream);
       if (source) this.checker.count("source read");
       const isOf = (record) =>
         source
-          ? record.key.startsWith(`swale.assets.${source.asset}.`) && record.status === "succeeded"
+          ? record.key.startsWith(`swale.assets.${firstName(source.asset)}.`) && record.status === "succeeded"
           : record.run === runId && record.node === upstream;
       const isRecorded = records.some((record) => isOf(record) && isDeepStrictEqual(record.output, output));
       const isBeforeStart = source?.offset < 0 && output === null;
@@ -110,7 +112,7 @@ export class Attempts {
       const record = this.checker.history.currentRecord(task.submittedIn, upstream);
       const expected = record?.skipped ? undefined : record?.output;
       this.check(
-        isDeepStrictEqual(inputs[upstream.name], expected),
+        isDeepStrictEqual(inputs[upstream.id], expected),
         2,
         `${name} did not get the output of ${upstream.name}`,
       );

@@ -16,14 +16,14 @@ function isAwaited({ history, graphs }, consumer, source) {
   const run = runs.find(({ bounds }) => bounds.start_ms === atMs);
   if (source.timeout || run?.state === "expired") return false;
   if (!run) return true;
-  const producer = graphs.get(run.definition).byName.get("root");
+  const producer = graphs.get(run.definition).byId.get("root");
   const checks = producer.checks.filter(({ check }) => check.severity === "error");
   const isDone = (node) => ["succeeded", "skipped"].includes(history.stateOf(run, node));
   return history.stateOf(run, producer) !== "skipped" && ![producer, ...checks].every(isDone);
 }
 
 function isWaitingRightly(checker, run, node) {
-  const taskState = checker.history.values.get(`freshet.claims.${run.id}.${node.name}`);
+  const taskState = checker.history.values.get(`freshet.claims.${run.id}.${node.id}`);
   return taskState?.for === "source" && node.sources.some((source) => isAwaited(checker, run, source));
 }
 
@@ -39,9 +39,9 @@ export function waitsForSources({ checker }, name) {
 
 function* disagreeingAssets(checker, { graph, partition }, node) {
   const { values } = checker.history;
-  const own = values.get(`swale.tasks.${graph}.${partition}.${node.name}`);
+  const own = values.get(`swale.tasks.${graph}.${partition}.${node.id}`);
   if (own) checker.count("several assets");
-  for (const asset of node.assets)
+  for (const asset of node.assetIds)
     if (values.get(`swale.assets.${asset}.${partition}`)?.rerun !== own?.rerun)
       yield `${asset} disagrees with ${node.name}`;
 }
@@ -49,14 +49,14 @@ function* disagreeingAssets(checker, { graph, partition }, node) {
 /** Checks that a handler whose rule holds was last submitted with its upstreams' current outcomes. */
 function* unhandledOutcomes({ history }, run, node) {
   const { submittedIn, outcome } =
-    history.tasks.get(`freshet.claims.${run.id}.${node.name} r${countIn(run, node)}`) ?? {};
+    history.tasks.get(`freshet.claims.${run.id}.${node.id} r${countIn(run, node)}`) ?? {};
   if (!submittedIn || outcome?.status !== "succeeded" || outcome.marked || outcome.restored) return;
   if (expectedReadiness(node, history.statusIn(run)) !== "ready") return;
   for (const upstream of node.upstreams) {
     const record = history.currentRecord(run, upstream);
     if (!record || (node.rule === "one_failed" && record.status !== "failed")) continue;
     // With a cutoff, the same output again is no change.
-    const handled = history.records.get(`${run.id} ${upstream.name} ${countIn(submittedIn, upstream)}`);
+    const handled = history.records.get(`${run.id} ${upstream.id} ${countIn(submittedIn, upstream)}`);
     const isSame = handled?.version !== undefined && handled.version === record.version;
     if (countIn(submittedIn, upstream) < originalCount(record) && !isSame)
       yield `${node.name} has not run for ${record.run_id}`;

@@ -2,6 +2,7 @@
 // sources, schedules and two pools.
 import { stringify } from "smol-toml";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { withRenames } from "./renames.js";
 
 const assetsOf = (nodes) => nodes.flatMap(({ produces }) => produces ?? []);
 
@@ -33,7 +34,8 @@ function randomNode(rng, { graph, sources }, name, earlier) {
   }
   if (isAsset && rng.chance(0.2)) {
     const produces = [`${node.produces}_left`, `${node.produces}_right`];
-    return { ...node, produces, params: { argv: ["task", "", "produces", ...produces] } };
+    const shape = JSON.stringify(Object.fromEntries(produces.map((asset) => [asset, 0])));
+    return { ...node, produces, params: { argv: ["task", "", "produces", shape] } };
   }
   if (isAsset && rng.chance(0.2)) return { ...node, cutoff: true, params: { argv: ["task", "", "same"] } };
   const source = upstreams.find((each) => !each.each && !Array.isArray(each.produces));
@@ -46,7 +48,10 @@ function randomNode(rng, { graph, sources }, name, earlier) {
   return { ...node, params: { argv: ["task", node.each ? "{{ item }}" : "", ...mentions] } };
 }
 
-/** A graph, and an edit of it that changes one node, drops the last and adds two. Both begin with the asset `NAME_root`. */
+/**
+ * A graph, an edit of it that changes one node, drops the last and adds two, and the first one with other names. The edit
+ * renames too. All begin with the asset `NAME_root`.
+ */
 export async function randomDefinitions(rng, graph, sources, mostNodes) {
   const grow = (nodes, names) => {
     for (const next of names) nodes.push(randomNode(rng, { graph: graph.name, sources }, next, nodes));
@@ -59,11 +64,12 @@ export async function randomDefinitions(rng, graph, sources, mostNodes) {
   );
   const edited = grow(structuredClone(first.slice(0, -1)), ["x0", "x1"]);
   rng.pick(edited).params.argv[0] = "edited";
-  const parse = (node) => {
+  const parse = (node, rename = (document) => document) => {
     const source = sources.filter(({ name }) => node.some((each) => (each.consumes ?? each.after)?.includes(name)));
-    return parseDefinition(`${graph.name}.toml`, Buffer.from(stringify({ graph, source, node })));
+    return parseDefinition(`${graph.name}.toml`, Buffer.from(stringify(rename({ graph, source, node }))));
   };
-  return [await parse(first), await parse(edited)];
+  const rename = (document) => withRenames(rng, document);
+  return [await parse(first), await parse(edited, rename), await parse(first, rename)];
 }
 
 /** The simulation begins at midnight on the 15th. */

@@ -2,6 +2,7 @@
 // It shares no logic with the engine.
 import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";
+import { Renames } from "./renames.js";
 import { Writes } from "./writes.js";
 
 export class InvariantChecker {
@@ -14,6 +15,7 @@ export class InvariantChecker {
   promises = [];
   backfills = new Map();
   attempts = new Attempts(this);
+  renames = new Renames(this);
   #writes = new Writes(this);
   #events = [];
   #isReplaying = false;
@@ -40,6 +42,7 @@ export class InvariantChecker {
 
   know({ hash, graph }) {
     this.graphs.set(hash, graph);
+    this.renames.bound(graph);
   }
 
   limit(pool, most) {

@@ -2,6 +2,27 @@
 
 export const plantedBugs = [
   {
+    name: "a renamed asset that gets a new id",
+    file: "src/features/renames/asset-ids.ts",
+    right: "if (assets.offer(name, id)) applied.push(rename);",
+    wrong: "",
+    breaks: /invariant 11: .* has lost its history/,
+  },
+  {
+    name: "a source whose version holds its asset's name",
+    file: "src/engine/sources/source-reader.ts",
+    right: "return readyOf(await this.assetIdOf(asset), read, records);",
+    wrong: "return readyOf(asset, read, records);",
+    breaks: /invariant 11: .* plan/,
+  },
+  {
+    name: "a rerun count that is raised by name",
+    file: "src/features/runs/rerun.ts",
+    right: "...awaitingRestoration(view)]), ({ id }) => id)",
+    wrong: "...awaitingRestoration(view)]), ({ name }) => name)",
+    breaks: /invariant 11: the rerun/,
+  },
+  {
     name: "a task state that is written without its compare-and-set",
     file: "src/engine/turns/turn-commit.ts",
     right: "state, revision, needs)",

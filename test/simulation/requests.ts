@@ -5,6 +5,7 @@ import { ownAssets } from "../../src/features/assets/owners.js";
 import { cancelBackfill } from "../../src/features/backfills/cancel.js";
 import { planBackfill, startBackfill } from "../../src/features/backfills/request.js";
 import { publish } from "../../src/features/publishing/publish.js";
+import { bind } from "../../src/features/renames/bind.js";
 import { cancel } from "../../src/features/runs/cancel.js";
 import { withFinalizer } from "../../src/features/runs/finalize.js";
 import { markRun } from "../../src/features/runs/mark.js";
@@ -16,11 +17,29 @@ import { StoreError } from "../../src/storage/contract/errors.js";
 import { UserError } from "../../src/util/errors.js";
 import { dirs, engineOptions, launch } from "./roles.js";
 
-export const publishAs = (app, definition) => publish(app, definition, dirs, { takeAssets: false, force: false });
+async function bindAs(process, file) {
+  const binding = await bind(process, file);
+  process.sim.checker.know(binding.definition);
+  return binding;
+}
 
-async function prepare(process, { name, definition, selection }) {
-  await ownAssets(process, definition.graph, false);
-  await process.records.definitions.put(definition);
+export async function publishAs(process, file) {
+  await bindAs(process, file);
+  return publish(process, file, dirs, { takeAssets: false, force: false });
+}
+
+async function admit(process, file) {
+  for (;;) {
+    const { definition, record } = await bindAs(process, file);
+    await ownAssets(process, definition.graph, false);
+    await process.records.definitions.put(definition);
+    if (await record()) return definition;
+    process.sim.checker.count("binding repeated");
+  }
+}
+
+async function prepare(process, { name, definition: file, selection }) {
+  const definition = await admit(process, file);
   const planner = new Planner(process, definition.graph, dirs);
   const { did, run } = await prepareRun(process, { definition, partition: name.partition, planner, ...selection });
   if (did !== "nothing")
@@ -52,7 +71,10 @@ const commands = {
   async rerun(process, { name, node }) {
     const { outcome } = await rerun(process, name, node);
     const count = outcome.kind === "rerun" && Number(outcome.run_id.split("-r").at(-1));
-    if (count) process.sim.checker.acknowledged(name, "rerun", (run) => run.expected_reruns?.[node] >= count);
+    const { checker } = process.sim;
+    const id = checker.renames.idOf(name.graph, node);
+    checker.check(count !== 0, 11, `the rerun of ${node} raised no count`);
+    if (count) checker.acknowledged(name, "rerun", (run) => run.expected_reruns?.[id] >= count);
   },
   async mark(process, { name, node }) {
     const marking = { node: process.sim.rng.chance(0.7) ? node : undefined, output: '{"items":[0]}' };
@@ -101,7 +123,7 @@ export function command(sim, kind, request) {
 export function randomRequest(sim) {
   const { rng, services } = sim;
   const graph = rng.pick(sim.graphs);
-  const definition = graph.definitions[rng.chance(0.8) ? 0 : 1];
+  const definition = graph.definitions[rng.pick([0, 0, 0, 0, 0, 0, 1, 1, 2, 2])];
   const node = rng.pick(definition.graph.nodes).name;
   const plain = [{}, {}, {}];
   const selection = rng.pick([...plain, { retryFailed: true }, { stale: true }, { rerun: [node] }, { all: true }]);

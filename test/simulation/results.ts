@@ -6,7 +6,7 @@ export const originalCount = ({ rerun, restored }) => restored?.rerun ?? rerun;
 export const resultIn = ({ last_good, last_failure, ...result } = {}) => result;
 
 const isGood = ({ status, skipped }) => status === "succeeded" && !skipped;
-const taskName = (runId, node, count) => `freshet.claims.${runId}.${node.name} r${count}`;
+const taskName = (runId, node, count) => `freshet.claims.${runId}.${node.id} r${count}`;
 
 function earlierResult(history, runId, node, count) {
   for (let earlier = count - 1; earlier >= 0; earlier--) {

@@ -9,8 +9,9 @@ import { losses, missingTicks, unfinishedWork, waitsForSources } from "./final-c
 import { randomGraphs } from "./graphs.js";
 import { InvariantChecker } from "./invariant-checker.js";
 import { longestStallMs, SimulatedProcess } from "./process.js";
+import { checkPlansAgree } from "./renames.js";
 import { command, publishAs, randomRequest } from "./requests.js";
-import { keepRunning } from "./roles.js";
+import { dirs, keepRunning } from "./roles.js";
 
 const recoveryMs = 1_200_000;
 
@@ -48,10 +49,7 @@ async function setUp(seed) {
   await withoutFaults(sim, async (hand) => {
     const limit = rng.chance(0.4) && sim.checker.limit("other", rng.between(1, 2));
     if (limit) await hand.records.pools.put("freshet.pools.other", { pool: "other", limit });
-    for (const definition of sim.graphs.flatMap(({ definitions }) => definitions.toReversed())) {
-      sim.checker.know(definition);
-      await publishAs(hand, definition);
-    }
+    for (const { definitions } of sim.graphs) for (const at of [0, 2, 1, 0]) await publishAs(hand, definitions[at]);
   });
   return sim;
 }
@@ -116,6 +114,7 @@ export async function simulate(seed) {
   await runWithFaults(sim);
   stopFaults(sim);
   if (!sim.checker.isBroken) await finishAll(sim);
+  if (!sim.checker.isBroken) await withoutFaults(sim, (hand) => checkPlansAgree(hand, sim, dirs));
   for (const problem of losses(sim.checker, sim.retentionMs !== undefined))
     sim.checker.violated(`invariant 1: ${problem}`);
   for (const process of sim.processes) process.crash();

@@ -35,6 +35,8 @@ const tasks = [
   "overlap",
   "claim with its inputs",
   "claim skipped in a turn",
+  "rename bound",
+  "renamed plan",
 ];
 
 test("the invariants hold through every kind of fault, and the seeds reach every kind of work", async () => {

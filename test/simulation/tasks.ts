@@ -7,11 +7,12 @@ function randomResult(rng, { node, number, params }) {
   if (kind === "P") return { kind: "failed", cause: "permanent", error: "permanent trouble" };
   if (kind === "N") return { kind: "not_yet", againMs: 500, reason: "something" };
   if (kind === "K") return { kind: "succeeded", skips: "nothing to do", output: "null" };
-  const [, , word, ...assets] = params.argv;
+  const [, , word, shape] = params.argv;
   if (word === "same") return { kind: "succeeded", output: '{"items":[0]}' };
   const items = Array.from({ length: rng.between(0, 3) }, (_, i) => i);
   const made = () => ({ by: `${node} ${number} ${rng.between(0, 1e9)}`, items });
-  const output = word === "produces" ? Object.fromEntries(assets.map((asset) => [asset, made()])) : made();
+  const output =
+    word === "produces" ? Object.fromEntries(Object.keys(JSON.parse(shape)).map((asset) => [asset, made()])) : made();
   return { kind: "succeeded", output: JSON.stringify(output) };
 }
 

@@ -1,7 +1,7 @@
 // The invariant checker's history of all writes, including those that were overwritten.
 import { expectedState, statusIn } from "./oracle.js";
 
-export const countIn = (run, node) => run.expected_reruns?.[node.name] ?? 0;
+export const countIn = (run, node) => run.expected_reruns?.[node.id] ?? 0;
 export const runKey = ({ graph, partition }) => `swale.runs.${graph}.${partition}`;
 
 export class WriteHistory {
@@ -23,7 +23,7 @@ export class WriteHistory {
   ticks = new Set();
 
   run = (name) => this.values.get(runKey(name));
-  currentRecord = (run, node) => this.records.get(`${run.id} ${node.name} ${countIn(run, node)}`);
+  currentRecord = (run, node) => this.records.get(`${run.id} ${node.id} ${countIn(run, node)}`);
   statusIn = (run) => (node) => statusIn(this.currentRecord(run, node));
   stateOf = (run, node) => expectedState(node, this.statusIn(run));
   recordsOf = (runId) => [...this.records.values()].filter((record) => record.run === runId);

@@ -68,7 +68,7 @@ export class Writes {
     this.check((epoch === 0 && isFirstRun) || ticks.has(`${runId} ${epoch}`), 7, `${key} had a tick twice`);
   }
 
-  #wroteClaim(key, runId, nodeName, member, claim, isDurable) {
+  #wroteClaim(key, runId, nodeId, member, claim, isDurable) {
     const { history } = this;
     const name = `${key} r${claim.rerun}`;
     const task = history.tasks.get(name) ?? {};
@@ -83,13 +83,13 @@ export class Writes {
       claim.state !== "running"
     )
       return this.count("offer withdrawn");
-    const whole = `freshet.claims.${runId}.${nodeName} r${claim.rerun}`;
+    const whole = `freshet.claims.${runId}.${nodeId} r${claim.rerun}`;
     if (claim.state === "running") {
       history.begun.add(whole);
       this.check(!history.tasks.get(whole)?.outcome?.restored, 10, `${name} began after its result was restored`);
     }
     const run = epochs[claim.epoch];
-    const node = this.checker.graphs.get(claim.definition).byName.get(nodeName);
+    const node = this.checker.graphs.get(claim.definition).byId.get(nodeId);
     this.count(`claim ${claim.state}${claim.for ? ` for ${claim.for}` : ""}`);
     if (before?.state === "running" && claim.state === "running") this.count("attempt taken over");
     this.check(claim.rerun >= (before?.rerun ?? 0), 3, `${name} follows a higher count`);
@@ -118,7 +118,7 @@ export class Writes {
     if (outcome.status === "cancelled" && member === undefined) checkCancelled(this, name, runId, node, outcome);
     if (outcome.reused) {
       this.count("outcome reused");
-      const earlier = this.history.recordsOf(runId).filter((record) => record.node === node.name);
+      const earlier = this.history.recordsOf(runId).filter((record) => record.node === node.id);
       return this.check(isIn(earlier.map(({ output }) => output)), 3, `${name} reuses an output that it never had`);
     }
     if (outcome.error?.startsWith("transient"))

@@ -233,8 +233,8 @@ export class RunDriver {
 async function rearm(records: Records, view: RunView, node: Node): Promise<void> {
   const { run, revision } = view;
   const scope = rerunScope(node, view.stateOf(node) === "succeeded", keepsOutcomeIn(view));
-  const names = Array.from(scope, ({ name }) => name);
-  const raised = nextCounts(view.counts, names);
+  const ids = Array.from(scope, ({ id }) => id);
+  const raised = nextCounts(view.counts, ids);
   const epoch = run.epoch + 1;
   const next = {
     ...run,

@@ -27,7 +27,7 @@ export interface Binding {
   record(): Promise<boolean>;
 }
 
-export interface Assignment {
+export interface AssignedIds {
   readonly ids: GraphIds;
   /** The old names that `renamed_from` gives, each with the id of what has the line. */
   readonly former: GraphIds;
@@ -35,7 +35,7 @@ export interface Assignment {
 }
 
 const noIds: GraphIds = { nodes: [], assets: [] };
-const asNamed: Assignment = { ids: noIds, former: noIds, warnings: [] };
+const asNamed: AssignedIds = { ids: noIds, former: noIds, warnings: [] };
 
 const nodePairs = ({ nodes, sources }: Graph): NamePairs => [...nodes, ...sources].map(({ name, id }) => [name, id]);
 

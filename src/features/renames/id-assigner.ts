@@ -35,6 +35,13 @@ export class IdAssigner {
     return this.table.nameOf(id) === name ? id : undefined;
   }
 
+  /** Returns the id that an old name stands for, unless that has a later name which is still in use. */
+  idOfOld(old: string, isInUse: (name: string) => boolean): string | undefined {
+    const id = this.table.idOf(old);
+    const present = this.table.nameOf(id);
+    return present !== undefined && present !== old && isInUse(present) ? undefined : id;
+  }
+
   /** Checks whether `renamed_from` has had its effect, so that it means nothing now, even if `old` is in use again. */
   isApplied(name: string, old: string): boolean {
     const id = this.table.idOf(name);
@@ -42,12 +49,15 @@ export class IdAssigner {
   }
 
   /** Gives each name that is still without one the id of its present holder, else of its former one, else a new id. */
-  async assignRest(names: readonly string[], mayResume: (name: string, id: string) => Promise<boolean>): Promise<void> {
+  async assignRest(
+    names: readonly string[],
+    mayResume?: (name: string, id: string) => Promise<boolean>,
+  ): Promise<void> {
     for (const name of names) this.offer(name, this.holderOf(name));
     const rest = names.filter((name) => !this.ids.has(name));
     for (const name of rest) {
       const id = this.table.idOf(name);
-      if (!this.taken.has(id) && (await mayResume(name, id))) this.offer(name, id);
+      if (!this.taken.has(id) && (!mayResume || (await mayResume(name, id)))) this.offer(name, id);
     }
     for (const name of rest) {
       // No name has a hyphen, so these ids cannot be the first name of anything.
