@@ -49,7 +49,8 @@ export const swaleHelp = "ignored, and accepted for compatibility with swale";
 export const graphOption = () => new Option("--graph <name>", "use only this graph of a file that defines several");
 export const fromOption = () => new Option("--from <partition>", "the first partition of a range").argParser(partition);
 export const toOption = () => new Option("--to <partition>", "the last partition of a range").argParser(partition);
-export const takeAssetsOption = () => new Option("--take-assets", "take over assets that belong to another graph");
+export const takeAssetsOption = () =>
+  new Option("--take-assets", "take over another graph's assets, or a name that has results in a rename");
 export const shareCredentialsOption = () =>
   new Option("--share-credentials", "let tasks inherit the credentials of a NATS store");
 
