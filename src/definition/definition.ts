@@ -37,7 +37,7 @@ export function withVars(definition: Definition, vars: Vars | undefined): Defini
 }
 
 /** The line that binds a definition to a store's ids. */
-interface IdsLine {
+export interface IdsLine {
   readonly ids: GraphIds;
   /** The hash of the definition without its ids and `publish --var`. */
   readonly file: string;
