@@ -1,4 +1,5 @@
 import { build } from "rolldown";
+import { plainExports } from "./plain-exports.mjs";
 
 /**
  * Each of `groups` is one file, with all that its modules import, less the earlier groups'. Loading many small files
@@ -18,7 +19,15 @@ export async function bundle(input, external, { groups = {}, ...output }) {
     transform: { target: "node20" },
     // Warnings about the packages' own code are not ours to fix.
     checks: { eval: false, bundlerTimings: false, ineffectiveDynamicImport: false },
-    output: { dir: "dist", comments: false, codeSplitting: ranked.length > 0 && { groups: ranked }, ...output },
+    plugins: [plainExports],
+    output: {
+      dir: "dist",
+      comments: false,
+      // V8 keeps a file's text in memory, and one other character would double its size.
+      charset: "ascii",
+      codeSplitting: ranked.length > 0 && { groups: ranked },
+      ...output,
+    },
   });
   return chunks.flatMap(({ moduleIds }) => moduleIds);
 }

@@ -274,7 +274,7 @@ export async function runAcrossGraphs(
     localize: async (graph, node, dirs) => (dirs.isPublished ? workspace.localize(graph, node, dirs) : dirs),
     execute: workspace.withFolderHints(runtime.execute),
   });
-  const reporter = reporterFor(app, options, runs.length, graphs.size > 1);
+  const reporter = await reporterFor(app, options, runs.length, graphs.size > 1);
   const runsMax = Math.max(concurrentRunsFor(slots), hasDaemon ? daemonRuns : 0);
   const runner = new PlanRunner(app, job, plan, { engine, workspace, reporter, interruption, runsMax });
   const running = runner.runAll();

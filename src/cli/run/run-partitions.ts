@@ -17,7 +17,6 @@ import { startEngine } from "../../runtime/start.js";
 import { terminal } from "../output/terminal.js";
 import { latch } from "../signals.js";
 import type { Interruption } from "./interruption.js";
-import { LiveReporter } from "./live-reporter.js";
 import type { RunFlags } from "./options.js";
 import { jsonReporter, lineReporter, listenerFor, type Reporter } from "./reporter.js";
 import { type OnWaiting, RunWindow } from "./run-window.js";
@@ -51,9 +50,16 @@ export async function startRunEngine(
   return engine;
 }
 
-export function reporterFor(app: AppContext, options: RunFlags, runs: number, namesGraphs = false): Reporter {
+export async function reporterFor(
+  app: AppContext,
+  options: RunFlags,
+  runs: number,
+  namesGraphs = false,
+): Promise<Reporter> {
   if (options.json) return jsonReporter;
-  return terminal.isInteractive ? new LiveReporter(app, options, runs, namesGraphs) : lineReporter;
+  if (!terminal.isInteractive) return lineReporter;
+  const { LiveReporter } = await import("./live-reporter.js");
+  return new LiveReporter(app, options, runs, namesGraphs);
 }
 
 export const noteHolder =
@@ -81,7 +87,7 @@ export async function runAll(
   const { graph } = definition;
   const dirs = dirsOf(job.file);
   const engine = await startRunEngine(app, runtime, slots, interruption);
-  const reporter = reporterFor(app, options, partitions.length);
+  const reporter = await reporterFor(app, options, partitions.length);
   const prepared = new Set<string>();
   let lastPrepared: Promise<void> | undefined;
 
