@@ -34,12 +34,14 @@ export interface Trace {
 export const widerUntraced = (a: Untraced | undefined, b: Untraced | undefined): Untraced | undefined =>
   a === "all" || b === "all" ? "all" : (a ?? b);
 
-export function joinTraces(...traces: readonly (Trace | undefined)[]): Trace {
+export function joinTraces(...given: readonly (Trace | undefined)[]): Trace {
+  const traces = given.filter((trace) => trace !== undefined);
+  if (traces.length < 2) return traces[0] ?? { accesses: [] };
   return {
-    accesses: traces.flatMap((trace) => trace?.accesses ?? []),
-    unseen: traces.map((trace) => trace?.unseen).reduce(widerUntraced, undefined),
-    objects: traces.find((trace) => trace?.objects)?.objects,
-    variables: traces.flatMap((trace) => trace?.variables ?? []),
+    accesses: traces.flatMap((trace) => trace.accesses),
+    unseen: traces.map((trace) => trace.unseen).reduce(widerUntraced, undefined),
+    objects: traces.find((trace) => trace.objects)?.objects,
+    variables: traces.flatMap((trace) => trace.variables ?? []),
   };
 }
 

@@ -1,10 +1,11 @@
 // The launcher: a small process, in a session of its own, that starts a worker's programs. When its socket closes, even
 // after `kill -9` of the worker, it kills the programs and everything that they started.
-import { mkdirSync, rmSync } from "node:fs";
-import { Socket } from "node:net";
+import { mkdirSync, rmSync, writeSync } from "node:fs";
+import { Socket, type SocketConstructorOpts } from "node:net";
 import { setFlagsFromString } from "node:v8";
 import type { Environment } from "../../core/platform.js";
 import { groupsOf, killSessions, sessionsOfTasks } from "../../platform/processes.js";
+import { tryOr } from "../../util/try-or.js";
 import { Child } from "./child.js";
 import {
   dataFrame,
@@ -19,7 +20,11 @@ import type { Output, Spawn, Spawner } from "./spawn.js";
 /** The most unsent output. Beyond it, programs wait for the worker to catch up. */
 const backlogBytes = 4 * 1024 * 1024;
 
-const worker = new Socket({ fd: socketDescriptor });
+const readFrames = frameReader({ message: receive });
+const buffer = Buffer.allocUnsafe(65_536);
+/** Reads past the stream, which would cost more than the message. The reader keeps chunks, so it gets copies. */
+const onread = { buffer, callback: (count: number) => readFrames(Buffer.from(buffer.subarray(0, count))) };
+const worker = new Socket({ fd: socketDescriptor, onread } as SocketConstructorOpts);
 const children = new Map<number, Child>();
 /** The sessions of ended programs, which may have left something running, such as a server for later tasks. */
 let lingering = new Set<number>();
@@ -31,8 +36,15 @@ let spawn: Spawn | undefined;
 let folder: string | undefined;
 let deadline: NodeJS.Timeout | undefined;
 
+/** Writes a frame directly if the socket has room. The stream takes the rest, and reports any error. */
+function write(frame: Buffer): void {
+  const written =
+    worker.writable && worker.writableLength === 0 ? tryOr(() => writeSync(socketDescriptor, frame), 0) : 0;
+  if (written < frame.length) worker.write(frame.subarray(written));
+}
+
 function send(task: number, message: LauncherMessage): void {
-  worker.write(messageFrame(task, message));
+  write(messageFrame(task, message));
 }
 
 async function chooseSpawner(env: Environment): Promise<Spawner> {
@@ -73,7 +85,7 @@ function release(task: number): void {
 function launch(task: number, request: Launch, start: Spawn): void {
   const child = new Child({
     data(stream, bytes) {
-      worker.write(dataFrame(task, stream, bytes));
+      write(dataFrame(task, stream, bytes));
       if (worker.writableLength <= backlogBytes) return;
       for (const output of child.spawned?.outputs() ?? []) {
         output.pause();
@@ -105,6 +117,16 @@ function setDeadline(ms: number | undefined): void {
   if (ms !== undefined) deadline = setTimeout(() => process.exit(1), Math.max(0, ms));
 }
 
+function receive(task: number, message: LauncherMessage): void {
+  if (message.type === "configure") void configure(message.env, message.folder);
+  else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
+  else if (message.type === "guard") guarded = message.sessions;
+  else if (message.type === "deadline") setDeadline(message.ms);
+  else if (message.type === "hold") hold(task);
+  else if (message.type === "release") release(task);
+  else if (message.type === "stop") stop(task);
+}
+
 function tick(): void {
   for (const child of children.values()) child.tick();
   if (lingering.size === 0) return;
@@ -128,20 +150,6 @@ worker.on("drain", () => {
   for (const output of paused) output.resume();
   paused.clear();
 });
-worker.on(
-  "data",
-  frameReader({
-    message(task, message) {
-      if (message.type === "configure") void configure(message.env, message.folder);
-      else if (message.type === "launch" && spawn) launch(task, message.launch, spawn);
-      else if (message.type === "guard") guarded = message.sessions;
-      else if (message.type === "deadline") setDeadline(message.ms);
-      else if (message.type === "hold") hold(task);
-      else if (message.type === "release") release(task);
-      else if (message.type === "stop") stop(task);
-    },
-  }),
-);
 setInterval(tick, 1000);
 // The launcher only relays messages. Optimising that code would take more processor time than it saves.
 setFlagsFromString("--no-opt");

@@ -1,7 +1,6 @@
 // Runs a program under the launcher and interprets its exit, for the `shell` and `subprocess` operators.
 
-import { createReadStream, mkdirSync, rmSync } from "node:fs";
-import { join } from "node:path";
+import { createReadStream, existsSync, mkdirSync, rmSync } from "node:fs";
 import type { ParamsOf } from "../../core/graph/operators.js";
 import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
 import type { Clock } from "../../core/platform.js";
@@ -47,7 +46,9 @@ const shellCannotStart = [126, 127];
 /** The size from which a member's inputs are streamed: the capacity of a pipe. */
 const fedFromCharacters = 64 * 1024;
 let filesNamed = 0;
-let tracingModule: Promise<typeof import("./tracing.js")> | undefined;
+let tracingModule: typeof import("./tracing.js") | undefined;
+
+const hasNul = (text: string): boolean => text.includes("\0");
 
 function whyUnstarted(
   { code, message }: { code: string | undefined; message: string },
@@ -106,7 +107,7 @@ async function supervise(
 ): Promise<AttemptResult | undefined> {
   const { signal, log, params } = attempt;
   if (signal.aborted) return { kind: "lost" };
-  if ([...launch.argv, ...Object.values(launch.env)].some((text) => text.includes("\0"))) {
+  if (launch.argv.some(hasNul) || Object.values(launch.env).some(hasNul)) {
     throw new TaskError("a parameter holds a NUL character, which no program can be given");
   }
   if (launch.program === "") throw new TaskError('the first item of "argv" is empty; it names the program');
@@ -150,57 +151,62 @@ async function readOutputFile(path: string, attempt: Attempt): Promise<AttemptRe
 function temporaryFile(folder: string | undefined, purpose: string): string {
   if (!folder)
     throw new UserError(`there is nowhere to keep a task's ${purpose}; set TMPDIR to a folder that can be written`);
-  // A cleaner of temporary files may have removed the folder during a long wait.
-  mkdirSync(folder, { recursive: true, mode: 0o700 });
-  return join(folder, `${purpose}-${filesNamed++}.json`);
+  return `${folder}/${purpose}-${filesNamed++}.json`;
+}
+
+/** Returns the variables that describe an attempt to every program. */
+function variablesOf(attempt: Attempt, store: string): Record<string, string> {
+  const variables: Record<string, string> = {
+    PWD: attempt.cwd,
+    FRESHET_GRAPH: attempt.graph,
+    FRESHET_PARTITION: safePartition(attempt.partition),
+    FRESHET_NODE: attempt.node,
+    FRESHET_ATTEMPT: String(attempt.number),
+    FRESHET_TASK_ID: attempt.taskId,
+    FRESHET_IDEMPOTENCY_KEY: attempt.idempotencyKey,
+    FRESHET_STORE: store,
+  };
+  const key = partitionKeyOf(attempt.partition);
+  if (key) variables.FRESHET_PARTITION_BY = key;
+  return variables;
 }
 
 export async function runProgram(
-  program: Program,
+  { program, argv, stdin, env: ownEnv, takesInputsFile, plainArgv = argv, isOwn = false }: Program,
   attempt: ProgramAttempt,
   services: ProgramServices,
 ): Promise<AttemptResult> {
   // The shell parser is large, so it loads only for programs, and while the launcher starts.
-  tracingModule ??= import("./tracing.js");
-  const [{ startTracing }, { session, folder }] = [await tracingModule, await services.launcher.session()];
-  const { takesInputsFile, stdin, env, isOwn = false, plainArgv = program.argv, ...command } = program;
+  tracingModule ??= await import("./tracing.js");
+  const { session, folder } = await services.launcher.session();
+  // A cleaner of temporary files may have removed the folder during a long wait.
+  if (folder && !existsSync(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });
   const outputFile = attempt.params.stdout === "log" ? temporaryFile(folder, "output") : undefined;
   const reports = folder
-    ? { trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
+    ? { folder, trace: temporaryFile(folder, "trace"), depfile: temporaryFile(folder, "depfile") }
     : undefined;
   // Stream large inputs to a member, so that they cost nothing if it never reads its stdin.
   const isFed = stdin && folder && attempt.item !== undefined && attempt.inputs.json.length > fedFromCharacters;
   const inputsFile = takesInputsFile || isFed ? inputsFileFor(attempt, temporaryFile(folder, "inputs")) : undefined;
-  const key = partitionKeyOf(attempt.partition);
-  const launch: Launch = {
-    ...command,
-    stdin: stdin && (inputsFile ? stdin[0] : stdin.join(attempt.inputs.json)),
-    stdinRest: stdin && inputsFile && { file: inputsFile.path, end: stdin[1] },
-    cwd: attempt.cwd,
-    mergesOutput: outputFile !== undefined,
-    env: {
-      PWD: attempt.cwd,
-      FRESHET_GRAPH: attempt.graph,
-      FRESHET_PARTITION: safePartition(attempt.partition),
-      ...(key && { FRESHET_PARTITION_BY: key }),
-      FRESHET_NODE: attempt.node,
-      FRESHET_ATTEMPT: String(attempt.number),
-      FRESHET_TASK_ID: attempt.taskId,
-      FRESHET_IDEMPOTENCY_KEY: attempt.idempotencyKey,
-      FRESHET_STORE: services.store,
-      ...(takesInputsFile && inputsFile && { FRESHET_INPUTS_FILE: inputsFile.path }),
-      ...(outputFile && { FRESHET_OUTPUT: outputFile }),
-      ...env,
-    },
-  };
   try {
+    const { cwd } = attempt;
+    const env = variablesOf(attempt, services.store);
+    if (takesInputsFile && inputsFile) env.FRESHET_INPUTS_FILE = inputsFile.path;
+    if (outputFile) env.FRESHET_OUTPUT = outputFile;
+    Object.assign(env, ownEnv);
+    const traced = tracingModule.startTracing({ argv: plainArgv, cwd, env }, services.launcher.env, reports, isOwn);
+    const launch: Launch = {
+      program,
+      argv,
+      cwd,
+      env: Object.assign({}, env, traced.variables),
+      stdin: stdin && (inputsFile ? stdin[0] : stdin[0] + attempt.inputs.json + stdin[1]),
+      stdinRest: stdin && inputsFile && { file: inputsFile.path, end: stdin[1] },
+      mergesOutput: outputFile !== undefined,
+    };
     const stdout = new OutputBuffer();
-    const tracing = startTracing({ ...launch, argv: plainArgv }, services.launcher.env, reports, isOwn);
-    const traced = { ...launch, env: { ...launch.env, ...tracing.variables } };
-    const failure = await supervise(session, traced, attempt, services, stdout);
-    // Files in the launcher's folder are private to this task, so they are not traced.
-    const { accesses, ...rest } = tracing.finish();
-    const trace = { accesses: accesses.filter(({ path }) => !folder || !path.startsWith(folder)), ...rest };
+    const failure = await supervise(session, launch, attempt, services, stdout);
+    const trace = traced.finish();
     const advice = 'print messages to stderr, or set stdout = "log" in [node.params]';
     const tail = stdoutTail(stdout);
     const result =

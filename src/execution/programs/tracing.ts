@@ -7,34 +7,46 @@ import { CommandScan } from "../../platform/tracing/scan.js";
 import { tracingVariables } from "../../platform/tracing/variables.js";
 import type { Launch } from "../launcher/protocol.js";
 
+/** The files to which a program reports, and the launcher's private folder, which holds them. */
+interface Reports {
+  readonly folder: string;
+  readonly trace: string;
+  readonly depfile: string;
+}
+
+const ifExists = (file: string | undefined): string | undefined => (file && existsSync(file) ? file : undefined);
+
 /**
  * Returns the variables to add to a program's environment, and `finish`, which returns the trace after it has ended.
  * `isOwn` means that the program is freshet's own command, which reports all the code that it runs.
  */
 export function startTracing(
-  launch: Launch,
+  { argv, cwd, env }: Pick<Launch, "argv" | "cwd" | "env">,
   inherited: Environment,
-  reports: { readonly trace: string; readonly depfile: string } | undefined,
+  reports: Reports | undefined,
   isOwn: boolean,
 ) {
-  const env = { ...inherited, ...launch.env };
   const scan = isOwn ? undefined : new CommandScan(true);
-  scan?.start(launch.argv, launch.cwd, env);
-  const tracers = reports && !isOwn ? tracingVariables(reports.trace, env) : {};
-  if (scan?.restrictsNode) delete tracers.NODE_OPTIONS;
+  scan?.start(argv, cwd, inherited, env);
+  const variables = reports && scan ? tracingVariables(reports.trace, inherited, env) : {};
+  if (scan?.restrictsNode) delete variables.NODE_OPTIONS;
+  if (reports) variables.FRESHET_DEPFILE = reports.depfile;
 
   function finish(): Trace {
-    const [trace, depfile] = [reports?.trace, reports?.depfile].map((file) =>
-      file && existsSync(file) ? file : undefined,
-    );
+    const traceFile = ifExists(reports?.trace);
+    const depfile = ifExists(reports?.depfile);
     try {
-      return joinTraces(
-        scan && readTrace(scan, trace, launch.cwd, env),
-        depfile ? readDepfile(depfile, launch.cwd, scan ? "read" : "code") : undefined,
+      const trace = joinTraces(
+        scan && readTrace(scan, traceFile, cwd, inherited, env),
+        depfile ? readDepfile(depfile, cwd, scan ? "read" : "code") : undefined,
       );
+      if (!reports || trace.accesses.length === 0) return trace;
+      // Files in the launcher's folder are private to this task, so they are not traced.
+      return { ...trace, accesses: trace.accesses.filter(({ path }) => !path.startsWith(reports.folder)) };
     } finally {
-      for (const file of [trace, depfile]) if (file) rmSync(file, { force: true, recursive: true });
+      if (traceFile) rmSync(traceFile, { force: true, recursive: true });
+      if (depfile) rmSync(depfile, { force: true, recursive: true });
     }
   }
-  return { variables: { ...tracers, ...(reports && { FRESHET_DEPFILE: reports.depfile }) }, finish };
+  return { variables, finish };
 }

@@ -6,8 +6,11 @@ import { isCodeFile, isSettingsFile } from "../../core/staleness/file-kinds.js";
 import { type FileAccess, joinTraces, type Trace } from "../../core/staleness/trace.js";
 import { tryOr } from "../../util/try-or.js";
 import { textForTask, textOrEmpty } from "../folders.js";
+import type { TracerReport } from "./interpreted.js";
 import { readScriptText } from "./named-files.js";
 import type { CommandScan } from "./scan.js";
+
+const emptyReport: TracerReport = { languages: new Set(), files: new Set(), hasNativeReader: false };
 
 /** Splits a glob that Python reported whole. Its folder is the part before the first wildcard. */
 function listingOf(folder: string, glob: string): FileAccess {
@@ -16,16 +19,17 @@ function listingOf(folder: string, glob: string): FileAccess {
 }
 
 /** Returns what the tracers wrote to `file`, joined with what the scan of the command found. */
-export function readTrace(scan: CommandScan, file: string | undefined, cwd: string, env: Environment): Trace {
+export function readTrace(scan: CommandScan, file: string | undefined, cwd: string, ...envs: Environment[]): Trace {
+  scan.files.isBefore = false;
+  if (!file) return scan.finish(emptyReport);
   const [accesses, languages]: [FileAccess[], Set<string>] = [[], new Set()];
   let hasNativeReader = false;
-  scan.files.isBefore = false;
-  for (const line of new Set(file ? textOrEmpty(file).split("\n") : [])) {
+  for (const line of new Set(textOrEmpty(file).split("\n"))) {
     // A program that was killed may have left half a line.
     const [word = "", path = "", ...rest] = tryOr((): string[] => JSON.parse(line), []);
     const [detail = ""] = rest;
     if (word === "unseen") hasNativeReader = true;
-    else if (word === "run") scan.start(rest, path, env);
+    else if (word === "run") scan.start(rest, path, ...envs);
     else if (word === "list") accesses.push(listingOf(path, detail));
     else if (word === "write") accesses.push({ use: word, path });
     else if (word === "code" || word === "read" || word === "named") accesses.push({ use: word, path, stamp: detail });

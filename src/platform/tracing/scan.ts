@@ -1,6 +1,7 @@
 // Finds the files that a command uses by reading the command and the scripts that it runs.
 import { closeSync, openSync, readSync } from "node:fs";
 import { basename, delimiter, resolve } from "node:path";
+import type { Environment } from "../../core/platform.js";
 import { computed, type FileAccess, type Scannable, type Trace, widerUntraced } from "../../core/staleness/trace.js";
 import { pathKind } from "../folders.js";
 import { addInterpreted, type InterpreterCall, type TracerReport } from "./interpreted.js";
@@ -39,8 +40,16 @@ export class CommandScan implements ShellListener {
     this.files = new NamedFiles(isBefore);
   }
 
-  start(argv: readonly string[], cwd: string, env: Readonly<Record<string, string | undefined>>): void {
-    const variables = new Map(Object.entries(env).flatMap(([name, value]) => (value ? [[name, value] as const] : [])));
+  /** Reads a command. The variables in each of `envs` replace those in the ones before it. */
+  start(argv: readonly string[], cwd: string, ...envs: Environment[]): void {
+    const variables = new Map<string, string>();
+    for (const env of envs) {
+      for (const name in env) {
+        const value = env[name];
+        if (value) variables.set(name, value);
+        else variables.delete(name);
+      }
+    }
     this.command(argv, { cwd, variables, functions: new Map() }, undefined);
   }
 

@@ -2,18 +2,22 @@ import { createRequire } from "node:module";
 import { delimiter, dirname } from "node:path";
 import type { Environment } from "../../core/platform.js";
 
-let preload: string | undefined;
+let preload: { readonly folder: string; readonly option: string } | undefined;
 
-/** Returns the variables to add to `env` so that Python and Node report to `file`. */
-export function tracingVariables(file: string, env: Environment): Record<string, string> {
-  preload ??= createRequire(import.meta.url).resolve("#preload");
-  const [folder, option] = [dirname(preload), `--require ${JSON.stringify(preload)}`];
-  const { PYTHONPATH = "", NODE_OPTIONS = "" } = env;
+function findPreload() {
+  const file = createRequire(import.meta.url).resolve("#preload");
+  return { folder: dirname(file), option: `--require ${JSON.stringify(file)}` };
+}
+
+/** Returns the variables to add to `env`, or to `own` on top of it, so that Python and Node report to `file`. */
+export function tracingVariables(file: string, env: Environment, own = env): Record<string, string> {
+  preload ??= findPreload();
+  const { folder, option } = preload;
+  const path = own.PYTHONPATH ?? env.PYTHONPATH;
+  const options = own.NODE_OPTIONS ?? env.NODE_OPTIONS ?? "";
   return {
     FRESHET_TRACE: file,
-    PYTHONPATH: [folder, ...PYTHONPATH.split(delimiter).filter((each) => PYTHONPATH && each !== folder)].join(
-      delimiter,
-    ),
-    NODE_OPTIONS: NODE_OPTIONS.includes(option) ? NODE_OPTIONS : `${option} ${NODE_OPTIONS}`.trim(),
+    PYTHONPATH: path ? [folder, ...path.split(delimiter).filter((each) => each !== folder)].join(delimiter) : folder,
+    NODE_OPTIONS: options.includes(option) ? options : `${option} ${options}`.trim(),
   };
 }
