@@ -4,6 +4,11 @@
 
 const tight = "--heap-growing-percent=40 --no-allocation-site-pretenuring";
 const usual = "--heap-growing-percent=0 --allocation-site-pretenuring";
+/**
+ * Node 20 optimises a function after a few hundred calls, which costs a run of a thousand tasks a fifth of its processor
+ * time and never pays off. Later versions wait longer, and lack this flag.
+ */
+const optimiseLater = process.versions.v8.startsWith("11.") ? " --interrupt-budget=1000000" : "";
 const startUpMs = 300;
 const brieflyMs = 5000;
 
@@ -11,7 +16,7 @@ const setFlags = async (flags: string): Promise<void> => (await import("node:v8"
 
 /** Tightens the heap for good. It is for a process that runs no user code. */
 export function tightenHeapAfterStartUp(): void {
-  setTimeout(setFlags, startUpMs, tight).unref();
+  setTimeout(setFlags, startUpMs, tight + optimiseLater).unref();
 }
 
 let restoreTimer: NodeJS.Timeout | undefined;
