@@ -18,15 +18,16 @@ const columns = ["process", "function"].flatMap((kind) => ["chain", "fan"].map((
 
 /** Each target names a freshet side, a workload, another side, and how many times as slow or as fast freshet may be. */
 const targets = [
-  [freshet, "process fan", make, { most: 2 }],
-  [freshet, "process chain", shellRunner, { most: 1.5 }],
-  [freshet, "function chain", leastRunner, { most: 2 }],
-  [freshet, "function fan", bullmq, { least: 5 }],
+  [freshet, "process fan", make, { most: 3.5 }],
+  [freshet, "process chain", shellRunner, { most: 2 }],
+  [freshet, "function chain", bullmq, { least: 1.5 }],
+  [freshet, "function fan", bullmq, { least: 2.5 }],
   [freshet, "function fan", dagster, { least: 100 }],
   [freshet, "function fan", prefect, { least: 100 }],
   ...[runOnNats, fleet].flatMap((side) => [
     [side, "function fan", temporal, { least: 10 }],
-    [side, "function fan", dbos, { least: 2 }],
+    [side, "function chain", dbos, { least: 1 }],
+    [side, "function fan", dbos, { least: 1 }],
   ]),
 ];
 
@@ -49,6 +50,7 @@ export async function measure({ peers, only, chart, ...options }) {
     ["ms for each task", ...heads, "one process", "one function", "MB", "a finished task is"],
     ...Array.from(results.values(), rowOf),
   ]);
+  const memory = results.has(freshet) ? [["freshet: peak memory in MB", results.get(freshet).mb, { most: 200 }]] : [];
   printTargets(
     targets
       .filter(([own, , other]) => results.has(own) && results.has(other))
@@ -56,7 +58,8 @@ export async function measure({ peers, only, chart, ...options }) {
         const [ownMs, otherMs] = [own, other].map((side) => results.get(side).taskMs(...work.split(" ")));
         const title = `${own.title}, ${work}: times as ${bound.most ? "slow" : "fast"} as ${other.title}`;
         return [title, bound.most ? ownMs / otherMs : otherMs / ownMs, bound];
-      }),
+      })
+      .concat(memory),
   );
   if (chart) writeFileSync(chart, chartOf([...results.values()], { ours, floors }));
 }

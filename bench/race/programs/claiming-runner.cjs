@@ -50,9 +50,10 @@ const free = kind === "function" ? runnerSlots() : Array.from({ length: slots },
 const ready = [0];
 const finished = [];
 
-/** Commits the results of one turn of the event loop together with the claims of the slots that they free. */
+/** Commits the results of one turn of the event loop together with the claims that follow from them. */
 function turn() {
   const ended = finished.splice(0);
+  ready.push(...readyAfter(ended.map(({ task }) => task)));
   const claimed = commit(ended.length > 0, () => {
     for (const { task, claimRevision } of ended) {
       update.run(++revision, result, claimRevision);
@@ -71,8 +72,6 @@ function turn() {
       if (finished.push(held) === 1) setImmediate(turn);
     });
   }
-  ready.push(...readyAfter(ended.map(({ task }) => task)));
-  if (ready.length > 0 && free.length > 0) turn();
 }
 
 commit(false, () => {

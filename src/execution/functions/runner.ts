@@ -48,6 +48,9 @@ export class Runner implements RunnerEvents {
   private lastTaskNumber = 0;
   /** How many times a task has arrived while another was running. */
   private overlaps = 0;
+  /** The last task that found the runner idle. All such tasks share one timer, which is cheaper to restart. */
+  private loneTask = 0;
+  private loneTimer?: NodeJS.Timeout;
 
   constructor(
     readonly child: RunnerProcess,
@@ -226,11 +229,21 @@ export class Runner implements RunnerEvents {
     };
     task.batch = child.send({ type: "start", task: task.number, call });
     this.unacked.push(task);
-    // The task's timeout has not started yet, so only this timer ends the wait for a process that spins.
-    const waitMs = task.job.timeout?.ms ?? (this.tasks.size === 1 ? timings.idleRunnerMs : undefined);
-    if (waitMs === undefined) return;
-    const check = (): void => void (task.hasStarted || this.dieStuck());
-    task.cancelTimer = systemClock.after(waitMs + timings.runnerGraceMs, () => setImmediate(check));
+    // The task's timeout has not started yet, so only a timer ends the wait for a process that spins.
+    const { number, job } = task;
+    if (job.timeout)
+      task.cancelTimer = systemClock.after(job.timeout.ms + timings.runnerGraceMs, () => this.checkStarted(number));
+    else if (this.tasks.size === 1) {
+      this.loneTask = number;
+      this.loneTimer?.refresh();
+      const waitMs = timings.idleRunnerMs + timings.runnerGraceMs;
+      this.loneTimer ??= setTimeout(() => this.checkStarted(this.loneTask), waitMs).unref();
+    }
+  }
+
+  /** Kills the process if it has not begun a task. `setImmediate` lets an answer that is in the pipe be read first. */
+  private checkStarted(number: number): void {
+    setImmediate(() => this.tasks.get(number)?.hasStarted === false && this.dieStuck());
   }
 
   /** Starts the timeouts of the tasks that the runner has just acknowledged. */

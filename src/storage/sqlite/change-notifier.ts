@@ -7,8 +7,8 @@ import { ownerOnly } from "../../platform/folders.js";
 import { tryOr } from "../../util/try-or.js";
 import { notifierFile } from "./files.js";
 
-/** The least time between notifications. */
-const quietMs = 5;
+/** The least time between notifications. Each one also wakes this process, so an engine's turns send fewer. */
+export const quietMs = { usual: 5, afterTurn: 25 } as const;
 /** How often watchers poll, for expiry, a writer that died first, or a file system without notifications. */
 const pollMs = 250;
 
@@ -24,14 +24,14 @@ export class ChangeNotifier {
     this.path = join(folder, notifierFile);
   }
 
-  notify(): void {
+  notify(forMs: number): void {
     this.isPending = true;
     if (this.quiet) return;
     this.touch();
     this.quiet = setTimeout(() => {
       this.quiet = undefined;
-      if (this.isPending) this.notify();
-    }, quietMs);
+      if (this.isPending) this.notify(forMs);
+    }, forMs);
   }
 
   listen(check: (isPoll: boolean) => void): void {

@@ -13,7 +13,7 @@ import { revisionAfter } from "../revisions.js";
 import type { BucketUse, Store } from "../store.js";
 import { checkKey, checkWrite } from "../validate.js";
 import { sqliteBlobs } from "./blobs.js";
-import { ChangeNotifier } from "./change-notifier.js";
+import { ChangeNotifier, quietMs } from "./change-notifier.js";
 import { Committer } from "./committer.js";
 import { openDatabase, type SqliteDb } from "./database.js";
 import { diagnoseFolder } from "./diagnose.js";
@@ -204,7 +204,7 @@ class SqliteStore implements Store {
   private publish(changes: readonly StoredChange[]): void {
     if (changes.length === 0) return;
     this.watches.publish(changes);
-    this.notifier.notify();
+    this.notifier.notify(changes.at(-1)?.knownTo ? quietMs.afterTurn : quietMs.usual);
   }
 
   /** Wakes the watches. A poll also removes expired keys, since their writer may be dead. */

@@ -7,7 +7,7 @@ import { commandsDescriptor, type LoadCommand, type RunnerCommand } from "../pro
 import { InputValue } from "../values.js";
 import { FileTracer } from "./file-tracer.js";
 import { loadBundle, loadFailure } from "./load.js";
-import { currentTask, report, writeLog } from "./reports.js";
+import { acknowledge, currentTask, report, writeLog } from "./reports.js";
 import { RunnerTasks } from "./tasks.js";
 
 const exit = process.exit.bind(process);
@@ -102,7 +102,7 @@ worker.on(
   "data",
   frameReader<RunnerCommand[]>({
     message(_, commands) {
-      report({ type: "ack" });
+      acknowledge();
       tasks?.beginBatch();
       commands.forEach(handle);
     },

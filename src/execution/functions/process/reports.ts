@@ -44,10 +44,14 @@ function reportVariables(isNeeded: boolean): void {
   if (pairs.length > 0) write(messageFrame<RunnerReport[]>(0, [{ type: "variables", pairs }]));
 }
 
+const ackFrame = messageFrame<RunnerReport[]>(0, [{ type: "ack" }]);
+
+export const acknowledge = (): void => write(ackFrame);
+
 const isRoutine = (each: RunnerReport): boolean => each.type === "ended" && each.result.kind === "succeeded";
 
 export function report(...reports: RunnerReport[]): void {
-  if (reports.some(({ type }) => type !== "ack")) reportVariables(!reports.every(isRoutine));
+  if (reports.length > 0) reportVariables(!reports.every(isRoutine));
   let [batch, characters]: [RunnerReport[], number] = [[], 0];
   for (const [position, each] of reports.entries()) {
     batch.push(each);
