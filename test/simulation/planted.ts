@@ -167,6 +167,13 @@ export const plantedBugs = [
     breaks: /invariant 8: .* max_active_runs/,
   },
   {
+    name: "a result that is stored under its graph's former name",
+    file: "src/daemon/rename-follower.ts",
+    right: "{ keepsFormerNames: true }",
+    wrong: "{}",
+    breaks: /invariant 11: .* is not under the id of a graph/,
+  },
+  {
     name: "an offer that is never sent again",
     file: "src/engine/scheduler/scheduler.ts",
     right: "offers.repeatUnclaimed();",

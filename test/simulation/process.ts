@@ -1,4 +1,5 @@
 // One simulated process. Everything that it awaits goes through here, and so may be slow, or never come.
+import "./preload.js";
 import { defaultTimings } from "../../src/core/timings.js";
 import { applyWhenReady, checkCommit } from "../../src/storage/commit.js";
 import { StoreError, UncertainWriteError } from "../../src/storage/contract/errors.js";

@@ -15,6 +15,7 @@ import { setPaused } from "../../src/features/schedules/pause.js";
 import { Planner } from "../../src/features/staleness/planner.js";
 import { StoreError } from "../../src/storage/contract/errors.js";
 import { UserError } from "../../src/util/errors.js";
+import { renameGraph } from "./graph-renames.js";
 import { dirs, engineOptions, launch } from "./roles.js";
 
 async function bindAs(process, file) {
@@ -58,6 +59,7 @@ function unlessRefused(error) {
 
 const commands = {
   start: prepare,
+  renameGraph,
   async run(process, request) {
     const engine = await Engine.start(engineOptions(process));
     Object.assign(process, { serves: request.name, interrupt: () => engine.stop() });

@@ -9,6 +9,7 @@ import { Turns } from "../../src/engine/turns/turns.js";
 import { Worker } from "../../src/engine/worker/worker.js";
 import { openRuns } from "../../src/storage/records/open-runs.js";
 import { RunFeed } from "../../src/storage/records/run-feed.js";
+import { followingRenames } from "./graph-renames.js";
 import { SimulatedProcess } from "./process.js";
 import { launcherOf } from "./tasks.js";
 
@@ -48,8 +49,9 @@ async function serve(process) {
   const { rng, checker, retentionMs } = process.sim;
   const log = (level, event, message) => level !== "debug" && checker.logged(process, event, message);
   const duties = { runsSchedules: true, retentionMs, logRetentionMs: 1e9, keepCopies() {}, log };
-  const engine = await Engine.start({ ...engineOptions(process), ...duties });
-  const daemon = process.role === "daemon" && new Daemon(engine, duties);
+  const options = await followingRenames({ ...engineOptions(process), ...duties }, log);
+  const engine = await Engine.start(options);
+  const daemon = process.role === "daemon" && new Daemon(engine, options);
   process.interrupt = () => {
     process.interrupt = undefined;
     const graceOver = new Promise((over) => process.clock.after(rng.between(0, 2000), over));

@@ -6,6 +6,7 @@ import { VirtualClock } from "../support/virtual-clock.js";
 import { Disk } from "./disk.js";
 import { injectFault, randomFaultKinds, randomFaultRates, stopFaults } from "./faults.js";
 import { losses, missingTicks, unfinishedWork, waitsForSources } from "./final-checks.js";
+import { checkStoredIds } from "./graph-renames.js";
 import { randomGraphs } from "./graphs.js";
 import { InvariantChecker } from "./invariant-checker.js";
 import { longestStallMs, SimulatedProcess } from "./process.js";
@@ -44,6 +45,7 @@ async function setUp(seed) {
     seesDeaths: rng.chance(layout.isFleet ? 0.2 : 0.7),
     graphs: await randomGraphs(rng, { isScheduled, hasDaemons }),
     retentionMs: hasDaemons ? rng.pick([undefined, undefined, 3000, 20_000]) : undefined,
+    renamesGraphs: hasDaemons && rng.chance(0.4),
     faultPhaseMs: isScheduled ? 190_000 : 60_000,
   };
   await withoutFaults(sim, async (hand) => {
@@ -64,6 +66,8 @@ async function runWithFaults(sim) {
     for (let i = rng.between(1, 6); i > 0; i--)
       clock.after(at + rng.between(0, rng.pick([50, 1000, 5000])), () => randomRequest(sim));
     if (rng.chance(0.7)) clock.after(at + rng.between(0, 2000), () => injectFault(sim));
+    for (let i = sim.renamesGraphs ? rng.between(0, 3) : 0; i > 0; i--)
+      clock.after(at + rng.between(0, 3000), () => command(sim, "renameGraph"));
   }
   await clock.run(faultPhaseMs, () => sim.checker.isBroken);
 }
@@ -115,6 +119,7 @@ export async function simulate(seed) {
   stopFaults(sim);
   if (!sim.checker.isBroken) await finishAll(sim);
   if (!sim.checker.isBroken) await withoutFaults(sim, (hand) => checkPlansAgree(hand, sim, dirs));
+  checkStoredIds(sim);
   for (const problem of losses(sim.checker, sim.retentionMs !== undefined))
     sim.checker.violated(`invariant 1: ${problem}`);
   for (const process of sim.processes) process.crash();

@@ -37,6 +37,8 @@ const tasks = [
   "claim skipped in a turn",
   "rename bound",
   "renamed plan",
+  "graph renamed",
+  "log renamed",
 ];
 
 test("the invariants hold through every kind of fault, and the seeds reach every kind of work", async () => {
