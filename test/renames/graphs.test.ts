@@ -6,7 +6,7 @@ import { awaitFile, Project, Script, sh, until } from "../support/project.js";
 import { expectRefusal } from "../support/refusal.js";
 import { eventStream, serve } from "../support/web.js";
 
-const noted = (name, rest) => sh(name, `echo $FRESHET_GRAPH ${name} >> ran; echo said ${name} >&2; echo 1`, rest);
+const noted = (name, rest) => sh(name, `echo $FRESHET_GRAPH ${name} >> ran.log; echo said ${name} >&2; echo 1`, rest);
 const tasks = [noted("a"), noted("b", { after: ["a"] })];
 const withAsset = [noted("a", { produces: "orders" }), noted("b", { after: ["a"] })];
 const renamed = { name: "h", renamed_from: "g" };
@@ -49,7 +49,7 @@ test("a renamed graph has its runs, results, logs, requests and assets, and noth
   await succeeds(project, `run graph.toml ${range} --stale`);
   project.graph(withAsset, { ...daily, name: "h" });
   await succeeds(project, `run graph.toml ${range} --stale`);
-  expect(project.lines("ran")).toHaveLength(9);
+  expect(project.lines("ran.log")).toHaveLength(9);
   for (const line of ["status g", "logs g 2026-09-01=x a", "start g latest", "pause g", "why g latest a"])
     expectRefusal(await project.freshet(line), "the graph g was renamed to h", line);
 });
@@ -73,7 +73,7 @@ test("renames can be chained and undone", async () => {
     expect(await graphsOf(project)).toEqual([name]);
     expectRefusal(await project.freshet(`status ${from}`), `renamed to ${name}`);
   }
-  expect(project.lines("ran")).toEqual(["g a", "g b"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b"]);
   project.graph(withAsset, { name: "copy", renamed_from: "i" });
   expectRefusal(await project.run(), 'i was already renamed to h; write renamed_from = "h"');
 });
@@ -95,7 +95,7 @@ test("a copy of the old file is refused, and a new graph may take the old name",
   expect(await graphsOf(project)).toEqual(["g", "h"]);
   expect(await project.states("g none")).toEqual({ c: "succeeded" });
   expect(await project.states("h none")).toEqual({ a: "succeeded", b: "succeeded" });
-  expect(project.lines("ran")).toEqual(["g a", "g b", "g c"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b", "g c"]);
 });
 
 test("with --force the very same file starts a new graph, in the command that renames the old one", async () => {
@@ -104,7 +104,7 @@ test("with --force the very same file starts a new graph, in the command that re
   await succeeds(project, "publish graph.toml new.toml --force");
   await succeeds(project, "run graph.toml");
   await succeeds(project, "run new.toml --rerun b");
-  expect(project.lines("ran")).toEqual(["g a", "g b", "g a", "g b", "h b"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b", "g a", "g b", "h b"]);
 });
 
 test("a rename onto a graph with a history is refused, and the way out works", async () => {
@@ -119,7 +119,7 @@ test("a rename onto a graph with a history is refused, and the way out works", a
   await succeeds(project, "forget h none --yes");
   await succeeds(project, "run graph.toml --stale");
   expect(await graphsOf(project)).toEqual(["h"]);
-  expect(project.lines("ran")).toEqual(["g a", "g b", "h other"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b", "h other"]);
 });
 
 test("run and dev do not rename what production published", async () => {
@@ -159,7 +159,7 @@ test("dev renames its graph when the file is saved", async () => {
   await succeeds(project, "rerun h none b");
   await dev.logs("run_settled", 2);
   expect(await graphsOf(project)).toEqual(["h"]);
-  expect(project.lines("ran")).toEqual(["g a", "g b", "h b"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b", "h b"]);
 });
 
 test("a graph is renamed together with its nodes and assets, and its follower stays up to date", async () => {
@@ -171,13 +171,13 @@ test("a graph is renamed together with its nodes and assets, and its follower st
   project.graph([a, { ...withAsset[1], after: ["load"] }], renamed);
   await succeeds(project, "run graph.toml --stale");
   await succeeds(project, "run follower.toml --stale");
-  expect(project.lines("ran")).toEqual(["g a", "g b", "f use"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "g b", "f use"]);
   expect(await project.json("assets")).toMatchObject([{ asset: "sales", graph: "h" }]);
 });
 
 test("a task that is running carries on, and the API and its events follow the rename", async () => {
   const nodes = [
-    sh("a", `echo $FRESHET_GRAPH a >> ran; ${awaitFile("go")}`),
+    sh("a", `echo $FRESHET_GRAPH a >> ran.log; ${awaitFile("go")}`),
     { name: "ok", after: ["a"], operator: "state_key", params: { state: "shop.approvals", key: "ok" } },
     noted("b", { after: ["ok"] }),
   ];
@@ -186,7 +186,7 @@ test("a task that is running carries on, and the API and its events follow the r
   const site = await serve(project);
   const stream = await eventStream(site);
   await succeeds(project, "start g none");
-  await until(() => project.has("ran"));
+  await until(() => project.has("ran.log"));
 
   project.graph(nodes, renamed);
   expect((await succeeds(project, "publish graph.toml")).stderr).toContain("renamed g to h");
@@ -200,7 +200,7 @@ test("a task that is running carries on, and the API and its events follow the r
   await until(() =>
     stream.events.some(({ runs }) => runs?.some((run) => run.graph === "h" && run.state === "complete")),
   );
-  expect(project.lines("ran")).toEqual(["g a", "h b"]);
+  expect(project.lines("ran.log")).toEqual(["g a", "h b"]);
   expect(JSON.stringify([await site.get("/requests"), await site.get("/graphs")])).not.toContain('"g"');
 });
 

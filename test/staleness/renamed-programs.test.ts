@@ -129,6 +129,7 @@ test("a node is stale if its own or its graph's name decides what it does, but n
     by_graph: "touch $FRESHET_GRAPH.out",
     by_id: "touch {{ run.id }}.out",
     by_row: 'echo "$FRESHET_TASK_ID,1" >> rows.csv',
+    by_line: 'echo "$FRESHET_TASK_ID" >> made; wc -c < made',
     logs: 'echo "$FRESHET_GRAPH {{ run.id }}" >&2; echo $FRESHET_NODE >> ran.log',
     by_key: "touch {{ run.key }}.out",
   };
@@ -139,9 +140,9 @@ test("a node is stale if its own or its graph's name decides what it does, but n
   const project = new Project(nodes(""));
   await runStale(project);
   project.graph(nodes("2"));
-  expect(Object.keys(await planned(project))).toEqual(["by_node2", "by_id2", "by_row2"]);
+  expect(Object.keys(await planned(project))).toEqual(["by_node2", "by_id2", "by_row2", "by_line2"]);
   project.graph(nodes(""), { name: "h", renamed_from: "g" });
-  expect(Object.keys(await planned(project))).toEqual(["by_graph", "by_id", "by_row"]);
+  expect(Object.keys(await planned(project))).toEqual(["by_graph", "by_id", "by_row", "by_line"]);
 });
 
 test("one of a node's assets can be renamed in its output and in templates", async () => {

@@ -3,7 +3,6 @@
 // as data, so a doubt makes a result stale.
 
 import type { Reference, Template } from "../templates/parse.js";
-import { isDataFile } from "./file-kinds.js";
 import { hasChanges, isGone, type Spelling } from "./names.js";
 
 /** What an expression holds: the object on the stdin of a `subprocess`, or an object whose keys are names. */
@@ -61,6 +60,9 @@ const access = new RegExp(
   String.raw`(?:\?\.)?\[ *${quoted("(\\w+)")} *\]|\.get\(${quoted("(\\w+)")}(?:\)|(?=,))|\??\.(\w+)\b(?! *\()`,
   "dy",
 );
+/** Checks whether a word of a shell names a log. Any other file may be a result, or be read back. */
+const isLog = (word: string): boolean =>
+  /^["']?(?:.*\.log|\/dev\/(?:stderr|null)|\$\{?(?:\w+_)?log(?:_?file)?\}?)["']?$/i.test(word);
 const ownKeys = { node: "isNodeRenamed", graph: "isGraphRenamed" } as const;
 
 /** Checks whether a shell command gives its inputs, and nothing else, to the stdin of one script. */
@@ -181,7 +183,7 @@ export class TextNames {
     const { logsStdout } = this.names;
     if (/^\s*(?:echo|printf) [^>|(`]*$/.test(before)) {
       const [, target] = /^[^>|`]*>> *(\S+)\s*$/.exec(after) ?? [];
-      if (target !== undefined) return !isDataFile(target.replace(/["']$/, ""));
+      if (target !== undefined) return isLog(target);
       return /^[^>|`]*>&2\s*$/.test(after) || (logsStdout && !/[>|)`]/.test(after));
     }
     if (/^\s*print\(/.test(before))
