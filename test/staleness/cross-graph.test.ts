@@ -125,6 +125,35 @@ describe("--upstream", () => {
     await project.expectWork(`totals.toml ${day(2)} --upstream`, ["rate none"]);
   });
 
+  test("remakes a list of keys first, for the graph itself and for one that it reads", async () => {
+    const list = sh("list", "echo list none >> ran; cat list.v", { produces: "list", reads: ["list.v"] });
+    const project = await new Graphs()
+      .add("lists", [list], { partition: "none", start: undefined })
+      .add("shops", [asset("sale")], { keys_from: "list" })
+      .add("totals", [asset("total", ["sale"])])
+      .setUp();
+    project.write("list.v", '["x"]');
+    await project.ok(`run shops.toml ${day(1)} --upstream`);
+    expect(project.ran()).toEqual(["list none", "sale 1=x"]);
+    project.write("list.v", '["y", "z"]');
+    const { stdout, stderr } = await project.ok(`plan totals.toml ${day(2)} --upstream`);
+    expect(stdout).toMatch("list.v changed");
+    expect(stderr).toMatch("the partition keys of shops may change");
+    await project.ok(`run totals.toml ${day(2)} --upstream`);
+    expect(project.ran().sort()).toEqual(["list none", "sale 2=y", "sale 2=z", "total 2"]);
+    project.write("list.v", "not JSON");
+    expect((await project.freshet(`run shops.toml ${day(3)} --upstream`)).exit).toBe(1);
+    expect(project.ran()).toEqual(["list none"]);
+  });
+
+  test("offers accept for the file's changed code, and renamed_from in JSON", async () => {
+    const project = await new Graphs().add("a", [sh("one", "echo 1"), sh("two", "echo 2")]).setUp(day(1));
+    project.add("a", [sh("first", "echo 1"), sh("two", "echo 3")]);
+    expect((await project.ok(`plan a.toml ${day(1)} --upstream`)).stderr).toMatch("freshet accept a.toml");
+    const rows = await project.rows(`a.toml ${day(1)} --upstream`);
+    expect(rows.map(({ suggestion }) => suggestion)).toEqual(['renamed_from = "one"', undefined]);
+  });
+
   test("follows only the sources of --only, and not those of a node with once that has succeeded", async () => {
     const project = await new Graphs()
       .add("a", [asset("one"), asset("two"), asset("three")])

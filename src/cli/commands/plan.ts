@@ -17,7 +17,7 @@ import { loadGraph } from "../load-graphs.js";
 import { flagWords } from "../options.js";
 import { type Column, printTable } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
-import { acceptLine, chooseRuns, planUsage, type RunFlags, runLine } from "../run/options.js";
+import { chooseRuns, noteAccept, planUsage, type RunFlags, runLine } from "../run/options.js";
 import { resolveChoice } from "../selection.js";
 import { storeOf, withStore } from "../store.js";
 
@@ -37,19 +37,21 @@ async function printPlan(opened: AppContext, file: string, given: Definition, op
   const suggest = (): void => {
     for (const message of messagesOf(suggestions)) terminal.warn(message);
   };
+  const lines = new Map(suggestions.map(({ node, line }) => [node?.name, line]));
+  const lineFor = (node: string): string | undefined => lines.get(node) ?? lines.get(undefined);
   if (options.upstream || options.downstream) {
-    await (await import("../run/cross-graph-plan.js")).printCrossGraphPlan(app, file, definition, partitions, options);
+    const { printCrossGraphPlan } = await import("../run/cross-graph-plan.js");
+    await printCrossGraphPlan(app, file, definition, partitions, options, lineFor);
     suggest();
     return 0;
   }
-  const lines = new Map(suggestions.map(({ node, line }) => [node?.name, line]));
   const rows: Row[] = [];
   let [tasks, runs, hasNewCode] = [0, 0, false];
   for await (const [partition, plan] of new Planner(app, graph, dirsOf(file)).planEach(partitions, options)) {
     [tasks, runs] = [tasks + plan.size, runs + Math.sign(plan.size)];
     for (const [{ name: node }, { reason, isOfCode = false }] of plan) {
       hasNewCode ||= isOfCode;
-      if (options.json) terminal.json({ partition, node, reason, suggestion: lines.get(node) ?? lines.get(undefined) });
+      if (options.json) terminal.json({ partition, node, reason, suggestion: lineFor(node) });
       else rows.push({ partition, node, reason });
     }
   }
@@ -65,10 +67,7 @@ async function printPlan(opened: AppContext, file: string, given: Definition, op
     terminal.note(
       `${plural(tasks, "node")} to run in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
     );
-    if (hasNewCode)
-      terminal.note(
-        `If the code change does not affect results, accept them instead:\n  ${acceptLine(file, partitions, options)}`,
-      );
+    if (hasNewCode) noteAccept(file, partitions, options);
     suggest();
   }
   return 0;

@@ -56,6 +56,19 @@ async function runDefinition(opened: AppContext, runtime: Runtime, asked: Job): 
     given = { ...given, force: await askYesNo("Run it anyway?") };
     return Boolean(given.force);
   };
+  let interruption: Interruption | undefined;
+  const across = given.upstream || given.downstream ? await import("../run/cross-graph-run.js") : undefined;
+  if (across && given.upstream && (await across.hasStaleKeyLists(app, asked))) {
+    const { definition, warnings } = await admitRuns(app, asked.definition, dirsOf(file), [], {
+      ...given,
+      key: undefined,
+      confirm,
+    });
+    for (const warning of warnings) terminal.warn(warning);
+    interruption = new Interruption();
+    const exit = await across.runKeyLists(app, runtime, { ...asked, definition, options: given }, interruption);
+    if (exit) return exit;
+  }
   const { definition, partitions, warnings } = await admitRuns(app, asked.definition, dirsOf(file), asked.partitions, {
     ...given,
     confirm,
@@ -65,10 +78,9 @@ async function runDefinition(opened: AppContext, runtime: Runtime, asked: Job): 
   noteIfProvisional(definition.graph, partitions, Date.now());
   const { options, showedRetry } = await advise(app, file, definition, partitions, given);
 
-  const interruption = new Interruption();
+  interruption ??= new Interruption();
   const job = { ...asked, definition, partitions, options };
-  if (options.upstream || options.downstream)
-    return (await import("../run/cross-graph-run.js")).runAcrossGraphs(app, runtime, job, interruption);
+  if (across) return across.runAcrossGraphs(app, runtime, job, interruption);
   const { states, blockedReason, reached } = await runAll(app, runtime, job, interruption);
   if (interruption.errors.length > 0) throw interruption.errors[0];
   if (blockedReason) terminal.error(blockedReason);

@@ -4,11 +4,11 @@ import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { AppContext, HashedGraph } from "../../features/context.js";
 import { planAcrossGraphs, type Step } from "../../features/cross-graph/plan.js";
 import { dirsOf } from "../../runtime/runtime.js";
-import { plural } from "../../util/text.js";
+import { plural, someOf } from "../../util/text.js";
 import { flagWords } from "../options.js";
 import { type Column, printReport } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
-import { type RunFlags, runLine } from "./options.js";
+import { noteAccept, type RunFlags, runLine } from "./options.js";
 
 function rowsOf({ run, nodes, isAutomatic, obstacle }: Step, messages: ReadonlyMap<unknown, string>) {
   return Array.from(nodes, ([{ name: node }, { cause, isCertain }]) => ({
@@ -40,13 +40,20 @@ export async function printCrossGraphPlan(
   definition: HashedGraph,
   partitions: readonly string[],
   options: RunFlags,
+  suggestionFor: (node: string) => string | undefined,
 ): Promise<void> {
-  const { groups, obstacles } = await planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
+  const { groups, obstacles, rekeyed } = await planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
   const messages = new Map(Array.from(obstacles, (obstacle) => [obstacle, obstacle.describe()]));
   const steps = groups.flatMap((group) => group.steps).filter(({ nodes }) => nodes.size > 0);
-  const rows = steps.flatMap((step) => rowsOf(step, messages));
+  const rows = steps
+    .flatMap((step) => rowsOf(step, messages))
+    .map((row) => (row.graph === definition.graph.name ? { ...row, suggestion: suggestionFor(row.node) } : row));
   if (rows.length > 0) printReport(options, columns, rows);
   for (const message of messages.values()) terminal.warn(message);
+  if (rekeyed.length > 0)
+    terminal.warn(
+      `the partition keys of ${someOf(rekeyed)} may change; "run" remakes their list first, and plans again`,
+    );
   if (options.json) return;
   if (rows.length === 0) {
     const sides = [options.upstream && "upstream", options.downstream && "downstream"].filter(Boolean).join(" and ");
@@ -64,4 +71,8 @@ export async function printCrossGraphPlan(
   terminal.note(
     `${plural(tasks.length, "node")} to run in ${plural(open.length, "run")} of ${plural(graphs.size, "graph")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
   );
+  const hasNewCode = open.some(
+    ({ run, nodes }) => run.isAsked && [...nodes.values()].some(({ cause }) => cause.isOfCode),
+  );
+  if (hasNewCode) noteAccept(file, partitions, options);
 }

@@ -17,6 +17,7 @@ import { recordKeysOf } from "../../features/cross-graph/keys.js";
 import { type CrossGraphPlan, planAcrossGraphs, type Step, type StepGroup } from "../../features/cross-graph/plan.js";
 import type { LinkedRun } from "../../features/cross-graph/scope.js";
 import { whyStalled } from "../../features/cross-graph/stalled.js";
+import { bind } from "../../features/renames/bind.js";
 import { type PreparedRun, prepareRun } from "../../features/runs/submit.js";
 import { Planner } from "../../features/staleness/planner.js";
 import { dirsOf, type Runtime } from "../../runtime/runtime.js";
@@ -248,15 +249,49 @@ function printEndings(endings: ReadonlyMap<LinkedRun, Ending>): void {
   if (more.length > 0) terminal.error(`${plural(more.length, "more run")} did not complete`);
 }
 
+/** Plans only the lists of partition keys upstream of a job, and what those need. */
+const planKeyLists = (app: AppContext, { file, definition, options }: Job): Promise<CrossGraphPlan> =>
+  planAcrossGraphs(app, definition, dirsOf(file), [], { upstream: true, only: options.only });
+
+/** Checks whether `--upstream` has to remake a list of partition keys. The job's definition need not be bound yet. */
+export async function hasStaleKeyLists(app: AppContext, job: Job): Promise<boolean> {
+  const { definition } = await bind(app, job.definition, { isPreview: true });
+  return (await planKeyLists(app, { ...job, definition })).groups.length > 0;
+}
+
+/** Brings the lists of partition keys up to date. They decide which partitions the rest of the job has. */
+export const runKeyLists = (
+  app: AppContext,
+  runtime: Runtime,
+  job: Job,
+  interruption: Interruption,
+): Promise<ExitCode> => carryOut(app, runtime, job, interruption, planKeyLists(app, job));
+
 /** Runs the partitions of `freshet run` together with what is stale upstream or downstream of them. */
-export async function runAcrossGraphs(
+export function runAcrossGraphs(
   app: AppContext,
   runtime: Runtime,
   job: Job,
   interruption: Interruption,
 ): Promise<ExitCode> {
+  const { file, definition, partitions, options } = job;
+  return carryOut(
+    app,
+    runtime,
+    job,
+    interruption,
+    planAcrossGraphs(app, definition, dirsOf(file), partitions, options),
+  );
+}
+
+async function carryOut(
+  app: AppContext,
+  runtime: Runtime,
+  job: Job,
+  interruption: Interruption,
+  planning: Promise<CrossGraphPlan>,
+): Promise<ExitCode> {
   const { file, definition, partitions, options, slots } = job;
-  const planning = planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
   const plan = await Promise.race([planning, interruption.happened]);
   if (!plan) return 130;
   const steps = plan.groups.flatMap((group) => group.steps);

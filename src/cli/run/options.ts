@@ -91,8 +91,14 @@ export const runLine = (
   return lineFor("run", file, partitions, options, [...flags, ...flagWords({ upstream, downstream, force })]);
 };
 
-export const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunFlags): string =>
+const acceptLine = (file: string, partitions: readonly string[], { var: _, ...options }: RunFlags): string =>
   lineFor("accept", file, partitions, options, []);
+
+export function noteAccept(file: string, partitions: readonly string[], options: RunFlags): void {
+  terminal.note(
+    `If the code change does not affect results, accept them instead:\n  ${acceptLine(file, partitions, options)}`,
+  );
+}
 
 function lineFor(
   command: string,

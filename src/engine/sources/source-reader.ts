@@ -103,7 +103,7 @@ export class SourceReader {
     return getOrCreate(this.assetIds, asset, () => assetIdFor(this.records, this.consumer, asset, this.onRead));
   }
 
-  producerOf({ asset }: AssetSource): Promise<Graph | undefined> {
+  producerOf({ asset }: Pick<AssetSource, "asset">): Promise<Graph | undefined> {
     return getOrCreate(this.producers, asset, async () =>
       producerOf(this.records, this.consumer, await this.assetIdOf(asset), this.onRead),
     );

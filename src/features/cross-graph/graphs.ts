@@ -51,7 +51,7 @@ class ReaderWithFile extends SourceReader {
     return nodeProducing(this.file, asset) ? Promise.resolve(assetIdOf(this.file, asset)) : super.assetIdOf(asset);
   }
 
-  override async producerOf(source: AssetSource): Promise<Graph | undefined> {
+  override async producerOf(source: Pick<AssetSource, "asset">): Promise<Graph | undefined> {
     const stored = await super.producerOf(source);
     const isOfFile = stored ? stored.name === this.file.name : nodeProducing(this.file, source.asset);
     return isOfFile ? this.file : stored;
@@ -74,7 +74,13 @@ export class LinkedGraphs {
     return new LinkedGraphs(app, { graph, hash, dirs, record, reader: new ReaderWithFile(app, graph, graph) });
   }
 
-  async producerOf({ linked, source }: Consumer): Promise<Producer | undefined> {
+  async producerOf({
+    linked,
+    source,
+  }: {
+    linked: LinkedGraph;
+    source: Pick<AssetSource, "asset">;
+  }): Promise<Producer | undefined> {
     const graph = await linked.reader.producerOf(source);
     if (!graph) return undefined;
     const asset = await linked.reader.assetIdOf(source.asset);

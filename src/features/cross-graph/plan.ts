@@ -24,6 +24,7 @@ import { type Plan, Planner } from "../staleness/planner.js";
 import { changedSource, isFollowed, isWithinCatchup, mayRefresh } from "../triggers/refresh.js";
 import { readySources } from "../triggers/source-status.js";
 import { type LinkedGraph, LinkedGraphs } from "./graphs.js";
+import { keyListsAbove } from "./key-lists.js";
 import type { Obstacle } from "./obstacles.js";
 import { type Link, type LinkedRun, Scope } from "./scope.js";
 
@@ -69,6 +70,8 @@ export interface CrossGraphPlan {
   readonly latest: ReadonlyMap<LinkedGraph, string>;
   /** What could not be checked, or blocks a step. */
   readonly obstacles: ReadonlySet<Obstacle>;
+  /** The names of the graphs whose list of partition keys the plan remakes. It covers the keys that they have now. */
+  readonly rekeyed: readonly string[];
 }
 
 /** A planner that knows which sources the earlier steps remake. */
@@ -290,6 +293,8 @@ export async function planAcrossGraphs(
   const selected = withUpstreams(request.only?.map((name) => nodeNamed(graph, name)) ?? inOrder(graph));
   const scope = new Scope(app, graphs, selected);
   for (const partition of partitions) await scope.ask(partition);
+  const lists = request.upstream ? await keyListsAbove(graphs, selected) : [];
+  for (const { producer } of lists) await scope.needKeyList(producer);
   if (request.upstream) await scope.followUpstream(request.rerun ?? []);
   if (request.downstream) await scope.followDownstream(scope.runs.map((run) => [run, run.needed]));
   for (;;) {
@@ -300,6 +305,9 @@ export async function planAcrossGraphs(
     if (request.downstream && (await scope.followDownstream(steps.map(({ run, nodes }) => [run, nodes.keys()]))))
       continue;
     const obstacles = new Set([...scope.obstacles.noted, ...steps.flatMap(({ obstacle }) => obstacle ?? [])]);
-    return { groups, file: graphs.file, latest: finder.latest, obstacles };
+    const rekeyed = lists.flatMap(({ user, producer: { maker } }) =>
+      maker && steps.some(({ nodes }) => nodes.has(maker.node)) ? user : [],
+    );
+    return { groups, file: graphs.file, latest: finder.latest, obstacles, rekeyed };
   }
 }

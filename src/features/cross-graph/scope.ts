@@ -90,18 +90,25 @@ export class Scope {
           this.obstacles.noted.add(window.obstacle);
           continue;
         }
-        const { graph, asset, maker } = window.producer;
-        for (const partition of window.partitions) {
-          const above = maker && (await this.runAt(maker.linked, partition));
-          const kind = above ? await this.whyNotRun(above) : "unpublished";
-          if (kind === "unpublished" || kind === "expired")
-            this.obstacles.noted.add(this.obstacles.at(kind, graph.name, partition));
-          if (kind || !above) continue;
-          const wanted = [maker.node, ...blockingChecks(maker.node, asset)].filter((node) => !above.needed.has(node));
-          if (wanted.length > 0) queue.push([above, this.add(above, above.needed, withUpstreams(wanted))]);
-        }
+        for (const partition of window.partitions) queue.push(...(await this.need(window.producer, partition)));
       }
     }
+  }
+
+  /** Adds the partition that gives a list of keys. Call it before `followUpstream`. */
+  async needKeyList(producer: Producer): Promise<void> {
+    for (const partition of await this.latestOf(producer, undefined)) await this.need(producer, partition);
+  }
+
+  /** Adds the nodes that make and check one partition of an asset. Returns the run with those that are new, if any. */
+  private async need({ graph, asset, maker }: Producer, partition: string): Promise<[LinkedRun, Node[]][]> {
+    const above = maker && (await this.runAt(maker.linked, partition));
+    const kind = above ? await this.whyNotRun(above) : "unpublished";
+    if (kind === "unpublished" || kind === "expired")
+      this.obstacles.noted.add(this.obstacles.at(kind, graph.name, partition));
+    if (kind || !above) return [];
+    const wanted = [maker.node, ...blockingChecks(maker.node, asset)].filter((node) => !above.needed.has(node));
+    return wanted.length > 0 ? [[above, this.add(above, above.needed, withUpstreams(wanted))]] : [];
   }
 
   /** Adds these nodes and what reads them, transitively. Returns false if it had them all. */

@@ -146,6 +146,6 @@ export async function expandKeys(
     for (const { time, ...added } of asked) await recordKeys(records, graph.name, time, added);
   }
   const partitions = new Set(asked.flatMap(({ time, keys }) => keys.map((key) => withKey(time, key))));
-  const warning = partitions.size === 0 ? noKeysMessage(graph) : undefined;
+  const warning = partitions.size === 0 && typed.length > 0 ? noKeysMessage(graph) : undefined;
   return { partitions: [...partitions], warning, storeKeys };
 }
