@@ -45,7 +45,10 @@ test("it may be renamed together with its consumer, or moved together with its n
   await project.freshet("publish a.toml report.toml");
   makes("a", "revenue");
   follows("revenue");
-  expect(await project.freshet("publish a.toml report.toml")).toMatchObject({ exit: 0, stderr: "" });
+  expect(await project.freshet("publish a.toml report.toml")).toMatchObject({
+    exit: 0,
+    stderr: expect.stringContaining('renamed_from = "rev"'),
+  });
   makes("a", "rest");
   makes("b", "revenue");
   expect(await project.freshet("publish a.toml b.toml")).toMatchObject({ exit: 0, stderr: "" });

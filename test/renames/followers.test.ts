@@ -1,6 +1,7 @@
 // Renames of assets that other graphs read, and renames while a daemon works.
 import { stringify } from "smol-toml";
 import { expect, test } from "vitest";
+import { startDaemon } from "../support/daemon.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
 
@@ -145,4 +146,24 @@ test("a daemon carries on through a rename: active runs, triggers, refresh and r
   await ok(project, "backfill p --from 20260101 --to 20260103 --stale --only sales_check");
   await until(async () => (await sumOf(3)) === "2");
   expect(project.lines("ran").sort().join("")).toBe("ccccoooossss");
+});
+
+test("a daemon refreshes a follower when the name that it reads goes to a new asset", { tags: "slow" }, async () => {
+  const project = producing();
+  follower(project, "orders", { refresh: true });
+  for (const line of ["publish p.toml f.toml", "run p.toml", "run f.toml"]) await ok(project, line);
+  await startDaemon(project);
+  write(project, "p", {}, [
+    orders("raw", { renamed_from: "orders" }),
+    sh("orders", "cat other", { produces: "orders" }),
+  ]);
+  await ok(project, "publish p.toml");
+  for (const [value, line] of [
+    ["8", "start p none --stale"],
+    ["9", "rerun p none orders"],
+  ]) {
+    project.write("other", value);
+    await ok(project, line);
+    await until(async () => (await project.freshet("output f none sum")).stdout === `${value}\n`);
+  }
 });

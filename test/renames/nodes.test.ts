@@ -1,5 +1,6 @@
 // Renames of nodes and assets, through the command.
 import { expect, test } from "vitest";
+import { idempotencyKey } from "../../src/core/runs/ids.js";
 import { Project, Script, sh } from "../support/project.js";
 
 /** A node that notes each of its attempts in the file `ran`. Its code does not mention its name. */
@@ -70,6 +71,7 @@ test("a rename can lose its line, be chained, and be undone", async () => {
   await moveTo(project, [asset("b", "x"), step("u", "t")]);
   await moveTo(project, [asset("c", "x", { renamed_from: "b" }), step("v", "t", { renamed_from: "u" })]);
   expect(await project.states()).toEqual({ c: "succeeded", v: "succeeded" });
+  expect((await project.freshet("output g none a")).stderr).toContain('no node "a"; it was renamed to "c"');
   await moveTo(project, [asset("a", "x"), step("t", "t", { renamed_from: "v" })]);
   expect(await project.states()).toEqual({ a: "succeeded", t: "succeeded" });
 });
@@ -166,6 +168,16 @@ test("a mapped node keeps its members", async () => {
   await ok(project, "run graph.toml --retry-failed");
   expect(project.lines("ran").sort()).toEqual(["1", "2", "2", "3"]);
   expect(await project.output("handle")).toBe("[1,2,3]");
+});
+
+test("a task sees its new name, and gets its idempotency key from its id", async () => {
+  const note = (name, rest) => sh(name, "echo $FRESHET_NODE $FRESHET_IDEMPOTENCY_KEY {{ run.key }} >> ran", rest);
+  const project = await ranOnce([note("a")]);
+  project.graph([note("b", { renamed_from: "a" })]);
+  await ok(project, "run graph.toml --rerun b");
+  const { id } = (await project.records("swale/runs/"))["swale/runs/g/none"];
+  const key = idempotencyKey(id, "a", undefined, 1);
+  expect(project.lines("ran")[1]).toBe(`b ${key} ${key}`);
 });
 
 test("a partial run keeps its targets, and `once` its result", async () => {

@@ -321,6 +321,8 @@ export function mentionedUpstreams(node: Node): Set<string> {
 export function unknownNode(graph: Graph, name: string): string {
   const producer = nodeProducing(graph, name);
   const names = graph.nodes.map((node) => node.name);
+  const renamed = graph.byId.get(name);
+  if (renamed) return `${graph.name} has no node ${quote(name)}; it was renamed to ${quote(renamed.name)}`;
   return clauses(
     `${graph.name} has no node ${quote(name)}`,
     producer

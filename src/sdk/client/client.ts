@@ -28,6 +28,7 @@ import { checkNatsOptions } from "../../state/declaration.js";
 import { onAbort } from "../../state/signals.js";
 import { checkKind, checkOptions } from "../../state/validate.js";
 import { locateProgramStore, type StoreAddress } from "../../storage/location.js";
+import { withPresentNames } from "../../storage/records/names.js";
 import { UserError } from "../../util/errors.js";
 import { parseValue } from "../../util/json/values.js";
 import { ClientStore } from "./client-store.js";
@@ -104,7 +105,9 @@ async function run(
         "active";
     };
     const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
-    const status = await runStatus(app, view);
+    // The run may have kept a definition from before a rename.
+    const isRenamed = (await withPresentNames(app.records, view.graph)) !== view.graph;
+    const status = await (isRenamed ? statusOf(app, view.ref) : runStatus(app, view));
     // The caller must not take the earlier results for those that it asked for.
     return wasActive && view.run.restored ? { ...status, state: "cancelled" } : status;
   } finally {
