@@ -39,6 +39,21 @@ test.each(["fan", "mapped"])("parallel functions share their commits: %s", async
   expect(each("syncs")).toBeLessThan(0.25);
 });
 
+test("reruns share their commits, also where the old result has to be read first", async () => {
+  const project = new Project();
+  project.write(
+    "graph.ts",
+    `import { graph } from "freshet";
+    const g = graph({ name: "g" }).asset("root", () => {});
+    for (let i = 0; i < 200; i++) g.asset("t" + i, { consumes: ["root"] }, () => "x".repeat(1000));
+    export default g;`,
+  );
+  await project.freshet("run graph.ts --concurrency 100");
+  const { syncs } = await counted(project, "run graph.ts --concurrency 100 --all");
+  expect(syncs).toBeGreaterThan(4);
+  expect(syncs).toBeLessThan(150);
+});
+
 test.runIf(hasNats)(
   "on NATS a parallel asset takes four writes, their answers and their echoes",
   { tags: "servers" },

@@ -53,7 +53,7 @@ test("a commit waits for another process's lock, behind the writes that came bef
   onTestFinished(() => store.close());
   const bucket = store.bucket("b", "tidy");
   const holder = new Database(join(folder, "freshet.db")).exec("BEGIN IMMEDIATE");
-  const commit = (key) => bucket.commit([{ key, value: "1" }]);
+  const commit = (key) => bucket.commit([{ key, value: "1" }], { immediate: true });
   const early = [bucket.put("a", "1"), commit("b")];
   await new Promise(setImmediate);
   holder.exec("COMMIT").close();

@@ -78,7 +78,7 @@ export class TurnCommit {
   /** Commits, and answers each writer. Returns the writes that were not tried, which go into the next turn. */
   async write(): Promise<StateWrite[]> {
     const { records, feed } = this;
-    const results = await records.commit(this.writes, { sync: this.sync, knownTo: feed?.watch });
+    const results = await records.commit(this.writes, { sync: this.sync, knownTo: feed?.watch, immediate: true });
     const untried: StateWrite[] = [];
     const recordings: Promise<void>[] = [];
     for (const { write, position, result } of this.added) {

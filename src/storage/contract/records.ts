@@ -52,6 +52,8 @@ export type WriteResult = number | "conflict" | "skipped";
 export interface CommitOptions extends Pick<WriteOptions, "sync" | "urgent"> {
   /** A watch whose owner applies the results itself. It may leave out the writes that are reported as applied. */
   readonly knownTo?: Watch;
+  /** Spares the commit any wait for others to share its sync. Only for a caller that makes one commit at a time. */
+  readonly immediate?: boolean;
 }
 
 export interface ListOptions {

@@ -124,7 +124,10 @@ class SqliteStore implements Store {
         }
         declareOnce(options?.urgent);
         const apply = (): WriteResult[] => entries.commit(bucket, writes, options?.knownTo);
-        return committer.writeNow(options?.sync ?? true, apply, options?.urgent, isSmall);
+        const sync = options?.sync ?? true;
+        return options?.immediate
+          ? committer.writeNow(sync, apply, options.urgent, isSmall)
+          : committer.write(sync, apply, options?.urgent);
       },
       delete: async (key, { expect, sync = true, urgent } = {}) => {
         checkKey(key);
