@@ -1,13 +1,17 @@
 // Hands ready tasks to the worker in the same process. It claims them in the commit of the results that they waited for.
 
 import type { Clock } from "../../core/platform.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { LocalWorker } from "../turns/local-worker.js";
 import type { Turns } from "../turns/turns.js";
 import { type ReadyEntry, ReadyTasks, repeatOfferMs } from "./ready-tasks.js";
 
+/** How many declined tasks hold a pool back. Their reason, such as a cancel or a crowded pool, would hold for the rest. */
+const declinedMax = 16;
+
 export class LocalOffers extends ReadyTasks {
-  /** The tasks that the worker took and did not claim, with the time. */
-  private readonly declined = new Map<ReadyEntry, number>();
+  /** For each pool, the ready tasks that the worker took and did not claim, with the time. */
+  private readonly declined = new Map<string, Map<ReadyEntry, number>>();
 
   constructor(
     /** Absent in a process that runs no tasks. */
@@ -20,10 +24,12 @@ export class LocalOffers extends ReadyTasks {
   }
 
   repeatUnclaimed(): void {
-    for (const [entry, atMs] of this.declined) {
-      if (Math.abs(this.clock.now() - atMs) < repeatOfferMs) continue;
-      this.declined.delete(entry);
-      this.putBack(entry);
+    for (const declined of this.declined.values()) {
+      for (const [entry, atMs] of declined) {
+        if (Math.abs(this.clock.now() - atMs) < repeatOfferMs) continue;
+        declined.delete(entry);
+        this.putBack(entry);
+      }
     }
   }
 
@@ -31,12 +37,24 @@ export class LocalOffers extends ReadyTasks {
     this.turns.decide(action);
   }
 
+  protected override remove(entry: ReadyEntry): void {
+    super.remove(entry);
+    const { pool } = entry.task.node;
+    if (this.declined.get(pool)?.delete(entry)) this.fillSoon(pool);
+  }
+
   protected fill(pool: string): void {
     const { worker } = this;
+    if ((this.declined.get(pool)?.size ?? 0) >= declinedMax) return;
     while (worker?.hasRoom(pool)) {
       const entry = this.takeBest(pool);
       if (!entry) return;
-      worker.take(pool, entry.offer(), { view: entry.view, decline: () => this.declined.set(entry, this.clock.now()) });
+      worker.take(pool, entry.offer(), { view: entry.view, decline: () => this.decline(entry) });
     }
+  }
+
+  private decline(entry: ReadyEntry): void {
+    if (!entry.isRemoved)
+      getOrCreate(this.declined, entry.task.node.pool, () => new Map()).set(entry, this.clock.now());
   }
 }

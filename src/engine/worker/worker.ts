@@ -185,10 +185,12 @@ export class Worker implements LocalWorker {
 
   private async takeLease(pool: Pool): Promise<ReleaseLease | "crowded" | undefined> {
     pool.awaitsLease = true;
-    const lease = await this.limits.take(pool.name, this.stopping.signal);
-    pool.awaitsLease = false;
-    this.announceRoom(pool);
-    return lease;
+    try {
+      return await this.limits.take(pool.name, this.stopping.signal);
+    } finally {
+      pool.awaitsLease = false;
+      this.announceRoom(pool);
+    }
   }
 
   /** Keeps a slot for a task until its operator has ended, which is before its result is written. */
