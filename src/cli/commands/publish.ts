@@ -61,7 +61,7 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
       const together: Graph[] = [];
       const renaming = new Set<string>();
       for (const given of all) {
-        const { definition, warnings, renamesAssets } = await bind(app, given, { takeAssets });
+        const { definition, warnings, renamesAssets } = await bind(app, given, { takeAssets, together: graphs });
         if (renamesAssets) renaming.add(given.graph.name);
         together.push(definition.graph);
         for (const warning of warnings) terminal.warn(warning);

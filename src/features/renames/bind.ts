@@ -1,6 +1,6 @@
 // Gives a definition from a file the ids by which a store knows its nodes and assets.
 
-import type { Graph } from "../../core/graph/graph.js";
+import { type Graph, nodeProducing } from "../../core/graph/graph.js";
 import type { NamePairs } from "../../core/records/names.js";
 import type { GraphIds } from "../../core/renames/relabel.js";
 import { type Definition, hashOfCode, splitStored, withIds } from "../../definition/definition.js";
@@ -15,6 +15,8 @@ export interface BindOptions {
   readonly takeAssets?: boolean;
   /** Warns of such a rename instead of refusing it, for a command that writes nothing. */
   readonly isPreview?: boolean;
+  /** The graphs that are published in the same command. An asset that moves to one of them was not renamed. */
+  readonly together?: readonly Graph[];
 }
 
 export interface Binding {
@@ -93,6 +95,9 @@ export async function bind(app: AppContext, given: Definition, options: BindOpti
   }
   const renamesAssets = ids.assets.some(([asset, id]) => assets.table.idOf(asset) !== id);
   const suggester = known || recent.length === 0 || options.isPreview ? undefined : await import("./suggestions.js");
-  const hints = suggester?.messagesOf(await suggester.suggestNodeRenames(app, definition.graph)) ?? [];
+  const hasMoved = ({ old }: { old: string }): boolean =>
+    options.together?.some((other) => other.name !== name && nodeProducing(other, old)) ?? false;
+  const suggestions = (await suggester?.suggestNodeRenames(app, definition.graph)) ?? [];
+  const hints = suggester?.messagesOf(suggestions.filter((each) => !hasMoved(each))) ?? [];
   return { definition, warnings: [...warnings, ...hints], renamesAssets, record };
 }
