@@ -30,6 +30,13 @@ export class WriteHistory {
   isReplaced = (record) =>
     record && this.recordsOf(record.run).some(({ node, rerun }) => node === record.node && rerun > record.rerun);
 
+  /** One of a node's several assets gets its next result before the node does. */
+  isReplacedPart(key) {
+    const old = this.values.get(key);
+    const heads = old?.part ? [...this.under(`swale.assets.${key.split(".").at(-1)}.`)] : [];
+    return heads.some(([, { run, node, rerun }]) => run === old.run && node === old.node && rerun > old.rerun);
+  }
+
   *under(prefix) {
     for (const entry of this.values) if (entry[0].startsWith(prefix)) yield entry;
   }

@@ -31,7 +31,8 @@ export class Writes {
     const { values, runs } = this.history;
     const [, family, id] = key.split(".");
     const runId = ["claims", "history"].includes(family) ? id : values.get(key)?.run;
-    const mayBePruned = family === "history" && this.history.isReplaced(values.get(key));
+    const mayBePruned =
+      family === "history" && (this.history.isReplaced(values.get(key)) || this.history.isReplacedPart(key));
     if (mayBePruned && !runs.get(runId).hasExpired) checkUnreached(this, key);
     if (values.delete(key) && runId)
       this.check(runs.get(runId).hasExpired || mayBePruned, 1, `${key} went, and its run has not expired`);
