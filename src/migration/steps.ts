@@ -2,9 +2,18 @@
 
 import { assetHeads, taskHeads } from "./heads.js";
 import { publishers } from "./publishers.js";
+import { requestedReruns } from "./requested-reruns.js";
 import { runningTasks } from "./running-tasks.js";
 import { baselines } from "./staleness/take-baselines.js";
 import type { Step } from "./step.js";
 import { tokens } from "./tokens.js";
 
-export const steps: readonly Step[] = [tokens, runningTasks, publishers, assetHeads, taskHeads, baselines];
+export const steps: readonly Step[] = [
+  tokens,
+  runningTasks,
+  requestedReruns,
+  publishers,
+  assetHeads,
+  taskHeads,
+  baselines,
+];

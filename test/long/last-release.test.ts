@@ -121,6 +121,20 @@ describe.runIf(hasHistory)("the last release", () => {
       expect(await project.run()).toMatchObject(ok);
     });
 
+    test("a cancel gives back the results of a rerun that the last release requested, also after a rename", async () => {
+      const { project, old } = await setUp(backend);
+      project.write("go");
+      for (const line of ["run graph.toml", "rerun g none b"]) expect(await old.freshet(line)).toMatchObject(ok);
+      project.graph(nodes, { name: "h", renamed_from: "g" });
+      for (const line of ["publish graph.toml", "cancel h none"]) expect(await project.freshet(line)).toMatchObject(ok);
+      expect(await project.json("history h none")).toMatchObject(
+        ["a", "b", "c"].map((node) => ({ task_id: `g-none-${node}-r0`, status: "succeeded" })),
+      );
+      expect(await project.json("plan graph.toml")).toEqual([]);
+      expect(await project.freshet("run graph.toml --stale")).toMatchObject(ok);
+      expect(project.lines("ran")).toEqual(["a", "b", "c"]);
+    });
+
     test("a migration that is killed again and again ends whole, with the backup of the untouched store", async () => {
       const { project, old } = await setUp(backend);
       const many = Array.from({ length: 1500 }, (_, at) => sh(`n${at}`, "true"));
