@@ -36,7 +36,7 @@ export interface Outcome extends StoredOutput {
   /** Set if this repeats the outcome of an earlier task with the same fingerprint. */
   readonly reused?: true;
   /** Set if the task was cancelled before it started, and this repeats the result of the task with that count. */
-  readonly restored?: { readonly rerun: number; readonly epoch: number };
+  readonly restored?: { readonly rerun: number; readonly epoch: number; readonly run_id: string };
   readonly accepted?: readonly AcceptanceRecord[];
   readonly fingerprint?: Fingerprint;
   /** The version that dependents fingerprint. A task state has it only if it differs from `plainVersion`. */

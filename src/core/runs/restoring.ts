@@ -94,7 +94,7 @@ function progressBehind(view: RunView, node: Node, old: NodeRecord): TaskProgres
 
 /** Returns the task state that gives a node an earlier result back. */
 export function restoredState(view: RunView, node: Node, old: NodeRecord): EndedTaskState {
-  const { rerun, epoch, restored = { rerun, epoch } } = old;
+  const { rerun, epoch, run_id, restored = { rerun, epoch, run_id } } = old;
   const progress = { ...progressBehind(view, node, old), rerun: view.rerunCountOf(node), cancels: view.run.cancels };
   return endedState(progress, { ...old, version: versionOf(old), restored });
 }

@@ -177,7 +177,7 @@ export function nodeRecordOf(
 ): NodeRecord {
   return {
     status: task.status,
-    run_id: taskId(run.graph, run.partition, name, originalRerunOf(task)),
+    run_id: task.restored?.run_id ?? taskId(run.graph, run.partition, name, task.rerun),
     definition: task.definition,
     rerun: task.rerun,
     terminated_at_ms: task.terminated_at_ms,
