@@ -5,6 +5,7 @@ import { forget } from "../../src/features/runs/forget.js";
 import { rerun } from "../../src/features/runs/rerun.js";
 import { start } from "../../src/features/runs/start.js";
 import { statusOf } from "../../src/features/runs/status.js";
+import { StoredBaseline } from "../../src/migration/staleness/baseline.js";
 import { node } from "../engine/in-memory.js";
 import { day, hour, minute, SimulatedSystem, second } from "./simulated-system.js";
 
@@ -120,6 +121,20 @@ test("a definition is removed once nothing has used it for a day", async () => {
   await visit(sim);
   expect(await definitions()).toEqual([ofRun, current.hash].sort());
   expect(await sim.keys("freshet.published.**")).toHaveLength(2);
+});
+
+test("a baseline's blob is removed a day after another has replaced it", async () => {
+  const sim = await withHistory();
+  const baseline = new StoredBaseline(sim.app.records, "other");
+  const blobs = () => sim.store.blobs.names("baselines/");
+  await baseline.update((old) => ({ ...old, env: { A: "1" } }));
+  sim.clock.jump(2 * day);
+  await baseline.update((old) => ({ ...old, env: { A: "2" } }));
+  await visit(sim);
+  expect(await blobs()).toHaveLength(2);
+  sim.clock.jump(day);
+  await visit(sim);
+  expect(await blobs()).toEqual([(await sim.app.records.baselines.read("freshet.baselines.other")).blob]);
 });
 
 test("after a long gap it waits for a day, also through a restart, in case the clock is wrong", async () => {

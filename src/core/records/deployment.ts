@@ -48,7 +48,7 @@ export interface RetentionRecord {
   /** When the last pass ran, and until when a jump of the clock since then delays the next. */
   readonly passed_at_ms: number;
   readonly held_until_ms?: number;
-  /** When each definition, by hash, was first seen unused. */
+  /** When each definition or baseline, by hash, was first seen unused. */
   readonly unused: Readonly<Record<string, number>>;
 }
 

@@ -115,6 +115,7 @@ export const keyPatterns = {
   pools: "freshet.pools.*",
   tokens: "freshet.tokens.*",
   expiring: "freshet.expiring.*",
+  baselines: "freshet.baselines.*",
   heartbeats: "pulses.*",
   webUis: "pages.*",
   queues: "queues.*",

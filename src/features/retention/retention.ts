@@ -16,7 +16,7 @@ import { withReserve } from "../with-reserve.js";
 import { expire, isPointedAt, purgeExpired, removeOldRequests } from "./expire.js";
 import { protectedRuns } from "./protected-runs.js";
 import { pruneRuns } from "./prune.js";
-import { removeUnusedDefinitions, storedHashes } from "./unused-definitions.js";
+import { removeReplacedBaselines, removeUnusedDefinitions, storedHashes } from "./unused-definitions.js";
 
 export interface RetentionOptions {
   /** How long finished runs and request records are kept. Undefined keeps them for ever. */
@@ -73,7 +73,8 @@ export class Retention {
     for (const { value } of await records.listGraphs()) used.add(value.definition);
     if (options.retentionMs !== undefined) await removeOldRequests(context, beforeMs);
     const { removed: definitions, unused: left } = await removeUnusedDefinitions(context, used, unused);
-    await records.retention.put(storeKeys.retention, { passed_at_ms: now, unused: left }, noSync);
+    const baselines = await removeReplacedBaselines(context, unused);
+    await records.retention.put(storeKeys.retention, { passed_at_ms: now, unused: { ...left, ...baselines } }, noSync);
     options.keepCopies(await storedHashes(context, blobNames.files));
     await records.store.reclaim();
     const replaced = results > 0 ? `, ${plural(results, "replaced result")}` : "";
