@@ -46,10 +46,12 @@ export function missingFamilies(fixtures) {
   const any = new Proxy({}, { get: (_, name) => (name === Symbol.toPrimitive ? () => "ANY" : "ANY") });
   // These are caches, or hold only while a process lives. No backup has them, so no later release needs to read them.
   // Only a NATS store has `engineStop`.
-  const { dbtTable, dbtLock, permits, runIndex, runRemoved, engineStop, ...stored } = storeKeys;
+  const { dbtTable, dbtLock, permits, runIndex, runRemoved, engineStop, result, ...stored } = storeKeys;
   const families = [...Object.values(stored), ...Object.values(blobNames)]
     .map((build) => (typeof build === "string" ? build : build(any, any, any)))
     .concat(storeKeys.record(any, { id: "ANY", assetId: undefined }), storeKeys.taskState("ANY", { node: "ANY" }))
+    // A result's id has further parts after an `accept`, and for one asset of a node with several.
+    .concat(["ANY.ANY.ANY", "ANY.ANY.ANY.ANY", "ANY.ANY.ANY.ANY.ANY"].map(result))
     // A place in the line for a pool lasts an instant, and is a lease like the others.
     .map((family) => family.replace("wait-", ""));
   const names = fixtures.flatMap(namesIn);

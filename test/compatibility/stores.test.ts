@@ -23,3 +23,11 @@ test.each(fixtures)("a restore that was cut off is finished by its backup, which
   expect(restored).toMatchObject({ exit: 0, stderr: expect.stringContaining("finished a restore") });
   await expectWhole(project, fixture);
 });
+
+test("a store of format 2 keeps its renames, and gives results back when its open rerun is cancelled", async () => {
+  const project = projectOn(fixtures.find((fixture) => fixture.endsWith("format-2")));
+  await project.freshet("cancel store 2024-01-03");
+  expect(await project.json("status store 2024-01-03")).toMatchObject([{ state: "complete" }]);
+  expect(await project.json("output store 2024-01-03 split")).toEqual([{ good: [1, 2], spoilt: [] }]);
+  expect((await project.freshet("status shop")).stderr).toContain("renamed to store");
+});
