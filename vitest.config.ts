@@ -20,7 +20,7 @@ const filesWith = (pattern: RegExp): string[] => files.filter((file) => pattern.
 const endToEnd = [
   "test/cli/{run,requests,crashes,daemon,operating,reports,shipping,examples,networks,alerts,key-text,departed-keys}.test.ts",
   "test/http/{api,events,keys,logs,previews}.test.ts",
-  "test/{engine/last-good,renames/graphs,staleness/commands,typescript/functions,operators/programs}.test.ts",
+  "test/{engine/last-good,renames/followers,renames/graphs,staleness/commands,typescript/functions,operators/programs}.test.ts",
 ];
 
 // A hook may have to remove a whole installation, on a busy machine.
