@@ -78,9 +78,10 @@ export function graphWithNames(graph: Graph, nodeNames: NameTable, assetNames: N
     }),
     ({ asset }) => ({ asset: assetName(asset) }),
   );
-  // A request may still name a node as the definition does.
+  // A request may still name a node as the definition does, unless another node has taken that name.
+  const former = graph.nodes.filter(({ name, id }) => nodeNames.idOf(name) === id);
   const byName = new Map([
-    ...graph.nodes.map(({ name, index }) => [name, copy.nodes[index] as Node] as const),
+    ...former.map(({ name, index }) => [name, copy.nodes[index] as Node] as const),
     ...copy.byName,
   ]);
   return { ...copy, byName, keying: listed === undefined ? graph.keying : { from: assetName(listed) }, written: graph };
