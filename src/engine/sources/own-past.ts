@@ -135,6 +135,15 @@ interface PastWindow {
   readonly blocker?: SourceBlocker;
 }
 
+/** What a walk forwards needs of one period. */
+interface Period {
+  /** Absent until a walk reaches the period. */
+  isPassedOver?: boolean;
+  readonly next: string | undefined;
+  /** The periods whose window begins at this one. */
+  readonly users: readonly string[];
+}
+
 interface PastReader {
   readonly store: StoreAndClock;
   readonly onRead?: OnRead;
@@ -145,6 +154,8 @@ interface PastReader {
 /** Walks back through a graph's partitions. It caches where each walk ended, so many skips in a row cost one walk. */
 export class OwnPast {
   private readonly stops = new Map<string, WalkEnd>();
+  /** By source, partition key and period. Each of many skips in a row leads over all the later ones. */
+  private readonly periods = new Map<AssetSource, Map<string | undefined, Map<string, Period>>>();
 
   constructor(
     private readonly graph: Graph,
@@ -192,15 +203,28 @@ export class OwnPast {
   /** Returns the periods whose window may reach back to a partition, oldest first. */
   async timesUsing(source: AssetSource, partition: string): Promise<string[]> {
     const { graph } = this;
-    const [ownTime, key] = [timeOf(partition), partitionKeyOf(partition)];
-    const newest = [ownTime];
+    const key = partitionKeyOf(partition);
+    const known = getOrCreate(
+      getOrCreate(this.periods, source, () => new Map()),
+      key,
+      () => new Map<string, Period>(),
+    );
+    const periodAt = (time: string): Period =>
+      getOrCreate(known, time, () => {
+        const [next] = partitionsAfter(graph, time);
+        return { next, users: partitionsUsing({ ...source, last: 1 }, graph, graph, time) ?? [] };
+      });
+    let period = periodAt(timeOf(partition));
+    const times = [...period.users];
     let left = source.last ?? 1;
-    for (const time of partitionsAfter(graph, ownTime)) {
-      const later = withKey(time, key);
-      if (!(await this.isPassedOver(later, await this.reader.part(source.asset, later)))) left--;
-      if (left === 0 || newest.push(time) > limits.window) break;
+    for (let count = 0; count < limits.window && period.next !== undefined; count++) {
+      const later = withKey(period.next, key);
+      period = periodAt(period.next);
+      period.isPassedOver ??= await this.isPassedOver(later, await this.reader.part(source.asset, later));
+      if (!period.isPassedOver && --left === 0) break;
+      times.push(...period.users);
     }
-    return newest.flatMap((time) => partitionsUsing({ ...source, last: 1 }, graph, graph, time) ?? []);
+    return times;
   }
 
   private *backFrom(time: string | undefined): Generator<string> {
