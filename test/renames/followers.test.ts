@@ -167,3 +167,12 @@ test("a daemon refreshes a follower when the name that it reads goes to a new as
     await until(async () => (await project.freshet("output f none sum")).stdout === `${value}\n`);
   }
 });
+
+test("in an earlier run, a name that a new asset has taken no longer finds the renamed one", async () => {
+  const project = producing(daily);
+  await ok(project, "run p.toml --partition 2026-01-01");
+  write(project, "p", daily, [orders("raw", { renamed_from: "orders" }), orders("orders")]);
+  await ok(project, "publish p.toml");
+  expect((await ok(project, "output p 2026-01-01 raw")).stdout).toBe("1\n");
+  expect(await project.freshet("output p 2026-01-01 orders")).toMatchObject({ exit: 1, stdout: "" });
+});

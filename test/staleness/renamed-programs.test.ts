@@ -145,6 +145,16 @@ test("a node is stale if its own or its graph's name decides what it does, but n
   expect(Object.keys(await planned(project))).toEqual(["by_graph", "by_id", "by_row", "by_line"]);
 });
 
+test("a change to a file that is no script is not put down to a rename", async () => {
+  const node = (name, from) => [sh(name, "cat price", { reads: ["price"], renamed_from: from })];
+  const project = new Project(node("a"));
+  project.write("price", "1");
+  await runStale(project);
+  project.graph(node("b", "a"));
+  project.write("price", "22");
+  expect(await planned(project)).toEqual({ b: "price changed" });
+});
+
 test("one of a node's assets can be renamed in its output and in templates", async () => {
   const nodes = (name, from, inner = "rows") => [
     sh("split", `echo '{"${name}": {"${inner}": 1}, "rejects": 2}'`, {

@@ -11,7 +11,7 @@ import { isWarning } from "../runs/check-warnings.js";
 import { keepsOutcome } from "../runs/kept-outcomes.js";
 import { onlyAwaits } from "../runs/readiness.js";
 import type { ChangedWrite } from "./declared-files.js";
-import { isDataFile } from "./file-kinds.js";
+import { isCodeFile, isDataFile } from "./file-kinds.js";
 import {
   allNames,
   changedNames,
@@ -174,8 +174,10 @@ export function findStaleCause(
   const wasRead = fingerprint.earlier?.some((each) => each.reads && changedNames(each.reads, reads).length === 0);
   const files = !wasRead && fileChange(fingerprint.reads, reads);
   if (files) {
-    const isOfCode = !changedNames(fingerprint.reads, reads).some(isDataFile);
-    return afterRename(graph, node, fingerprint, { kind: "reads", reason: files, isOfCode });
+    const changed = changedNames(fingerprint.reads, reads);
+    const cause = { kind: "reads", reason: files, isOfCode: !changed.some(isDataFile) } as const;
+    // A rename explains a change to a script, but not to any other file that the node reads.
+    return changed.every(isCodeFile) ? afterRename(graph, node, fingerprint, cause) : cause;
   }
   if (used) return afterRename(graph, node, fingerprint, used);
   if (changedWrite) {
