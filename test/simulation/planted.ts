@@ -46,8 +46,8 @@ export const plantedBugs = [
   {
     name: "a turn whose results are not synced",
     file: "src/engine/turns/turn-commit.ts",
-    right: 'this.sync ||= state.state === "ended";',
-    wrong: 'this.sync = state.state === "ended";',
+    right: "this.sync ||= result",
+    wrong: "this.sync = result",
     breaks: /invariant 1/,
   },
   {

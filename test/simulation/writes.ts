@@ -87,6 +87,7 @@ export class Writes {
     const whole = `freshet.claims.${runId}.${nodeId} r${claim.rerun}`;
     if (claim.state === "running") {
       history.begun.add(whole);
+      this.check(claim.rerun === 0 || isDurable, 10, `${name} began without a sync`);
       this.check(!history.tasks.get(whole)?.outcome?.restored, 10, `${name} began after its result was restored`);
     }
     const run = epochs[claim.epoch];

@@ -38,13 +38,23 @@ interface Added {
   readonly result: HeadWrite | undefined;
 }
 
+/** Checks whether a task state ends a node. A member's task state is its only record. */
+const hasResult = ({ member }: TaskRef, state: TaskState): state is EndedTaskState =>
+  state.state === "ended" && member === undefined;
+
+/**
+ * Checks whether a task state must survive a power cut by itself. The claim of a rerun must, or a later cancel would
+ * take the rerun for one that never started, and give back a result whose files it may have changed.
+ */
+const mustBeDurable = ({ member }: TaskRef, { state, rerun }: TaskState): boolean =>
+  state === "ended" ? member !== undefined : state === "running" && rerun > 0;
+
 export class TurnCommit {
   private readonly writes: Write[] = [];
   private readonly added: Added[] = [];
   /** The positions of the results that each view was given beforehand. */
   private readonly expected = new Map<RunView, number[]>();
   private readonly changes: OwnChange[] = [];
-  /** A task that has ended must be durable. A claim need not be: after a power cut nothing is running. */
   private sync = false;
 
   constructor(
@@ -64,10 +74,9 @@ export class TurnCommit {
       return;
     }
     const position = this.writes.push(this.records.taskStates.writeOf(taskStateKey(task), state, revision, needs)) - 1;
-    this.sync ||= state.state === "ended";
-    // A member's task state is its only record.
-    const hasResult = state.state === "ended" && task.member === undefined;
-    this.added.push({ write, position, result: hasResult ? this.addResult(write, state, position) : undefined });
+    const result = hasResult(task, state) ? this.addResult(write, state, position) : undefined;
+    this.added.push({ write, position, result });
+    this.sync ||= result !== undefined || mustBeDurable(task, state);
   }
 
   /** Adds a write that was decided from the results added so far, and so is applied only if they are. */
@@ -94,7 +103,7 @@ export class TurnCommit {
       const head =
         result && typeof moved === "number" ? { key: result.key, value: result.head, revision: moved } : undefined;
       this.changes.push({ task, taskState: { value: state, revision }, head, affected: result?.affected });
-      if (head || state.state !== "ended" || task.member !== undefined) {
+      if (head || !hasResult(task, state)) {
         write.resolve(revision);
         continue;
       }
@@ -113,9 +122,9 @@ export class TurnCommit {
     this.feed?.applyOwn(this.changes);
   }
 
-  fail(error: unknown): void {
+  /** Keeps anything from being decided from results that may not be stored. */
+  abandon(): void {
     for (const view of this.expected.keys()) view.isBehind = true;
-    for (const { write } of this.added) write.reject(error);
   }
 
   private addResult({ task, revision }: StateWrite, state: EndedTaskState, after: number): HeadWrite | undefined {

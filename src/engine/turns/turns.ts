@@ -77,12 +77,15 @@ export class Turns {
   private async turn(): Promise<void> {
     const { records, clock, feed, onError } = this.options;
     const commit = new TurnCommit(records, feed);
+    const earlier = this.takeWrites();
+    let decided: StateWrite[] = [];
     try {
-      for (const write of this.takeWrites()) commit.add(write);
+      for (const write of earlier) commit.add(write);
       const { deciders } = this;
       this.deciders = [];
       for (const decide of deciders) decide();
-      for (const write of this.takeWrites()) commit.addDependent(write);
+      decided = this.takeWrites();
+      for (const write of decided) commit.addDependent(write);
       if (!commit.isEmpty) {
         feed?.pause();
         this.writes = (await commit.write()).concat(this.writes);
@@ -91,7 +94,8 @@ export class Turns {
         commit.apply();
       }
     } catch (error) {
-      commit.fail(error);
+      commit.abandon();
+      for (const write of [...earlier, ...decided]) write.reject(error);
       onError(error);
     }
     feed?.resume();

@@ -66,12 +66,12 @@ export class PoolLimits {
     for (const holder of new Set(entries.map(({ value }) => value.holder))) {
       if (!living.has(holder) && (await leases.holderOf(holder))) living.add(holder);
     }
-    const ownTurn = entries.find(({ key }) => key === queueKey)?.revision ?? Infinity;
+    const ownPlace = entries.find(({ key }) => key === queueKey)?.revision ?? Infinity;
     const ahead = new Set<string>();
     for (const { key, value, revision } of entries) {
       const isWaiting = key === storeKeys.poolLease(pool, value.holder);
       if (!living.has(value.holder)) await records.leases.delete(key, { expect: revision, sync: false });
-      else if (!isWaiting || revision < ownTurn) ahead.add(key);
+      else if (!isWaiting || revision < ownPlace) ahead.add(key);
     }
     if (ahead.size >= limit) return ahead.size >= 2 * limit + queueBeyondLimit ? "crowded" : undefined;
     let number = 0;

@@ -2,7 +2,6 @@
 
 import type { ExpiringRecord, Head, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { blobNames, keyPatterns, lastKeyPart, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
-import { resultIn } from "../../core/runs/heads.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import type { TypedEntry } from "../../storage/records/typed-bucket.js";
@@ -49,8 +48,16 @@ export async function resultKeysOf({ records }: AppContext, run: ExpiringRecord)
 /** How many records are read at once. Each may contain an output. */
 const recordsAtOnce = 64;
 
+const isIn = (pointer: Head["last_good"], runId: string): boolean => pointer?.id.startsWith(`${runId}.`) === true;
+
 const pointsInto = (head: Head | undefined, runId: string): head is Head =>
-  head !== undefined && [head.last_good, head.last_failure].some((pointer) => pointer?.id.startsWith(`${runId}.`));
+  isIn(head?.last_good, runId) || isIn(head?.last_failure, runId);
+
+const withoutPointersInto = (head: Head, runId: string): Head => ({
+  ...head,
+  last_good: isIn(head.last_good, runId) ? undefined : head.last_good,
+  last_failure: isIn(head.last_failure, runId) ? undefined : head.last_failure,
+});
 
 /** Checks whether another run's head points at one of the run's results, as when an asset has moved to another graph. */
 export async function isPointedAt(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
@@ -72,7 +79,7 @@ async function removeRecords(app: AppContext, runId: string, run: ExpiringRecord
     const record = await outcomes.get(key);
     if (record?.value.run === runId) await outcomes.delete(key, { expect: record.revision, sync: false });
     else if (pointsInto(record?.value, runId))
-      await outcomes.modify(key, (head) => (pointsInto(head, runId) ? resultIn(head) : undefined));
+      await outcomes.modify(key, (head) => (pointsInto(head, runId) ? withoutPointersInto(head, runId) : undefined));
   };
   await mapConcurrently([...(await resultKeysOf(app, run))], removeOwn, recordsAtOnce);
   await raw.delete(storeKeys.alertedRun(runId), noSync);

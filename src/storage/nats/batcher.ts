@@ -98,7 +98,7 @@ export class Batcher {
         (isBatch && (await this.sendBatch(writes))) ||
         writes.map((write) => this.sendAlone(isBatch ? unbatched(write) : write));
       for (const [at, { settle }] of round.entries()) settle(replies[at] as WriteReply);
-      if (isBatch || this.unanswered >= behindAt) await Promise.allSettled(replies).then(nextTurn);
+      if (isBatch || this.unanswered >= behindAt) await Promise.allSettled(replies).then(afterReplies);
     }
     this.isSending = false;
   }
@@ -144,4 +144,4 @@ function unbatched(write: OutgoingWrite): OutgoingWrite {
 }
 
 /** Waits for the writes that a reply leads to, so that they join the queue. */
-const nextTurn = (): Promise<void> => new Promise(setImmediate);
+const afterReplies = (): Promise<void> => new Promise(setImmediate);
