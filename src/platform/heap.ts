@@ -9,21 +9,30 @@ const usual = "--heap-growing-percent=0 --allocation-site-pretenuring";
  * time and never pays off. Later versions wait longer, and lack this flag.
  */
 const optimiseLater = process.versions.v8.startsWith("11.") ? " --interrupt-budget=1000000" : "";
+/** Returns the flag by which the young generation grows. Fully grown, it takes 32 MB or more. */
+const youngGrowth = (factor: number): string => `--semi-space-growth-factor=${factor}`;
 const startUpMs = 300;
 const brieflyMs = 5000;
+/** How many nodes or tasks pass between tightenings. So many must be small, so most garbage is freshet's. */
+const manyJobs = 2000;
 
-const setFlags = async (flags: string): Promise<void> => (await import("node:v8")).setFlagsFromString(flags);
+const setFlags = (flags: string): void => process.getBuiltinModule("node:v8").setFlagsFromString(flags);
 
 /** Tightens the heap for good. It is for a process that runs no user code. */
 export function tightenHeapAfterStartUp(): void {
   setTimeout(setFlags, startUpMs, tight + optimiseLater).unref();
 }
 
+let jobs = 0;
 let restoreTimer: NodeJS.Timeout | undefined;
 
-/** Tightens a runner's heap for a few seconds only, since a function that builds gigabytes would be a third slower. */
-export function tightenHeapBriefly(): void {
+/**
+ * Counts a node that a runner builds, or a task that it starts, and tightens its heap after many. That lasts a few
+ * seconds only, since a function that builds gigabytes would be a third slower.
+ */
+export function countRunnerJob(): void {
+  if (++jobs % manyJobs !== 0) return;
   clearTimeout(restoreTimer);
-  restoreTimer = setTimeout(setFlags, brieflyMs, usual).unref();
-  void setFlags(tight);
+  restoreTimer = setTimeout(setFlags, brieflyMs, `${usual} ${youngGrowth(2)}`).unref();
+  setFlags(`${tight} ${youngGrowth(1)}`);
 }

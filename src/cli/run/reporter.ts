@@ -38,8 +38,10 @@ export function listenerFor(reporter: Reporter, prepared: PreparedRun): RunListe
     reporter.waits?.(view, node, taskState.reason);
   };
   let current: RunView | undefined;
-  const report = (view: RunView, record: NodeRecord | undefined, isNew: boolean): void => {
-    if (!record || reported.get(record.node) === record.rerun) return;
+  const isUnreported = (record: NodeRecord | undefined): record is NodeRecord =>
+    record !== undefined && reported.get(record.node) !== record.rerun;
+  const report = (view: RunView, record: NodeRecord, isNew: boolean): void => {
+    if (!isUnreported(record)) return;
     reported.set(record.node, record.rerun);
     reporter.recorded(view, record, isNew);
   };
@@ -49,7 +51,7 @@ export function listenerFor(reporter: Reporter, prepared: PreparedRun): RunListe
       if (isFirst) reporter.began(view, prepared);
       else reporter.moved?.(view);
       current = view;
-      const records = view.graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
+      const records = view.graph.nodes.map((node) => view.currentRecordOf(node)).filter(isUnreported);
       for (const record of records.sort((a, b) => a.terminated_at_ms - b.terminated_at_ms))
         report(view, record, !isFirst);
       if (view.totals.ready > 0) for (const node of view.graph.nodes) reportWait(view, node);

@@ -36,6 +36,9 @@ export interface NodeCode {
 /** How many more call stacks to capture for diagnostics. One for every node would be too slow. */
 export const sites = { wanted: 0 };
 
+/** Lets a runner hear of each node that its script adds. */
+export const builderEvents: { onNode?: () => void } = {};
+
 /** Captures the place from which `caller` was called, while stacks are wanted. */
 export function captureStack(caller: (...parameters: never[]) => unknown): CallStack {
   if (sites.wanted === 0) return undefined;

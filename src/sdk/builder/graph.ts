@@ -1,6 +1,12 @@
 import { nodeCountError } from "../../definition/validate/node-count.js";
 import type { PartitionKind } from "../../execution/functions/context.js";
-import { captureStack, draftKey, type GraphDraft, type NodeDraft } from "../../execution/functions/draft.js";
+import {
+  builderEvents,
+  captureStack,
+  draftKey,
+  type GraphDraft,
+  type NodeDraft,
+} from "../../execution/functions/draft.js";
 import type { Graph, GraphOptions } from "./types.js";
 
 type None = Record<never, never>;
@@ -27,6 +33,7 @@ export function graph<
       const tooMany = nodeCountError(draft.nodes.length + 1);
       if (tooMany) throw new Error(tooMany);
       draft.nodes.push({ kind, name, options: nodeOptions ?? {}, body, site: captureStack(add) });
+      builderEvents.onNode?.();
       return builder;
     };
   function source(name: unknown, sourceOptions: unknown = {}): unknown {

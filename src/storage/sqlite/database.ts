@@ -72,6 +72,8 @@ function needsSchema(db: SqliteDb, folder: string): boolean {
 function setUp(db: SqliteDb, folder: string): void {
   // On macOS a plain fsync leaves the data in the drive's cache.
   db.exec("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216");
+  // The driver's default is 16 MB, which would mostly repeat what the system's own cache holds.
+  db.exec("PRAGMA cache_size = -4000");
   db.function(formatFunction, { deterministic: true }, () => storeFormat);
   if (needsSchema(db, folder)) create(db, folder);
   else checkWholePages(folder, db.pragma("page_size", { simple: true }) as number);

@@ -4,8 +4,9 @@ import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type BundleRuntime, runtimeKey, withoutAlias } from "../../../definition/typescript/bundle/bundle.js";
 import { packageOf } from "../../../definition/typescript/bundle/packages.js";
+import { countRunnerJob } from "../../../platform/heap.js";
 import { errorCode, isOutOfDescriptors, messageOf, outOfDescriptors } from "../../../util/errors.js";
-import { draftOf, type GraphDraft, sites } from "../draft.js";
+import { builderEvents, draftOf, type GraphDraft, sites } from "../draft.js";
 import { framesOf, headline } from "../errors.js";
 import type { LoadCommand, LoadFailure } from "../protocol.js";
 
@@ -57,6 +58,7 @@ export async function loadBundle({ path, file, ownModules, inspects }: LoadComma
   Object.defineProperty(globalThis, Symbol.for(runtimeKey), { value: runtime });
   process.setSourceMapsEnabled(true);
   sites.wanted = inspects ? sitesMax : 0;
+  builderEvents.onNode = countRunnerJob;
   const { default: exported } = await import(pathToFileURL(path).href);
   sites.wanted = 0;
   // Wait a turn, so that an unhandled rejection in the script is reported first.

@@ -1,7 +1,7 @@
 // Runs tasks inside a runner, and attributes each line of output and each crash to its task.
 
 import { withTrace } from "../../../core/runs/task.js";
-import { tightenHeapBriefly } from "../../../platform/heap.js";
+import { countRunnerJob } from "../../../platform/heap.js";
 import { graphsState } from "../../../state/validate.js";
 import type { Bucket } from "../../../storage/contract/records.js";
 import { openStore, type StoreAddress } from "../../../storage/location.js";
@@ -14,9 +14,6 @@ import type { EndedReport, FunctionCall, Input } from "../protocol.js";
 import { InputValue } from "../values.js";
 import type { FileTracer } from "./file-tracer.js";
 import { report, taskContext, writeLog } from "./reports.js";
-
-/** How many tasks pass between tightenings of the heap. So many must be small, so most garbage is freshet's. */
-const manyTasks = 5000;
 
 interface Running {
   readonly invocation: Invocation;
@@ -32,7 +29,6 @@ export class RunnerTasks {
   private ended = new Map<number, EndedReport>();
   /** The event loop's busy time when the latest batch arrived. */
   private busyMs = 0;
-  private started = 0;
   private bucket?: Promise<Bucket>;
 
   constructor(
@@ -50,7 +46,7 @@ export class RunnerTasks {
   }
 
   start(task: number, call: FunctionCall): void {
-    if (++this.started % manyTasks === 0) tightenHeapBriefly();
+    countRunnerJob();
     const log = (text: string): void => writeLog(task, text);
     const invocation = new Invocation(call, {
       inputOf: this.inputValue,
