@@ -90,6 +90,24 @@ test("a graph without partitions is stale once its latest source has a newer one
   expect(await reasons(sim, history, recent)).toEqual([]);
 });
 
+test.each([false, true])("history is stale once its latest source names another asset; migrated: %s", async (isOld) => {
+  const sim = new SimulatedSystem("2026-09-15T12:00Z");
+  await sim.publish({ partition: "daily" }, [node("sold", { produces: "sales" }), node("lent", { produces: "loans" })]);
+  const reading = (asset) =>
+    sim.publish(
+      { name: "days", partition: "daily" },
+      [node("day", { after: ["given"] })],
+      [{ name: "given", asset, latest: true }],
+    );
+  const first = await reading("sales");
+  sim.daemon();
+  await runPartitions(sim, "g", recent);
+  await runPartitions(sim, "days", recent);
+  if (isOld) await asFirstRelease(sim, { [`swale.tasks.days.${recent}.day`]: { given: "latest" } });
+  expect(await reasons(sim, first, recent)).toEqual([]);
+  expect(await reasons(sim, await reading("loans"), recent)).toEqual([expect.stringMatching("^its source given: ")]);
+});
+
 test.each([
   [false, 3],
   [true, 1],

@@ -53,8 +53,8 @@ export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
 type SourceStatus = ReadySource | BlockedSource;
 type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
 
-/** The version of a `latest` source. It is constant, so that a newer success does not make history stale. */
-const latestVersion = "latest";
+/** Returns the version of a `latest` source in a graph with time partitions, where a newer success makes nothing stale. */
+export const historyVersionOf = (assetId: string): string => `latest ${assetId}`;
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
 
@@ -255,8 +255,8 @@ export class SourceReader {
     // The version leaves out the period, so that under `cutoff` a newer partition with the same data changes nothing.
     const version = followsLatest(this.consumer)
       ? digest(JSON.stringify([assetId, partitions.map(partitionKeyOf), records.map(versionOf)]))
-      : latestVersion;
-    const times = isAll ? [latestVersion] : undefined;
+      : historyVersionOf(assetId);
+    const times = isAll ? ["latest"] : undefined;
     return { partitions, records, ...mergeFlags(records), isList: false, version, times };
   }
 

@@ -5,7 +5,7 @@ import { followsLatest } from "../../core/partitions/windows.js";
 import type { RunRecord } from "../../core/records/records.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { notReadyVersion } from "../../core/staleness/staleness.js";
-import type { SourceReader } from "../../engine/sources/source-reader.js";
+import { historyVersionOf, type SourceReader } from "../../engine/sources/source-reader.js";
 import type { AppContext } from "../../features/context.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { TaskError } from "../../util/errors.js";
@@ -28,7 +28,7 @@ async function versionIn(reader: SourceReader, source: AssetSource, partition: s
 /** Returns the version that the first release gives a source, if its rule was another. */
 async function oldVersionOf(reader: SourceReader, source: AssetSource, partition: string): Promise<string | undefined> {
   // It did not record which success was read, so the newest at the migration stands for that.
-  if (source.isLatest) return followsLatest(reader.consumer) ? latestVersion : undefined;
+  if (source.isLatest) return latestVersion;
   // It read a graph's own past by the calendar, and passed over no skipped partition.
   return source.isOwn ? versionIn(reader, { ...source, isOwn: false }, partition) : undefined;
 }
@@ -40,7 +40,10 @@ export async function convertedVersions(reader: SourceReader, partition: string)
     const old = await oldVersionOf(reader, source, partition);
     if (old === undefined) continue;
     // A result whose source is not ready by today's rule stays up to date until it is, as a marked one does.
-    const now = (await versionIn(reader, source, partition)) ?? notReadyVersion;
+    const now =
+      source.isLatest && !followsLatest(reader.consumer)
+        ? historyVersionOf(source.asset)
+        : ((await versionIn(reader, source, partition)) ?? notReadyVersion);
     if (now !== old) pairs.push([sourceKey(partition, source.name, old), now]);
   }
   return pairs;
