@@ -4,7 +4,7 @@ const ignored = /[ \t]*(?:#[^\n]*)?(?:\n|$)/y;
 const nameAndSign = /[ \t]*(?:export[ \t]+)?([A-Za-z_][\w.]*)[ \t]*=/y;
 const singleQuoted = /[ \t]*'([^']*)'/y;
 const opensDouble = /[ \t]*"/y;
-const inDouble = /[^"\\]+|\\[\s\S]/y;
+const inDouble = /[^"\\]{1,4096}|\\[\s\S]/y;
 const closesDouble = /"/y;
 const bare = /(?![ \t]*["'])[^\n]*/y;
 const restOfLine = /[^\n]*/y;

@@ -15,10 +15,12 @@ test("a value is evicted when others need its room, or once nothing has used it 
 
 test("a worker lets a large output go, though no other takes its place", async () => {
   let reads = 0;
+  const graph = { byId: new Map(), sources: [] };
   const outputs = new OutputCache({ get: async () => Buffer.from(String(++reads)) });
-  const large = async () => (await loadInputs(outputs, [{ node: "a", output_blob: { name: "a", bytes: 1 } }])).json;
+  const large = async () =>
+    (await loadInputs(outputs, graph, [{ node: "a", output_blob: { name: "a", bytes: 1 } }])).json;
   expect([await large(), await large()]).toEqual(['{"a":1}', '{"a":1}']);
-  for (let task = 0; task < 2000; task++) await loadInputs(outputs, []);
+  for (let task = 0; task < 2000; task++) await loadInputs(outputs, graph, []);
   expect(await large()).toBe('{"a":2}');
 });
 
