@@ -23,13 +23,11 @@ import type { PlainReference, Reference, Template } from "./parse.js";
 
 /** A task's upstreams, with their outputs loaded. The members of a node share one instance. */
 export class Inputs {
-  private readonly byNode: ReadonlyMap<string, Upstream>;
-  private readonly selected = new Map<string, Json>();
+  private byNode: ReadonlyMap<string, Upstream> | undefined;
+  private selected: Map<string, Json> | undefined;
   private whole: Json | undefined;
 
-  constructor(readonly upstreams: readonly Upstream[]) {
-    this.byNode = new Map(upstreams.map((upstream) => [upstream.node, upstream]));
-  }
+  constructor(readonly upstreams: readonly Upstream[]) {}
 
   /** An object from upstream name to output. */
   get json(): Json {
@@ -38,6 +36,8 @@ export class Inputs {
   }
 
   select(reference: Reference, node: string, path: readonly string[]): Json {
+    this.byNode ??= new Map(this.upstreams.map((upstream) => [upstream.node, upstream]));
+    this.selected ??= new Map();
     const upstream = this.byNode.get(node);
     if (!upstream?.output) {
       const why = upstream
