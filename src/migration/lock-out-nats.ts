@@ -35,8 +35,8 @@ export function natsLockOut(address: NatsAddress, app: AppContext): LockOut {
   return {
     impose,
     lift: async () => void (await pools.delete(storeKeys.engineStop, { urgent: true })),
-    async complete() {
-      await impose();
+    async complete({ wasEmpty }) {
+      if (!wasEmpty) await impose();
       const nats = await NatsClient.open(address);
       try {
         await dropOffers(new NatsStream(nats, nats.fullName(offerStream))).catch(ignoring(DeniedError));

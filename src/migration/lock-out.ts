@@ -9,8 +9,11 @@ export interface LockOut {
   impose(): Promise<void>;
   /** Undoes `impose`, for a migration that has converted nothing. */
   lift(): Promise<void>;
-  /** Like `impose`, for good. It is the last thing before a store counts as migrated. */
-  complete(): Promise<void>;
+  /**
+   * Like `impose`, for good. It is the last thing before a store counts as migrated. A store that was empty had no
+   * engine to stop, so it gets no record that programs would have to pass over.
+   */
+  complete(options: { readonly wasEmpty: boolean }): Promise<void>;
 }
 
 export async function lockOutFor(address: StoreAddress, app: AppContext): Promise<LockOut> {

@@ -88,7 +88,7 @@ async function proceed(
     opener.signal?.throwIfAborted();
     await progress.save({ position });
   });
-  await lockOut.complete();
+  await lockOut.complete({ wasEmpty: isOfEmptyStore(progress.value) });
   await progress.finish();
   const { backup } = progress.value;
   if (!backup) return "done";

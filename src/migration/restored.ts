@@ -13,6 +13,6 @@ export function restoreMigration(address: StoreAddress, format: number): (app: A
   const isNewFolder = !("servers" in address) && !holdsStore(address.location);
   return async (app) => {
     if (format < storeFormat) await convertRecords(app);
-    if (!isNewFolder) await (await lockOutFor(address, app)).complete();
+    if (!isNewFolder) await (await lockOutFor(address, app)).complete({ wasEmpty: true });
   };
 }

@@ -85,13 +85,15 @@ export class Renames {
 /** Checks that two files that differ only in names have the same plan for every run. */
 export async function checkPlansAgree(hand, { graphs, checker }, dirs) {
   for (const { name, definitions } of graphs) {
-    for (const [key] of checker.history.under(`swale.runs.${name}.`)) {
+    for (const [key, run] of checker.history.under(`swale.runs.${name}.`)) {
       const plans = [];
       for (const file of [definitions[0], definitions[2]]) {
         const { graph } = (await bind(hand, file)).definition;
         const plan = await new Planner(hand, graph, dirs).plan(key.split(".")[3]);
         plans.push(Array.from(plan, ([{ id }, { kind }]) => `${id} ${kind}`));
       }
+      // Retention may have expired the run between the two plans.
+      if (checker.history.values.get(key) !== run) continue;
       checker.count("renamed plan");
       checker.check(isDeepStrictEqual(...plans), 11, `a rename changes the plan of ${key}: ${plans.join(" to ")}`);
     }
