@@ -19,7 +19,8 @@ let done = 0;
 /** Returns the tasks that are ready now that these are done, or ends the process after the last. */
 function readyAfter(tasks) {
   done += tasks.length;
-  if (done === total) process.exit(0);
+  // The caller may still have to commit them.
+  if (done === total) process.nextTick(process.exit, 0);
   return tasks.flatMap(dependents).filter((next) => --unmet[next] === 0);
 }
 
