@@ -5,10 +5,10 @@
 const tight = "--heap-growing-percent=40 --no-allocation-site-pretenuring";
 const usual = "--heap-growing-percent=0 --allocation-site-pretenuring";
 /**
- * Node 20 optimises a function after a few hundred calls, which costs a run of a thousand tasks a fifth of its processor
- * time and never pays off. Later versions wait longer, and lack this flag.
+ * Node 20 optimises a function after a few hundred calls, which costs a run of a thousand programs a fifth of its
+ * processor time and never pays off. Later versions wait longer, and lack this flag.
  */
-const optimiseLater = process.versions.v8.startsWith("11.") ? " --interrupt-budget=1000000" : "";
+let optimiseLater = process.versions.v8.startsWith("11.") ? " --interrupt-budget=1000000" : "";
 /** Returns the flag by which the young generation grows. Fully grown, it takes 32 MB or more. */
 const youngGrowth = (factor: number): string => `--semi-space-growth-factor=${factor}`;
 const startUpMs = 300;
@@ -20,7 +20,12 @@ const setFlags = (flags: string): void => process.getBuiltinModule("node:v8").se
 
 /** Tightens the heap for good. It is for a process that runs no user code. */
 export function tightenHeapAfterStartUp(): void {
-  setTimeout(setFlags, startUpMs, tight + optimiseLater).unref();
+  setTimeout(() => setFlags(tight + optimiseLater), startUpMs).unref();
+}
+
+/** Leaves the optimiser as it is, in a process that runs functions. They come so fast that optimising does pay off. */
+export function optimiseAsUsual(): void {
+  optimiseLater = "";
 }
 
 let jobs = 0;

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import type { Attempt, AttemptResult, Script } from "../../core/runs/task.js";
 import { decodeBundle } from "../../definition/typescript/bundle/bundle.js";
 import { realPathOf } from "../../platform/folders.js";
+import { optimiseAsUsual } from "../../platform/heap.js";
 import type { StoreAddress } from "../../storage/location.js";
 import { Budget } from "../../util/async/budget.js";
 import { isOutOfDescriptors, outOfDescriptors, UserError } from "../../util/errors.js";
@@ -58,7 +59,9 @@ export class RunnerPool {
   private readonly children = new Set<RunnerProcess>();
   private readonly soloRetries = new Budget(soloRetriesMax);
 
-  constructor(readonly options: RunnerPoolOptions) {}
+  constructor(readonly options: RunnerPoolOptions) {
+    optimiseAsUsual();
+  }
 
   /** Starts a runner's process, which can boot while its bundle is being built. */
   async spawn(cwd: string): Promise<RunnerProcess> {
