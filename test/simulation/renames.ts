@@ -73,8 +73,11 @@ export class Renames {
   /** Checks that everything in a definition has the id that it has in every other. */
   bound({ name: graph, nodes, sources }) {
     const assets = nodes.flatMap(({ assets, assetIds }) => assets.map((name, at) => ({ name, id: assetIds[at] })));
-    for (const { name, id } of [...nodes, ...sources, ...assets]) {
-      const known = this.idOf(graph, name) ?? id;
+    const hasResults = (id) => [...this.checker.history.under("swale.tasks.")].some(([key]) => key.endsWith(`.${id}`));
+    for (const { name, id, check } of [...nodes, ...sources, ...assets]) {
+      const earlier = this.idOf(graph, name) ?? id;
+      // A check that has no history to lose may be taken for the successor of another.
+      const known = check && earlier === name && !hasResults(earlier) ? id : earlier;
       this.#ids.set(`${graph} ${firstName(name)}`, known);
       if (name !== id) this.checker.count("rename bound");
       this.checker.check(id === known, 11, `${name} of ${graph} has lost its history`);

@@ -1,7 +1,6 @@
 // Decides the ids of a definition's nodes and sources, once its assets have theirs.
 
 import { type AssetSource, assetIdOf, type Graph, type Node } from "../../core/graph/graph.js";
-import { followsLatest } from "../../core/partitions/windows.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import { nodeRenameOf, type Rename } from "../../core/renames/renamed-from.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
@@ -111,9 +110,8 @@ async function followSources(assignment: Assignment, before: Graph): Promise<voi
   };
   const idNow = ({ asset }: AssetSource): string => assets.idOf(asset) ?? assets.table.idOf(asset);
   pair(graph.sources, idNow, ({ asset, isOwn }) => (isOwn ? assetIdOf(before, asset) : assets.table.idOf(asset)));
-  // A follower may be published before its producer. If the guess is wrong, the source's version shows it, except for
-  // `latest` in a graph with time partitions.
-  const open = graph.sources.filter((source) => !source.isOwn && (!source.isLatest || followsLatest(graph)));
+  // A follower may be published before its producer. If the guess is wrong, the source's version shows it.
+  const open = graph.sources.filter((source) => !source.isOwn);
   const owners = await mapConcurrently(open, (source) => assignment.ownerOf(idNow(source)));
   const unknown = open.filter((_, at) => owners[at] === undefined);
   pair(unknown, () => "");
