@@ -1,17 +1,25 @@
 // Follows the records of runs for a worker, which must neither claim an outdated offer nor miss a cancel.
 
+import type { Clock } from "../../core/platform.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { Watch } from "../../storage/contract/records.js";
 import type { Records } from "../../storage/records/records.js";
 
-type CurrentRun = RunRecord | undefined | Promise<RunRecord | undefined>;
+export interface SeenRun {
+  readonly run: RunRecord | undefined;
+  /** When the read began. The watch may lag, so the record is only known to be right for that time. */
+  readonly atMs: number;
+}
 
 export class CurrentRuns {
   /** The record of each active run that the worker has had offers for, by store key. */
-  private readonly known = new Map<string, CurrentRun>();
+  private readonly known = new Map<string, SeenRun | Promise<SeenRun>>();
 
-  constructor(private readonly records: Records) {}
+  constructor(
+    private readonly records: Records,
+    private readonly clock: Clock,
+  ) {}
 
   watch(onChange: (run: RunRecord) => void): Promise<Watch> {
     return this.records.runs.watch({ pattern: keyPatterns.runs(), from: "now" }, (change) => {
@@ -21,15 +29,19 @@ export class CurrentRuns {
   }
 
   /** Returns a run's record, without a promise if it is known. */
-  get(name: RunName): CurrentRun {
-    const key = this.lastingKey(storeKeys.run(name));
-    const known = this.known.get(key);
-    if (known) return known;
-    const reading = this.records.runs.read(storeKeys.run(name)).then((run) => {
-      if (this.known.get(key) !== reading) return run;
-      if (run?.state === "active") this.known.set(key, run);
+  get(name: RunName): SeenRun | Promise<SeenRun> {
+    return this.known.get(this.lastingKey(storeKeys.run(name))) ?? this.read(name);
+  }
+
+  /** Reads a run's record anew. */
+  read(name: RunName): Promise<SeenRun> {
+    const [key, atMs] = [this.lastingKey(storeKeys.run(name)), this.clock.now()];
+    const reading = this.records.getRun(name).then((run) => {
+      const seen = { run, atMs };
+      if (this.known.get(key) !== reading) return seen;
+      if (run?.state === "active") this.known.set(key, seen);
       else this.known.delete(key);
-      return run;
+      return seen;
     });
     this.known.set(key, reading);
     return reading;

@@ -83,7 +83,7 @@ export class Worker implements LocalWorker {
     this.background = new Background(onError);
     this.inputMemory = new InputMemory(platform);
     this.attempts = new Attempts(options);
-    this.runs = new CurrentRuns(records);
+    this.runs = new CurrentRuns(records, platform.clock);
     this.fence = new Fence(platform.clock, leases.heartbeat, setDeadline);
     this.uncertainWrites = new UncertainWrites(records, turns, leases.heartbeat.id, (key) =>
       this.held.values().some(({ offer }) => storeKeys.taskState(offer.run.id, offer) === key),
@@ -223,7 +223,7 @@ export class Worker implements LocalWorker {
     const { leases, records, platform, turns } = this.options;
     const { offer, stop } = held;
     const current = this.runs.get(offer.run);
-    const run = current instanceof Promise ? await current : current;
+    const { run, atMs: seenAtMs } = current instanceof Promise ? await current : current;
     // A scheduler repeats its offers in each epoch.
     if (!run || isGone(run, offer) || run.epoch > offer.progress.epoch) return;
     const graph =
@@ -238,11 +238,12 @@ export class Worker implements LocalWorker {
     const claimedAtMs = platform.clock.now();
     const progress = runningState(offer.progress, leases.heartbeat.id, claimedAtMs, offer.resumes);
     let revision = await turns.write(task, offer.revision, progress, origin?.view);
+    // The run may have expired since it was seen, and then nothing refused the claim.
+    const isLongAgo = Math.abs(platform.clock.now() - seenAtMs) > platform.timings.heartbeatPeriodMs;
+    if (isLongAgo && isGone((await this.runs.read(offer.run)).run, offer)) return;
     if (typeof revision === "number" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
       // The response was delayed, so a scheduler may have declared this worker dead since the write.
       await leases.heartbeat.renew();
-      // The write itself may have been delayed, until after the run had expired.
-      if (isGone(await records.getRun(offer.run), offer)) return;
       revision = await turns.write(task, revision, progress);
     }
     if (revision === "conflict") this.uncertainWrites.claimRefused(task, offer.revision);
