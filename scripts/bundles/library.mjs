@@ -26,6 +26,7 @@ export async function bundleLibrary(external) {
         "util/collections/churn-map",
         "core/staleness/dated-paths",
         "core/runs/task",
+        "platform/heap",
         "platform/tracing/stamps",
         "platform/tracing/variables",
       ],

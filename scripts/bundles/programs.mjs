@@ -6,7 +6,7 @@ const asProgram = { format: "cjs", entryFileNames: "[name].cjs", strict: true, d
 
 /** The files that the common commands load. Each has the listed modules and what they import. */
 const groups = {
-  start: ["cli/execute"],
+  start: ["cli/execute", "platform/heap"],
   launch: ["execution/launcher/session"],
   commands: ["cli/program", "cli/command"],
   store: ["cli/store", "storage/sqlite/store", "definition/toml/parse"],
