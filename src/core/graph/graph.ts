@@ -97,6 +97,8 @@ export interface FunctionCode {
   /** The paths mentioned in code that runs while the script loads. `mentions` has those in the rest of the code. */
   readonly loads?: readonly string[];
   readonly mentions?: readonly string[];
+  /** The environment variables that the code names. */
+  readonly variables?: readonly string[];
   /** True if the code uses a native addon, whose file access cannot be traced. */
   readonly native?: true;
   /** True if the code may be any in the bundle. Its paths are then not listed here. */
@@ -128,8 +130,6 @@ export interface PythonFunctionCode extends FunctionCode {
   readonly outputs?: readonly string[];
   /** The import names of the installed packages that the code uses. */
   readonly packages?: readonly string[];
-  /** The environment variables that the code names. */
-  readonly variables?: readonly string[];
   /** True if the code may use the names of its inputs as data. `seesOwnName` is for those of its node and graph. */
   readonly seesInputNames?: true;
   readonly seesOwnName?: true;

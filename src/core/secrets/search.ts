@@ -31,6 +31,15 @@ function isWholeWord(text: string, [start, end]: TextSpan): boolean {
   return !/^\d+$/.test(text.slice(start, end)) || !(/\d\.$/.test(before) || /^\.\d/.test(after));
 }
 
+/** Returns a regular expression, in RE2's syntax, that matches a needle. */
+export function patternOf({ text, isWord }: Needle): string {
+  const literal = text.replace(/[\\^$.|?*+()[\]{}]/g, "\\$&");
+  if (!isWord) return literal;
+  // The digits of a decimal fraction are one word.
+  const other = /^\d+$/.test(text) ? "[^\\pL\\pN_.]" : "[^\\pL\\pN_]";
+  return `(?:^|${other})${literal}(?:$|${other})`;
+}
+
 /** Returns the shortest start and end that would not occur by chance. V8's errors quote ten characters. */
 export function endsOf(text: string): Needle["ends"] {
   // Python's pprint wraps a long phrase.

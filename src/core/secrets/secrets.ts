@@ -14,11 +14,15 @@ import {
   secretListing,
 } from "./names.js";
 import { accountsIn, passwordsIn, splitUrl } from "./passwords.js";
-import { endsOf, maskSpans, maskText, type Needle, secretSpans, wholeMatches } from "./search.js";
+import { endsOf, maskSpans, maskText, type Needle, patternOf, secretSpans, wholeMatches } from "./search.js";
 import { encodingsOf, escapesOf, secretLines } from "./spellings.js";
 
-/** The length from which a value does not occur in an output by chance. */
+/** The length from which even plain words or digits do not occur in an output by chance. */
 const distinctiveLength = 16;
+
+/** Checks whether a value is too unusual to be ordinary data. */
+const isDistinctive = (text: string): boolean =>
+  text.length >= distinctiveLength || (text.length >= 6 && /\p{L}/u.test(text) && !isWords(text));
 
 interface Variable {
   readonly name: string;
@@ -66,7 +70,7 @@ function variableOf(name: string, value: string, kind: VariableKind, accounts: R
   const [needles, refused]: [Needle[], Needle[]] = [[], []];
   const isCommon = (text: string): boolean =>
     isCommonWord(text) || (text.length < distinctiveLength && accounts.has(text));
-  const add = (text: string, isRefused = text.length >= distinctiveLength): void => {
+  const add = (text: string, isRefused = isDistinctive(text)): void => {
     const [whole, lines] = [needlesOf(text), needlesOfLines(text)];
     needles.push(...whole, ...lines);
     if (isRefused) refused.push(...whole, ...lines.filter((line) => /^[\w+/=-]{32,}$/.test(line.text)));
@@ -76,8 +80,11 @@ function variableOf(name: string, value: string, kind: VariableKind, accounts: R
   const isSecret = kind === "listed" || kind === "secret" || isSecretVariable(name, value, kind === "data");
   if (kind === "listed") add(value, true);
   else if (isSecret && isCommon(value)) needles.push(...labelled(value, name));
-  else if (isSecret && !isWebAddress) add(value);
-  else if (isConnectionString(name) && !isCommon(value)) add(value, false);
+  else if (isSecret && !isWebAddress) {
+    add(value);
+    // A plain word may be data, but not where it follows its own name, as in a copy of the environment.
+    if (!isDistinctive(value)) refused.push(...labelled(value, name));
+  } else if (isConnectionString(name) && !isCommon(value)) add(value, false);
   const afterUser = isSecret && !address ? /^[\w.@-]+:(\S{8,})$/.exec(value)?.[1] : undefined;
   if (afterUser && !isWords(afterUser)) add(afterUser);
   // A program that parses a JSON secret prints its members one by one.
@@ -119,6 +126,7 @@ export class Secrets {
   /** The cached results of `with`, since many tasks add the same variables. */
   private readonly added = new WeakMap<object, Secrets>();
   private shortened: Pairs<string> | undefined;
+  private pattern: string | undefined;
 
   private constructor(
     private readonly listed: readonly string[],
@@ -199,6 +207,12 @@ export class Secrets {
         ? `take it out of the graph's "secrets"`
         : `give the graph secrets = ["!${name}"]`;
     return `${subject} holds the secret ${name}; ${wayOut}. If ${name} is no secret, ${ifNone}`;
+  }
+
+  /** A regular expression, in RE2's syntax, for the text that `refusal` refuses. It is undefined if there is none. */
+  get refusedPattern(): string | undefined {
+    this.pattern ??= [...new Set(this.variables.flatMap(({ refused }) => refused.map(patternOf)))].join("|");
+    return this.pattern || undefined;
   }
 
   /** Returns only the secrets that do not occur in `text`. */

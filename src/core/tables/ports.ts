@@ -61,12 +61,21 @@ export interface SealRequest extends StagedTable {
   readonly target: string;
   /** The table that this one replaces, to compare it with. */
   readonly previous?: StoredTable & { readonly path: string };
+  /** A regular expression for the text that the table may not hold. */
+  readonly refused?: string;
+}
+
+export interface FoundText {
+  readonly column: string;
+  readonly text: string;
 }
 
 export interface Sealed extends TableShape {
   readonly sha256: string;
   /** True if it has the schema and the rows of the previous table. */
   readonly isIdentical: boolean;
+  /** Set if it holds refused text. Its file has then been removed. */
+  readonly found?: FoundText;
 }
 
 /** Works on table files, outside the engine's process. */

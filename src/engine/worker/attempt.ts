@@ -196,7 +196,7 @@ export class Attempts {
       if (signal.aborted) return { result: { kind: "lost" } };
       let result = withoutSecrets(unmasked, secrets);
       if (result.kind === "succeeded" && mayHoldTables(result.output)) tables ??= await openTables();
-      if (tables) result = await tables.complete(result);
+      if (tables) result = await tables.complete(result, secrets);
       // A failed check is the only failure that a later change can make stale.
       if (result.kind === "succeeded" || (result.kind === "failed" && node.check)) {
         const [{ trace }, variables] = [result, hashEnv(fingerprintedEnv(graph, node, result.trace?.variables), env)];

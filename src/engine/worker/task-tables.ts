@@ -10,6 +10,7 @@ import { outputByName } from "../../core/renames/parts.js";
 import { foundRowsError } from "../../core/runs/found-rows.js";
 import { sha256 } from "../../core/runs/ids.js";
 import type { AttemptResult, Offer } from "../../core/runs/task.js";
+import type { Secrets } from "../../core/secrets/secrets.js";
 import { isWithin } from "../../core/staleness/file-names.js";
 import {
   filesOf,
@@ -35,7 +36,7 @@ import { fullOutput } from "../../storage/records/trimmed-records.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { present, TaskError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
-import { someOf } from "../../util/text.js";
+import { quote, someOf } from "../../util/text.js";
 import type { MergedTables } from "./merged-tables.js";
 
 export interface TableServices {
@@ -85,7 +86,7 @@ export class TaskTables {
   }
 
   /** Publishes a result's tables. Their files leave its trace, since the versions of results stand for them. */
-  async complete(result: AttemptResult): Promise<AttemptResult> {
+  async complete(result: AttemptResult, secrets: Secrets): Promise<AttemptResult> {
     if (result.kind !== "succeeded" && result.kind !== "failed") return result;
     const { files } = this.place;
     const folders = files ? [files.folder, this.services.platform.disk.realPath(files.folder)] : [];
@@ -97,7 +98,7 @@ export class TaskTables {
       accesses: result.trace.accesses.filter(({ path }) => !isTable(path)),
     };
     if (result.kind === "failed") return { ...result, trace };
-    const output = await this.publish(result.output, result.tables ?? []);
+    const output = await this.publish(result.output, result.tables ?? [], secrets);
     // A check that returns a table has found those rows, in whichever language it is written.
     const rows = this.task.node.check ? tablesOfAsset(output).reduce((sum, table) => sum + table.rows, 0) : 0;
     if (rows === 0) return { ...result, trace, output };
@@ -115,7 +116,7 @@ export class TaskTables {
   }
 
   /** Makes an attempt's files durable, and returns its output with their descriptions. @throws TaskError */
-  private async publish(output: Json, staged: readonly StagedTable[]): Promise<Json> {
+  private async publish(output: Json, staged: readonly StagedTable[], secrets: Secrets): Promise<Json> {
     if (tablesIn(output).length > 0)
       throw new TaskError("its output holds the description of a table; output the table itself, or a part of that");
     const paths = new Map<number | undefined, OutputPath>();
@@ -125,8 +126,10 @@ export class TaskTables {
     if (staged.length === 0) return output;
     const previous = await this.previousTables();
     const texts: Json[] = [];
-    for (const [position, each] of staged.entries())
-      texts.push(textOfTable(await this.seal(each, position, previous.get(JSON.stringify(paths.get(position))))));
+    for (const [position, each] of staged.entries()) {
+      const last = previous.get(JSON.stringify(paths.get(position)));
+      texts.push(textOfTable(await this.seal(each, position, last, secrets)));
+    }
     return mapTables(output, (text) => texts[stagedPosition(text) ?? -1] ?? text);
   }
 
@@ -201,7 +204,12 @@ export class TaskTables {
     );
   }
 
-  private async seal(staged: StagedTable, position: number, last: StoredTable | undefined): Promise<StoredTable> {
+  private async seal(
+    staged: StagedTable,
+    position: number,
+    last: StoredTable | undefined,
+    secrets: Secrets,
+  ): Promise<StoredTable> {
     const { files } = this;
     const file = `${this.place.start}-${position}.parquet`;
     // The consumers of an unordered table may have seen its rows in another order than its file has.
@@ -210,8 +218,12 @@ export class TaskTables {
     if (fetched) this.releases.push(fetched.release);
     const previous =
       before && fetched?.missing.length === 0 ? { ...before, path: join(files.folder, before.file) } : undefined;
-    const request = { ...staged, target: join(files.folder, file), previous };
-    const { isIdentical, ...sealed } = await this.worker.seal(request, this.cwd, this.task.signal);
+    const request = { ...staged, target: join(files.folder, file), previous, refused: secrets.refusedPattern };
+    const { isIdentical, found, ...sealed } = await this.worker.seal(request, this.cwd, this.task.signal);
+    if (found) {
+      const column = `the column ${quote(found.column)} of its table`;
+      throw new TaskError(secrets.refusal(found.text, column, "leave it out") ?? `${column} holds a secret`);
+    }
     const isSame = before && (isIdentical || sealed.sha256 === before.sha256);
     const hashed = sha256(`${sealed.sha256} ${staged.from}`).slice(0, 32);
     // The last table may have kept its id from an earlier file with these bytes, while its own order was another.

@@ -21,6 +21,7 @@ import { distinctionsOf } from "./comparable.js";
 import { syncFile, syncPath } from "./durable.js";
 import { failureOf } from "./errors.js";
 import { footerOf, haveOtherRanges } from "./footer.js";
+import { findText } from "./search.js";
 
 const readAt = promisify(read);
 /** The partitions of an asset mostly have one schema. */
@@ -141,10 +142,15 @@ async function inspect(connection: DuckDBConnection, path: string): Promise<Omit
 }
 
 export async function sealTable(connection: DuckDBConnection, request: SealRequest): Promise<Sealed> {
-  const { target, previous, isUnordered = false } = request;
+  const { target, previous, refused, isUnordered = false } = request;
   try {
     await place(request);
     const { sha256, ...shape } = await inspect(connection, target);
+    const found = refused === undefined ? undefined : await findText(connection, target, shape.columns, refused);
+    if (found) {
+      await rm(target);
+      return { ...shape, sha256, isIdentical: false, found };
+    }
     const isAlike = previous?.rows === shape.rows && JSON.stringify(previous.columns) === JSON.stringify(shape.columns);
     // A previous file that is damaged is not identical, and must not fail its replacement.
     const isIdentical =
