@@ -46,10 +46,12 @@ class GraphOptions(Labels, total=False):
     """The number of earlier partitions that each tick also reruns, to pick up late data."""
     current: bool
     """Makes each tick rerun the partition that is still open."""
-    trigger: Literal["sources"]
-    """Makes the daemon start each partition as soon as its sources exist. Use it in place of `schedule`."""
+    trigger: Literal["sources", "any_source", "keys"]
+    """Makes the daemon start a partition once all of its sources exist, or any one, or `keys_from` lists its key."""
     refresh: bool
     """Makes the daemon rerun the nodes that become stale when a source is materialized again."""
+    debounce: Duration
+    """Makes a trigger or a refresh wait until the sources have not changed for this long."""
     vars: Mapping[str, Any]
     """The variables that a run accepts, with their default values."""
     keys: Sequence[str]
@@ -158,12 +160,18 @@ class SourceOptions(TypedDict, total=False):
     """The asset to read. The default is the source's name."""
     latest: bool
     """Reads the asset's newest successful partition."""
+    all: bool
+    """Reads every partition that has been made: as one table, or else as a dict by partition."""
+    partial: bool
+    """Reads those partitions of the range that have been made so far, in the same form as `all`."""
+    optional: bool
+    """Makes the source `None` if it has not come within `timeout`, or at once without one."""
     last: int
     """Reads this many partitions as a list, ending with the last one that covers the run's partition."""
     offset: int
     """Shifts the partitions that are read. For example, -1 reads one partition earlier."""
     timeout: Duration
-    """How long consumers wait for the source before they fail."""
+    """How long consumers wait for the source before they fail, or go on without an optional one."""
 
 
 class AlertOptions(TypedDict, total=False):

@@ -152,7 +152,7 @@ interface GraphSummary extends GraphStatus, Partial<Labels> {
   partition?: PartitionKind;
   timezone?: string;
   schedule?: string;
-  trigger?: "sources";
+  trigger?: "sources" | "any_source" | "keys";
   /** The latest runs, oldest first. */
   recent: RunWithoutVars[];
 }

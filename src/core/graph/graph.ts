@@ -26,6 +26,12 @@ export interface AssetSource {
   readonly isOwn: boolean;
   /** True if the source is the asset's newest successful partition. */
   readonly isLatest: boolean;
+  /** True if the source is every partition that has been made. */
+  readonly isAll: boolean;
+  /** True if the source is those partitions of its window that have been made. */
+  readonly isPartial: boolean;
+  /** True if the source is null once it has not come within its timeout. */
+  readonly isOptional: boolean;
   readonly last: number | undefined;
   readonly offset: number;
   readonly timeout: Duration | undefined;

@@ -5,6 +5,7 @@ import { limits } from "../limits.js";
 import type { Table } from "./table.js";
 
 const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
+const triggers = ["sources", "any_source", "keys"] as const;
 
 /** Reads the options that decide when a node runs and when it is stale. */
 export const readRunOptions = (table: Table) => ({
@@ -38,8 +39,9 @@ export const readTableOptions = (table: Table) => ({
 export const readGraphOptions = (table: Table) => ({
   maxActiveRuns: table.integer("max_active_runs", 1, limits.activeRuns, "The most runs that may have tasks at once."),
   files: readFiles(table),
-  trigger: table.keyword("trigger", ["sources"], "Starts each partition as soon as its sources exist."),
+  trigger: table.keyword("trigger", triggers, "Starts a run once all its sources exist, or any, or its key appears."),
   refresh: table.boolean("refresh", "Reruns the nodes that become stale when a source changes.") ?? false,
+  debounce: table.duration("debounce", "How long sources must stay unchanged before a trigger or a refresh acts."),
   catchupMs: table.duration("catchup", 'How far back the daemon runs missed ticks, such as "7d".')?.ms,
   interpreter: table.string(
     "python",

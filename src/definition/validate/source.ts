@@ -1,4 +1,5 @@
 import type { AssetSource } from "../../core/graph/graph.js";
+import { startsOnSources, triggeringSources } from "../../core/graph/sources.js";
 import type { Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
@@ -37,40 +38,51 @@ export function readSource(table: Table, header: GraphHeader, drafts: readonly U
     asset,
     isOwn: drafts.some(({ node }) => node.assets.includes(asset)),
     isLatest: table.boolean("latest", "Reads the asset's newest partition.") ?? false,
+    isAll: table.boolean("all", "Reads every partition that has been made.") ?? false,
+    isPartial: table.boolean("partial", "Reads those partitions of the range that have been made.") ?? false,
+    isOptional: table.boolean("optional", "Makes the source null if it has not come within its timeout.") ?? false,
     last: table.integer("last", 1, limits.window, "Reads this many partitions, as an array."),
     offset: table.integer("offset", -limits.window, limits.window, "With -1, reads one partition earlier.") ?? 0,
-    timeout: table.duration("timeout", "How long consumers wait for the source before they fail."),
+    timeout: table.duration("timeout", "How long consumers wait for the source before they fail or go on."),
   };
   table.finish();
   if (asset.length > limits.assetNameBytes) {
     table.report(["asset"], `the asset's name is longer than the limit of ${limits.assetNameBytes} bytes`);
   }
   const step = ["last", "offset"].find((key) => table.has(key));
-  if (source.isLatest && (step || source.isOwn)) {
-    const [what, hint] = step
-      ? [quote(step), "keep one"]
+  const modes = { latest: source.isLatest, all: source.isAll, partial: source.isPartial };
+  const [mode, other = mode === "partial" ? undefined : step] = Object.entries(modes).flatMap(([key, isSet]) =>
+    isSet ? key : [],
+  );
+  if (mode && (other || source.isOwn)) {
+    const [what, hint] = other
+      ? [quote(other), "keep one"]
       : ["an asset of this graph", "for its previous partition, write offset = -1"];
-    table.refuse(["latest"], `"latest" does not go with ${what}`, hint);
+    table.refuse([mode], `${quote(mode)} does not go with ${what}`, hint);
   } else if (source.isOwn) checkOwnPast(table, source, header);
-  else if (step && header.partitioning.kind === "none") {
+  else if (source.isPartial && header.partitioning.kind === "none") {
+    const hint = 'add partition = "monthly" to [graph], or write all = true for every partition';
+    table.report(["partial"], '"partial" needs a time partition', hint);
+  } else if (step && header.partitioning.kind === "none") {
     table.report([step], `${quote(step)} needs a time partition`, 'add partition = "daily" to [graph]');
   }
   return { source, table };
 }
 
-/** Checks `trigger` and `refresh`, which both need sources. */
+/** Checks `trigger`, `refresh` and `debounce`, which all need sources. */
 export function checkTrigger(
   table: Table,
-  { trigger, refresh, schedule }: GraphHeader,
+  { trigger, refresh, debounce, schedule, partitioning }: GraphHeader,
   sources: readonly AssetSource[],
 ): void {
   const hint = (): string => "add a [[source]] table";
-  if (trigger && sources.every(({ isOwn, isLatest }) => isOwn || isLatest))
-    table.report(
-      ["trigger"],
-      `"trigger" needs a source from another graph${sources.some(({ isLatest }) => isLatest) ? ', without "latest"' : ""}`,
-      hint,
-    );
+  if (startsOnSources({ trigger }) && triggeringSources({ trigger, sources, partitioning }).length === 0) {
+    const other = sources.find(({ isOwn }) => !isOwn);
+    const without = other ? `, without "${other.isAll ? "all" : "latest"}"` : "";
+    table.report(["trigger"], `"trigger" needs a source from another graph${without}`, hint);
+  }
+  if (debounce && !refresh && !startsOnSources({ trigger }))
+    table.report(["debounce"], '"debounce" delays a refresh or a trigger, and there is neither', "add refresh = true");
   if (refresh && sources.length === 0) table.report(["refresh"], '"refresh" needs a source', hint);
   if (trigger && schedule) {
     table.report(

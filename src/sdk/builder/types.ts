@@ -50,13 +50,18 @@ export interface GraphOptions<
   readonly catchup?: string | undefined;
   /** The graph's first partition, such as `2026-01-01`. */
   readonly start?: string | undefined;
-  /** Makes the daemon start each partition as soon as its sources exist. Use it in place of `schedule`. */
-  readonly trigger?: "sources" | undefined;
+  /**
+   * Makes the daemon start each partition as soon as all of its sources exist, or any one of them, or as soon as
+   * `keysFrom` lists its key. Use it in place of `schedule`.
+   */
+  readonly trigger?: "sources" | "any_source" | "keys" | undefined;
   /**
    * Makes the daemon rerun the nodes that become stale when a source is materialized again. This applies to runs of any
    * age, unless `catchup` limits it.
    */
   readonly refresh?: boolean | undefined;
+  /** Makes a trigger or a refresh wait until the sources have not changed for this long, so that a burst causes one. */
+  readonly debounce?: string | undefined;
   /** The most runs of this graph that may have queued or running tasks at one time. */
   readonly maxActiveRuns?: number | undefined;
   /** Patterns such as `sql/**`, relative to this file's folder. `publish` ships a read-only copy of the matches. */
@@ -84,13 +89,19 @@ export interface SourceOptions {
    * without time partitions.
    */
   readonly latest?: boolean | undefined;
+  /** Reads every partition of the asset that has been made: as one table, or else as an object by partition. */
+  readonly all?: boolean | undefined;
+  /** Reads those partitions of the range that have been made so far, in the same form as `all`. */
+  readonly partial?: boolean | undefined;
+  /** Makes the source `null` if it has not come within `timeout`, or at once without one. */
+  readonly optional?: boolean | undefined;
   /** The asset to read. The default is the source's name. */
   readonly asset?: string | undefined;
   /** Reads this many partitions as an array, ending with the last one that covers the run's partition. */
   readonly last?: number | undefined;
   /** Shifts the partitions that are read. For example, -1 reads one partition earlier. */
   readonly offset?: number | undefined;
-  /** How long consumers wait for the source before they fail. By default they wait indefinitely. */
+  /** How long consumers wait for the source before they fail. By default they wait indefinitely. See `optional`. */
   readonly timeout?: string | undefined;
 }
 
