@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { startDaemon } from "../support/daemon.js";
-import { Project, sh } from "../support/project.js";
+import { Project, Script, sh } from "../support/project.js";
 import { days, planned, runStale } from "./plans.js";
 
 test("a variable that a node names counts, unless it is a secret or exempt, and its value is not stored", async () => {
@@ -57,4 +57,32 @@ test("what is published goes by the daemon's variables, whoever asks", async () 
   expect(await why()).toContain("is stale: the environment variable RATE changed");
   expect([await backfill(), await backfill()]).toEqual([2, 2]);
   expect((await project.freshet("output g 20260901 a")).stdout).toBe("2\n");
+});
+
+test("a variable counts if a function, a command or a script names it", { tags: "tools" }, async () => {
+  const project = new Script(`
+    const { REGION: region = "eu" } = process.env;
+    const limit = () => process.env["LIMIT"];
+    export default graph({ name: "g" })
+      .task("constant", () => region)
+      .task("helper", () => limit())
+      .task("neither", () => [process.env.HOME, process.env.API_TOKEN].length)
+      .task("command", shell({ command: 'echo "$REGION $HOME $API_TOKEN" >&2' }))
+      .task("fallback", shell({ command: "sh limit.sh" }))
+      .task("assigned", shell({ command: "REGION=us; for LIMIT in 1; do echo $REGION $LIMIT >&2; done" }))
+      .task("given", shell({ command: "echo $REGION >&2", env: { REGION: "one" } }))
+      .task("exempt", { ignoreEnv: ["REGION"] }, shell({ command: "echo $REGION >&2" }))
+      .task("items", () => [1])
+      .task("mapped", { each: "items" }, shell({ command: "echo $REGION >&2" }))
+      .task("python", shell({ command: "python3 main.py" }))
+      .task("node", shell({ command: "node -e 'const { A, REGION } = process.env'" }));`);
+  project.write("limit.sh", "echo $\u007bLIMIT:-10}");
+  project.write("main.py", "import settings");
+  project.write("settings.py", 'import os\nLIMIT = os.environ.get("LIMIT", "10")');
+  const env = { REGION: "one", API_TOKEN: "first" };
+  await runStale(project, "", { env });
+  expect(await planned(project, "", { env: { ...env, HOME: project.path, API_TOKEN: "second" } })).toEqual({});
+  const staleWith = async (more) => Object.keys(await planned(project, "", { env: { ...env, ...more } }));
+  expect(await staleWith({ REGION: "two" })).toEqual(["constant", "command", "mapped", "node"]);
+  expect(await staleWith({ LIMIT: "5" })).toEqual(["helper", "fallback", "python"]);
 });

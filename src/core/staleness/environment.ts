@@ -1,6 +1,6 @@
 // Hashes the environment variables that a result depends on. Their values are never stored.
 import { decodeText } from "../../util/encoding.js";
-import { type Graph, hasReferences, mentionedEnv, type Node, pythonOf } from "../graph/graph.js";
+import { functionOf, type Graph, hasReferences, mentionedEnv, type Node } from "../graph/graph.js";
 import { pairsOf } from "../graph/operators.js";
 import type { Environment } from "../platform.js";
 import type { Hashes } from "../records/records.js";
@@ -17,16 +17,23 @@ export function usedAsSecrets({ params }: Node): string[] {
   return pairsOf(params).flatMap(([name, value]) => (isSecretName(name) ? envNamedIn(value) : []));
 }
 
+/** Matches the variables that describe a machine, a process or a log, and so say nothing of the data. */
+const aboutProcess =
+  /^(?:(?:FRESHET|SWALE|XDG|SSH|BASH|RUNNER|NPM|UV|CONDA|PYTHON|NODE_OPTIONS|GITHUB_(?:RUN|SHA|JOB|OUTPUT|ENV|STEP|WORKSPACE)|CI_(?:JOB|PIPELINE|COMMIT)).*|.*(?:_PROXY|LOG_?LEVEL)|CI|DEBUG|VERBOSE|HOME|USER|LOGNAME|E?UID|PATH|(?:OLD)?PWD|TMP(?:DIR)?|TEMP|HOSTNAME|SHELL|SHLVL|TERM|COLUMNS|(?:NO|FORCE)_COLOR|VIRTUAL_ENV|PPID|S?RANDOM|(?:EPOCH)?SECONDS|LINENO|IFS|OPTIND|PIPESTATUS|_)$/i;
+
+/** Returns those of the variables that some code names that may affect its result. */
+export const affectingResults = (names: Iterable<string>): string[] =>
+  [...names].filter((name) => !aboutProcess.test(name));
+
 const namesByNode = new WeakMap<Node, readonly string[]>();
 
 /** Returns the variables that go into a node's fingerprint. `more` are those that its task reported. */
 export function fingerprintedEnv(graph: Graph, node: Node, more?: readonly string[]): readonly string[] {
   const known = more ? undefined : namesByNode.get(node);
   if (known) return known;
-  const inCode = pythonOf(graph, node)?.variables;
+  const inCode = functionOf(graph, node)?.variables;
   if (!more?.length && !inCode && node.readsEnv.length === 0 && !hasReferences(node)) return [];
-  // freshet's own variables differ between processes, and say nothing of the data.
-  const read = inCode?.filter((name) => !name.startsWith("FRESHET_")) ?? [];
+  const read = affectingResults(inCode ?? []);
   const named = new Set([...mentionedEnv(node), ...node.readsEnv, ...read, ...(more ?? [])]);
   const secrets = named.size === 0 ? [] : [...graph.secrets, ...usedAsSecrets(node)];
   const isSecret = (name: string): boolean =>

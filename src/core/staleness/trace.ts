@@ -28,7 +28,7 @@ export interface Trace {
   readonly unseen?: Untraced;
   /** The objects that a sensor saw, by URL. */
   readonly objects?: Hashes;
-  /** The environment variables that a program says it used. */
+  /** The environment variables that a program names, or says it used. */
   readonly variables?: readonly string[];
   /** The versions of Python and of the packages that a function imports. */
   readonly packages?: Hashes;

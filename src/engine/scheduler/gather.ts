@@ -56,8 +56,8 @@ class MemberUses {
   /** Returns the node's own fingerprint, extended with what the members used. */
   async addedTo(fingerprint: Fingerprint, runId: string): Promise<Fingerprint> {
     const found = await storeTracedFiles(this.blobs, runId, mergeTracedFiles(this.found));
-    const env = fingerprint.env && { ...fingerprint.env, ...this.env };
-    return { ...fingerprint, ...found, env, packages: this.packages };
+    const env = { ...fingerprint.env, ...this.env };
+    return { ...fingerprint, ...found, env: Object.keys(env).length > 0 ? env : undefined, packages: this.packages };
   }
 }
 

@@ -22,6 +22,8 @@ export interface TracerReport {
   readonly languages: ReadonlySet<string>;
   /** The files that the tracers saw run or read. */
   readonly files: ReadonlySet<string>;
+  /** Those of the files that ran as code. */
+  readonly code?: readonly string[];
   /** True if the program loaded a library that opens files from native code. */
   readonly hasNativeReader: boolean;
 }

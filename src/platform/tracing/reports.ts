@@ -53,7 +53,8 @@ export function traceOfLines(
     else if (isSettingsFile(path) || path.endsWith(".json"))
       scan.files.addDataInSettings(readScriptText(path), [cwd, dirname(path)]);
   }
-  return joinTraces({ accesses }, scan.finish({ languages, files, hasNativeReader }));
+  const code = accesses.flatMap(({ use, path }) => (use === "code" || isCodeFile(path) ? path : []));
+  return joinTraces({ accesses }, scan.finish({ languages, files, code, hasNativeReader }));
 }
 
 /** Reads a depfile, which has a path on each line, or a rule as a compiler writes it for make. */

@@ -2,10 +2,12 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { basename, delimiter, resolve } from "node:path";
 import type { Environment } from "../../core/platform.js";
+import { affectingResults } from "../../core/staleness/environment.js";
 import { computed, type FileAccess, type Scannable, type Trace, widerUntraced } from "../../core/staleness/trace.js";
 import { pathKind } from "../folders.js";
 import { addInterpreted, type InterpreterCall, type TracerReport } from "./interpreted.js";
 import { NamedFiles, readScriptText } from "./named-files.js";
+import { variablesNamedIn, variablesNamedInFile } from "./named-variables.js";
 import * as programs from "./programs.js";
 import { type ShellListener, ShellReader, type ShellState } from "./shell-commands.js";
 import { separator, wildcard } from "./shell-words.js";
@@ -33,6 +35,9 @@ export class CommandScan implements ShellListener {
   private readonly interpreted: InterpreterCall[] = [];
   /** The working directories of the programs that could not be followed. */
   private readonly folders = new Set<string>();
+  /** The variables that the code names. `envs` are those of `start`. */
+  private readonly named = new Set<string>();
+  private envs: readonly Environment[] = [];
   private depth = 0;
   private steps = 0;
 
@@ -43,6 +48,7 @@ export class CommandScan implements ShellListener {
   /** Reads a command. The variables in each of `envs` replace those in the ones before it. */
   start(argv: readonly string[], cwd: string, ...envs: Environment[]): void {
     const variables = new Map<string, string>();
+    this.envs = envs;
     for (const env of envs) {
       for (const name in env) {
         const value = env[name];
@@ -67,7 +73,18 @@ export class CommandScan implements ShellListener {
     return {
       accesses: files.accesses,
       unseen: widerUntraced(files.unseen, reported?.hasNativeReader ? "data" : undefined),
+      variables: this.namedVariables(reported),
     };
+  }
+
+  /** Returns the variables that the command and its code take from the process that runs the task. */
+  private namedVariables(reported: TracerReport | undefined): string[] {
+    const inline = this.interpreted.flatMap(({ words, input = "" }) => variablesNamedIn([...words, input].join("\n")));
+    const scripts = this.files.accesses.flatMap(({ use, path }) => (use === "code" ? path : []));
+    const code = this.interpreted.length > 0 ? new Set([...scripts, ...(reported?.code ?? [])]) : [];
+    const names = new Set([...this.named, ...inline, ...[...code].flatMap(variablesNamedInFile)]);
+    const own = this.envs.slice(1);
+    return affectingResults(names).filter((name) => !own.some((env) => Object.hasOwn(env, name)));
   }
 
   /** True if Node runs under its permission model, in which it refuses to load a tracer. */
@@ -78,6 +95,12 @@ export class CommandScan implements ShellListener {
   takeStep(): boolean {
     if (++this.steps > stepsMax) this.markUntraced();
     return this.steps <= stepsMax;
+  }
+
+  variable(name: string, value: string | undefined): void {
+    // The script has assigned any other value, and its own variables are mostly in lower case.
+    const isInherited = value === (this.envs[0]?.[name] || undefined);
+    if (isInherited && (value !== undefined || /^[A-Z][A-Z\d_]+$/.test(name))) this.named.add(name);
   }
 
   markUntraced(): void {

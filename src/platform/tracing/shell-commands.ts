@@ -15,6 +15,8 @@ export interface ShellListener {
   /** Receives a command. `input` is the text of its here-document. */
   command(argv: readonly string[], state: ShellState, input: string | undefined): void;
   file(use: "read" | "write" | "named", word: string, state: ShellState): void;
+  /** Receives a variable that the script expands, with its value at that point. */
+  variable(name: string, value: string | undefined): void;
   /** Reports that some of the script could not be followed. */
   markUntraced(): void;
   /** Counts one command, and returns false once there have been too many. */
@@ -28,6 +30,7 @@ export class ShellReader {
   private readonly words = new ShellWords(
     () => this.state,
     (node) => this.printedBy(node),
+    (name, value) => this.listener.variable(name, value),
   );
   /** The depth of enclosing conditionals, and of function calls. */
   private conditions = 0;

@@ -27,10 +27,11 @@ const unquoted = (value: string): string =>
   (value.includes(wildcard) ? value : value.replace(/[*?]+/g, `${wildcard}$&${wildcard}`)).replace(/\s+/g, separator);
 
 export class ShellWords {
-  /** `printedBy` reads the commands within a word, and returns what they print. */
+  /** `printedBy` reads the commands within a word, and returns what they print. `expanded` hears of each variable. */
   constructor(
     private readonly values: () => Values,
     private readonly printedBy: (node: SyntaxNode) => string,
+    private readonly expanded: (name: string, value: string | undefined) => void,
   ) {}
 
   /** Returns the arguments that a word becomes. */
@@ -57,6 +58,7 @@ export class ShellWords {
   private variable(name: string): string {
     const { variables, cwd } = this.values();
     if (name === "PWD") return cwd;
+    this.expanded(name, variables.get(name));
     const given = variables.get("@") ?? computed;
     if (/^[1-9]\d*$/.test(name))
       return given === computed ? computed : given.split(separator)[Number(name) - 1] || computed;

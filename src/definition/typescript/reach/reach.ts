@@ -94,12 +94,14 @@ class Analysis {
       return paths.length > 0 ? paths : undefined;
     };
     const all = [...roots, ...units];
+    const variables = [...new Set(all.flatMap((each) => [...each.variables]))].sort();
     const hashes = {
       code: {
         body: written ? this.summaryOf(written).hash : "",
         helpers: digest(text),
         loads: pathsIn(all.filter(({ executes }) => executes)),
         mentions: pathsIn(all.filter(({ executes }) => !executes)),
+        variables: variables.length > 0 ? variables : undefined,
         native: units.some(({ kind }) => kind === "external") || undefined,
       },
       captures: apart?.captured.length ? { names: apart.captured, hash: digest(apart.text) } : undefined,

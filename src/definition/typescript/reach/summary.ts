@@ -25,6 +25,8 @@ export interface CodeSummary {
   readonly executes: boolean;
   /** The strings in the code that look like paths. */
   readonly paths: ReadonlySet<string>;
+  /** The environment variables that the code names. */
+  readonly variables: ReadonlySet<string>;
 }
 
 const mutatingMethod =
@@ -82,6 +84,26 @@ function pathsIn(node: AnyNode): string[] {
   return text?.includes(".") ? pathsMentionedIn(text) : [];
 }
 
+function keyOf(key: AnyNode, isComputed: boolean): string[] {
+  if (key.type === "Literal") return [String(key.value)];
+  return key.type === "Identifier" && !isComputed ? [key.name] : [];
+}
+
+/** Returns the names that are read from `process.env`, or from a variable `env`, which the bundler may have numbered. */
+function variablesIn(node: AnyNode): string[] {
+  const isEnv = (each: AnyNode | null | undefined): boolean =>
+    each?.type === "MemberExpression"
+      ? keyOf(each.property, each.computed)[0] === "env"
+      : each?.type === "Identifier" && /^env\d*$/.test(each.name);
+  const names =
+    node.type === "MemberExpression" && isEnv(node.object)
+      ? keyOf(node.property, node.computed)
+      : node.type === "VariableDeclarator" && node.id.type === "ObjectPattern" && isEnv(node.init)
+        ? node.id.properties.flatMap((each) => (each.type === "Property" ? keyOf(each.key, each.computed) : []))
+        : [];
+  return names.filter((name) => /^[A-Z][A-Z\d_]*$/.test(name));
+}
+
 const isNameOf = (node: AnyNode, { object, property }: MemberExpression): boolean =>
   object === node && property.type === "Identifier" && property.name === "name";
 
@@ -119,7 +141,7 @@ export function summarize(
   }
   const [uses, numbers] = [new Map<string, number>(), new Map<string, number>()];
   const [changes, invokes, paths] = [new Set<string>(), new Set<string>(), new Set<string>()];
-  const [calls, changesResults] = [new Set<string>(), new Set<string>()];
+  const [calls, changesResults, variables] = [new Set<string>(), new Set<string>(), new Set<string>()];
   const [dropped, deferred] = [new Set<AnyNode>(), new Set<AnyNode>()];
   let [text, changesArguments, executes] = ["", false, false];
   for (const [node, parent] of nodes) {
@@ -157,10 +179,23 @@ export function summarize(
         changesArguments = true;
     }
     for (const path of pathsIn(node)) paths.add(path);
+    for (const name of variablesIn(node)) variables.add(name);
   }
   const usesThis = nodes.some(([node]) => node.type === "ThisExpression" || node.type === "Super");
   const hash = digest(text);
-  return { hash, uses, changes, invokes, calls, changesResults, changesArguments, usesThis, executes, paths };
+  return {
+    hash,
+    uses,
+    changes,
+    invokes,
+    calls,
+    changesResults,
+    changesArguments,
+    usesThis,
+    executes,
+    paths,
+    variables,
+  };
 }
 
 /** Returns a syntax node's operators and values, and which children it has. Its name is left out. */

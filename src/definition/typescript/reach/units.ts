@@ -36,7 +36,15 @@ interface Binding {
 
 const everywhere = { start: 0, end: Infinity };
 const none = new Set<string>();
-const nothing = { uses: new Map(), changes: none, invokes: none, calls: none, changesResults: none, paths: none };
+const nothing = {
+  uses: new Map(),
+  changes: none,
+  invokes: none,
+  calls: none,
+  changesResults: none,
+  paths: none,
+  variables: none,
+};
 const inert = { changesArguments: false, usesThis: false, executes: false };
 
 function kindOf(node: AnyNode): Unit["kind"] {
