@@ -129,6 +129,8 @@ export class Leader {
     feed.onAsset = this.triggers?.assetChanged;
     feed.onKeys = this.triggers?.keysChanged;
     if (this.registry) this.registry.onChange = (change) => this.registryChanged(change);
+    const isDev = this.engine.options.role === "dev";
+    if (!this.once && !isDev && (await lastOnceStart(records)) !== undefined) await this.takeOverFromOnce();
     await watchInJob(this.context, records.graphs, keyPatterns.graphs, (change) => this.graphChanged(change));
     await this.limiter.holdFor(undefined, () => this.supervisor.considerOpenRuns());
     await Promise.all([
@@ -138,10 +140,8 @@ export class Leader {
       this.triggers?.start(),
     ]);
     // A `dev` must not apply its short default retention to graphs that a production daemon serves.
-    const isDev = this.engine.options.role === "dev";
     const isGuest = isDev && [...this.graphs.values()].some(({ published_by }) => published_by !== "dev");
     if (!this.once && !records.branch && (!isGuest || this.options.retentionMs !== undefined)) this.retention.start();
-    if (!this.once && !isDev && (await lastOnceStart(records)) !== undefined) await records.once.delete(storeKeys.once);
     const rescan = (): void => background.run(this.supervisor.considerOpenRuns());
     signal.addEventListener("abort", this.watchClock());
     signal.addEventListener("abort", every(platform.clock, this.registry ? fleetRescanMs : rescanMs, rescan));
@@ -191,6 +191,14 @@ export class Leader {
     this.stopping.abort();
     await this.scheduler.stop();
     await this.context.background.idle();
+  }
+
+  /** Applies the ticks that were due for the next `daemon --once`, and only then removes the record that says so. */
+  private async takeOverFromOnce(): Promise<void> {
+    const { records, background } = this.context;
+    const graphs = (await records.listGraphs()).map(({ key }) => lastKeyPart(key));
+    const applied = Promise.all(graphs.map((graph) => this.cron?.inheritTicks(graph)));
+    void applied.then(() => background.run(records.once.delete(storeKeys.once)));
   }
 
   /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first turn. */

@@ -242,3 +242,17 @@ test("starts at random times, with kills, miss no partition and repeat none", { 
   for (let seed = 1; seed <= 4; seed++) kills += await startsAtRandom(seed);
   expect(kills).toBeGreaterThan(5);
 });
+
+test("a daemon that stays up takes over the ticks that were due for the next start, and only those", async () => {
+  const sim = await published();
+  await sim.runOnce();
+  sim.skipTo(at(13));
+  const first = sim.daemon();
+  await sim.until(async () => sim.attempts.length === 3 && !(await sim.app.records.once.read("freshet.once")));
+  expect(taken(sim)).toEqual(["g/10", "g/11", "g/12"]);
+  first.crash();
+  sim.skipTo(at(15, "01:59"));
+  sim.daemon();
+  await sim.until(() => sim.attempts.some(({ partition }) => partition === "20260914"));
+  expect(await graphStatuses(sim.app)).toMatchObject([{ missed: 1 }]);
+});

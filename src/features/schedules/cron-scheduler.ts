@@ -25,6 +25,8 @@ export class CronScheduler {
   private readonly busy = new Set<string>();
   /** The last missed partition that was logged for each graph. */
   private readonly lastMissed = new Map<string, string>();
+  /** The graphs whose ticks still wait for the next `daemon --once`, each with the function to call once they have run. */
+  private readonly inherited = new Map<string, () => void>();
   private earliestMs = Infinity;
   private readonly timers: JobTimers<"next">;
 
@@ -45,6 +47,11 @@ export class CronScheduler {
   /** Checks a graph at once, after its record or the clock has changed. */
   consider(graph: string): void {
     this.checkAt(graph, -Infinity);
+  }
+
+  /** Has a graph's next check apply the ticks that `daemon --once` would. Resolves once it has. */
+  inheritTicks(graph: string): Promise<void> {
+    return new Promise((resolve) => this.inherited.set(graph, resolve));
   }
 
   /** Checks the graphs that are due. The daemon calls it every second too, as timers stop while the machine sleeps. */
@@ -75,10 +82,15 @@ export class CronScheduler {
   private async check(graph: string): Promise<void> {
     this.due.delete(graph);
     this.busy.add(graph);
-    const next = await this.applyDueTicks(graph).catch((error) => {
+    let next: number | undefined;
+    try {
+      next = await this.applyDueTicks(graph);
+      if (!this.context.signal.aborted) this.inherited.get(graph)?.();
+      this.inherited.delete(graph);
+    } catch (error) {
       logFailure(this.context, "firing_failed", `the schedule of ${graph} cannot fire`, { graph })(error);
-      return this.context.platform.clock.now() + retryMs;
-    });
+      next = this.context.platform.clock.now() + retryMs;
+    }
     this.busy.delete(graph);
     const atMs = this.due.get(graph) ?? next;
     if (atMs !== undefined) this.checkAt(graph, atMs);
@@ -94,7 +106,7 @@ export class CronScheduler {
       const cursor = await records.cursors.get(storeKeys.cursor(graph));
       const now = onceAtMs ?? platform.clock.now();
       const firedAtMs = trustedCursor(cursor?.value.fired_at_ms, now);
-      const window = tickWindow(record.schedule, now, onceAtMs !== undefined);
+      const window = tickWindow(record.schedule, now, onceAtMs !== undefined || this.inherited.has(graph));
       const tooOldMs = Math.max(0, window.tooOldMs);
       await this.logMissed(graph, record.schedule, firedAtMs, tooOldMs);
 
