@@ -5,7 +5,7 @@ import type { Clock } from "../../core/platform.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { hashMetadata, metadataOfValue, nameOfStateKey } from "../../core/staleness/traced-files.js";
 import { TaskError } from "../../util/errors.js";
-import { jsonNull, tryCanonicalJson } from "../../util/json/text.js";
+import { jsonChild, jsonNull, tryCanonicalJson } from "../../util/json/text.js";
 
 export async function checkStateKey(attempt: Attempt<ParamsOf<"state_key">>, clock: Clock): Promise<AttemptResult> {
   const { state, key, timeout } = attempt.params;
@@ -16,6 +16,8 @@ export async function checkStateKey(attempt: Attempt<ParamsOf<"state_key">>, clo
     const output = text === "" ? jsonNull : tryCanonicalJson(text);
     if (output === undefined)
       throw new TaskError(`the value of ${key} in ${state} is not JSON; write it as JSON, and rerun`);
+    if (output === "false" || (output.startsWith("{") && jsonChild(output, "approved") === "false"))
+      throw new TaskError(`rejected by the value of ${key} in ${state}; to ask again, delete that and rerun`);
     const seen = { [nameOfStateKey(state, key)]: hashMetadata(metadataOfValue(text)) };
     // A State key whose name contains a secret is not stored.
     return {
