@@ -183,3 +183,27 @@ test("publish refuses an alert's webhook from process.env, and a file of secrets
   project.graph([sh("a", "true")], { files: ["**/*.env", "prod.env"] });
   expect((await project.freshet("publish graph.toml")).exit).toBe(0);
 });
+
+test("a short secret is refused in an output unless it may be data, and so is a secret in a table", async () => {
+  const project = new Script(`import { table } from "freshet";
+    const { DB_PASSWORD, SMTP_PASSWORD, API_TOKEN } = process.env;
+    export default graph({ name: "g" })
+      .asset("short", () => ({ login: DB_PASSWORD }))
+      .asset("named", () => ({ SMTP_PASSWORD }))
+      .asset("weather", () => ["sunshine", "xhunter2"])
+      .asset("nested", () => table([{ id: 1, calls: [{ url: "/a" }] }, { id: 2, calls: [{ url: "/a?t=" + encodeURIComponent(API_TOKEN) }] }]))
+      .sql("word", "select 1 as id, 'as hunter' || '2.' as \\"a b\\"")
+      .sql("clean", "select 'sunshine' as sky, 'xhunter2' as name");`);
+  const env = { DB_PASSWORD: "hunter2", SMTP_PASSWORD: "sunshine", API_TOKEN: "ZqXj1(a+b)/9f3c1d0e7b6a5" };
+  await project.run("", { env });
+  const errors = Object.entries(await project.nodes()).map(([name, { error }]) => [name, error?.split(";")[0]]);
+  expect(Object.fromEntries(errors)).toEqual({
+    short: "its output holds the secret DB_PASSWORD",
+    named: "its output holds the secret SMTP_PASSWORD",
+    weather: undefined,
+    nested: 'the column "calls" of its table holds the secret API_TOKEN',
+    word: 'the column "a b" of its table holds the secret DB_PASSWORD',
+    clean: undefined,
+  });
+  expect(JSON.parse((await project.freshet("tables --json")).stdout).files).toBe(1);
+});

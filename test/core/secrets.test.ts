@@ -110,8 +110,9 @@ describe("a short secret", () => {
     expect(masks({ PIN: "42" }, "42 420 0.42 42.5 is 42.", ["PIN"])).toBe("*** 420 0.42 42.5 is ***.");
   });
 
-  test("fails an output only if it is listed", () => {
-    expect(refuses({ DB_PASS: "hunter2hunter2" }, "hunter2hunter2")).toBeUndefined();
+  test("fails an output only if it is listed, or cannot be data", () => {
+    expect(refuses({ DB_PASS: "hunter2hunter2" }, "hunter2hunter2")).toContain("holds the secret DB_PASS");
+    expect(refuses({ DB_PASS: "sunshine", API_TOKEN: "20260915" }, ["sunshine", 20260915])).toBeUndefined();
     expect(refuses({ PIN: "ab" }, ["cab", "abs"], ["PIN"])).toBeUndefined();
     expect(refuses({ PIN: "ab" }, "x\nab", ["PIN"])).toContain('take it out of the graph\'s "secrets"');
   });
