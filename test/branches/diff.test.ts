@@ -245,3 +245,25 @@ test("a comment stays within a pull request's limit, with its failures and its b
     expect(text).toMatch(count === 500 ? /the check last now fails.*more assets do not fit/s : /and \d+ more lines/);
   }
 });
+
+test("a diff says so if production has replaced what the branch read", async () => {
+  const project = await withTables();
+  const nodes = (rate) => [
+    sql("orders", "from 'orders.csv'"),
+    sql("taxed", `select amount * ${rate} as tax from orders`),
+    sql("total", "select sum(tax) as tax from taxed"),
+  ];
+  project.write("orders.csv", "amount\n1\n");
+  project.graph(nodes(2), {}, "main.toml");
+  project.graph(nodes(3));
+  await project.freshet("run main.toml");
+  await project.run("--branch fix");
+  const summary = async () => (await project.freshet("diff fix")).stdout.trim().split("\n").at(-1);
+  expect(await summary()).toBe("2 assets changed.");
+  project.write("orders.csv", "amount\n10\n");
+  await project.freshet("run main.toml --stale");
+  expect(await summary()).toMatch("The inputs of 2 results have changed since the branch ran");
+  expect((await project.freshet("diff fix --json")).stderr).toMatch("The inputs of 2 results");
+  await project.run("--branch fix");
+  expect(await summary()).toBe("2 assets changed.");
+});

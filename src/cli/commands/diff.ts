@@ -1,7 +1,7 @@
 import { Option } from "commander";
 import { withoutData } from "../../core/diffs/hiding.js";
 import type { BranchDiff } from "../../core/diffs/report.js";
-import { describeAsset, describeDiff, downstreamOfAll } from "../../core/diffs/words.js";
+import { describeAsset, describeDiff, describeOutdated, downstreamOfAll } from "../../core/diffs/words.js";
 import { diffBranch } from "../../features/diffs/diff.js";
 import { defineCommand, storeUsage } from "../command.js";
 import { jsonLinesOf } from "../diff/json-lines.js";
@@ -42,6 +42,7 @@ export default defineCommand({
       const whole = await diffBranch(app, branch, { asset });
       const diff = flags.countsOnly ? withoutData(whole) : whole;
       const room = asset === undefined ? roomForAll : roomForOne;
+      if (flags.json && diff.outdated > 0) terminal.warn(describeOutdated(diff.outdated));
       if (flags.json) for (const line of diff.assets.flatMap(jsonLinesOf)) terminal.json(line);
       else if (flags.markdown) terminal.print(markdownOf(diff, room));
       else printDiff(diff, room);

@@ -104,6 +104,8 @@ export interface BranchDiff {
   readonly asset?: string | undefined;
   /** If true, what differs was not adopted, or has changed in production since. */
   readonly promoted: boolean;
+  /** How many of the branch's results were made from inputs that have been replaced since. */
+  readonly outdated: number;
   /** The assets that differ or whose checks fail, with each after its upstreams. */
   readonly assets: readonly AssetDiff[];
   /** The assets that the branch has made again, with the same data as production's. */

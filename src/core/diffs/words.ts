@@ -126,8 +126,11 @@ export function describeFailures(assets: readonly AssetDiff[]): string {
   return [tasks > 0 && counted(tasks, "task"), checks > 0 && counted(checks, "check")].filter(Boolean).join(" and ");
 }
 
+export const describeOutdated = (results: number): string =>
+  `The inputs of ${counted(results, "result")} have changed since the branch ran; run it again to see only its own changes.`;
+
 /** Sums a diff up in a line. */
-export function describeDiff({ asset, assets, same, promoted }: BranchDiff): string {
+export function describeDiff({ asset, assets, same, promoted, outdated }: BranchDiff): string {
   const count = (change: AssetDiff["change"]): number => assets.filter((each) => each.change === change).length;
   const kinds = Object.entries({
     changed: count("changed"),
@@ -142,8 +145,13 @@ export function describeDiff({ asset, assets, same, promoted }: BranchDiff): str
   const lacking =
     uncompared > 0 ? ` The counts leave out ${counted(uncompared, "result")} that could not be compared.` : "";
   const failing = describeFailures(assets) && ` ${describeFailures(assets)} failed.`;
+  const ending = promoted
+    ? " The branch has been promoted already."
+    : outdated > 0
+      ? ` ${describeOutdated(outdated)}`
+      : "";
   const none = asset === undefined ? "No asset differs from production" : "This asset does not differ from production";
-  return `${kinds.join(", ") || none}.${failing}${lacking}${promoted ? " The branch has been promoted already." : ""}`;
+  return `${kinds.join(", ") || none}.${failing}${lacking}${ending}`;
 }
 
 /** Returns all that lies downstream of some assets, with each graph once. */

@@ -19,6 +19,7 @@ import { type BranchResult, branchResults } from "../branches/results.js";
 import type { AppContext } from "../context.js";
 import { maskerFor } from "../tables/cells.js";
 import { downstreamFinder } from "./downstream.js";
+import { countOutdated } from "./outdated.js";
 import { compareOutputs, type TablePair } from "./outputs.js";
 import { RowComparer, type Serving } from "./row-comparer.js";
 import { shownSample } from "./shown-sample.js";
@@ -178,6 +179,13 @@ export async function diffBranch(production: AppContext, name: string, options: 
       branch: name,
       asset: options.asset,
       promoted: record.state === "promoted",
+      outdated:
+        record.state === "promoted"
+          ? 0
+          : await countOutdated(
+              apps.branch,
+              ids.flatMap((id) => made.get(id) ?? []),
+            ),
       assets: all.filter((each) => each.change !== "same" || each.renamed_from || each.failed_checks.length > 0),
       same: all.flatMap(({ asset, change, partitions_same }) =>
         change === "same" && partitions_same > 0 ? asset : [],
