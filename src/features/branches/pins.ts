@@ -2,6 +2,7 @@
 
 import { branchOfRun } from "../../core/branches/names.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import type { AppContext } from "../context.js";
 import { allBranches } from "./open.js";
 import { branchRuns } from "./results.js";
@@ -26,7 +27,7 @@ export async function branchPins(app: AppContext): Promise<BranchPins> {
     for (const { definition, base = definition } of Object.values(record.graphs)) definitions.add(definition).add(base);
     for await (const { name, run } of branchRuns(app.records, record)) {
       runs.add(storeKeys.run(name));
-      for (const hash of [run.definition, ...(run.earlier ?? [])]) definitions.add(hash);
+      for (const hash of definitionsOf(run)) definitions.add(hash);
     }
   }
   return { runs, definitions, holdsTablesOf: (runId) => isPreparing || ids.has(branchOfRun(runId)) };

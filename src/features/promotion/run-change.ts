@@ -5,6 +5,7 @@ import { type Graph, inOrder, type Node } from "../../core/graph/graph.js";
 import { varsFor } from "../../core/graph/vars.js";
 import type { Head, RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
+import { earlierAfterMove } from "../../core/runs/definitions.js";
 import { taskId } from "../../core/runs/ids.js";
 import { nextCounts } from "../../core/runs/reruns.js";
 import { RunView } from "../../core/runs/run-view.js";
@@ -31,8 +32,6 @@ export interface RunTarget {
   readonly run: RunRecord;
   readonly definition: HashedGraph;
 }
-
-const earlierMax = 16;
 
 /** Returns the fields that say how a run stands with these results. One that lacks some becomes a partial run. */
 function standingOf(
@@ -72,8 +71,7 @@ export async function runChange(
     ...(await storeCounts(records.blobs, old.id, counts)),
     ...varsFor(graph, old),
     definition: hash,
-    earlier:
-      hash === old.definition ? old.earlier : [...new Set([...(old.earlier ?? []), old.definition])].slice(-earlierMax),
+    earlier: hash === old.definition ? old.earlier : earlierAfterMove(old),
     epoch,
     settled_at_ms: platform.clock.now(),
     file: undefined,

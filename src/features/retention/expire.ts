@@ -2,6 +2,7 @@
 
 import type { ExpiringRecord, Head, RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { blobNames, keyPatterns, lastKeyPart, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import { resultKeysOf } from "../../storage/records/result-keys.js";
@@ -17,9 +18,9 @@ export async function expire(
 ): Promise<boolean> {
   const isOpen = (await records.open.list({ pattern: keyPatterns.open(name), limit: 1 })).length > 0;
   if (isOpen || (await leaseHolder(records, platform, storeKeys.runLease(name)))) return false;
-  const { definition, id, state, earlier = [] } = run.value;
+  const { definition, id, state } = run.value;
   // This is a separate record, since `start` may replace the run's own before everything is deleted.
-  await records.expiring.put(storeKeys.expiring(id), { ...name, definitions: [...earlier, definition] }, noSync);
+  await records.expiring.put(storeKeys.expiring(id), { ...name, definitions: definitionsOf(run.value) }, noSync);
   const { requested_at_ms, settled_at_ms, epoch, cancels, bounds, only, fired_at_ms } = run.value;
   const kept = { settled_at_ms, id, epoch, cancels, bounds, only, fired_at_ms };
   const remains = { definition, requested_at_ms, state: "expired", ended_as: state, ...kept } as const;
@@ -42,7 +43,7 @@ const withoutPointersInto = (head: Head, runId: string): Head => ({
 
 /** Checks whether another run's head points at one of the run's results, as when an asset has moved to another graph. */
 export async function isPointedAt(app: AppContext, name: RunName, run: RunRecord): Promise<boolean> {
-  const keys = await resultKeysOf(app.records, { ...name, definitions: [...(run.earlier ?? []), run.definition] });
+  const keys = await resultKeysOf(app.records, { ...name, definitions: definitionsOf(run) });
   const pointsHere = async (key: string): Promise<boolean> => {
     const head = await app.records.outcomes.read(key);
     return head?.run !== run.id && pointsInto(head, run.id);

@@ -12,6 +12,7 @@ import {
   parseStoreKey,
   storeKeys,
 } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import { isMemberDone, progressOf } from "../../core/runs/task-state.js";
 import { getValue, loadCounts } from "../../storage/records/blob-values.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -48,7 +49,7 @@ class RunPruner {
   /** Prunes the run and returns how many results were removed. `values` are the names of the run's blobs. */
   async prune(values: readonly string[]): Promise<number> {
     const { raw } = this.context.records;
-    const definitions = [...(this.run.earlier ?? []), this.run.definition];
+    const definitions = definitionsOf(this.run);
     const heads = [...(await resultKeysOf(this.context.records, { ...this.name, definitions }))];
     await this.readTaskStates();
     const { kept, replaced } = await sortResults(

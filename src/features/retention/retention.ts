@@ -3,6 +3,7 @@
 import { type ProcessLocation, sleep } from "../../core/platform.js";
 import type { RetentionRecord, RunName } from "../../core/records/records.js";
 import { blobNames, keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import { leaseHolder } from "../../engine/coordination/lease-holders.js";
 import { noSync } from "../../storage/records/records.js";
 import { Background, type OnError } from "../../util/async/background.js";
@@ -146,11 +147,11 @@ export class Retention {
     for await (const page of context.records.runs.scan(keyPatterns.runs())) {
       const old = page.flatMap((run) => {
         const name = parseStoreKey(run.key);
-        const { id, epoch, state, definition, earlier = [], requested_at_ms, settled_at_ms = Infinity } = run.value;
+        const { id, epoch, state, definition, requested_at_ms, settled_at_ms = Infinity } = run.value;
         if (name.kind !== "run") return [];
         lastOf.set(name.graph, definition);
         if (state === "expired") return [];
-        for (const hash of [definition, ...earlier]) used.add(hash);
+        for (const hash of definitionsOf(run.value)) used.add(hash);
         if (Math.min(requested_at_ms, settled_at_ms) >= beforeMs || pinned.has(run.key)) return [];
         return async (): Promise<void> => {
           const own = { graph: name.graph, partition: name.partition };

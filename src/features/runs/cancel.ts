@@ -1,6 +1,7 @@
 import type { Node } from "../../core/graph/graph.js";
 import type { RunName, RunRecord, Versioned } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
+import { earlierAfterMove } from "../../core/runs/definitions.js";
 import { isUntouched, termsOf } from "../../core/runs/restoring.js";
 import { nodesToRerun } from "../../core/runs/selection.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
@@ -55,12 +56,12 @@ async function writeCancelled(
   { value: run, revision }: Versioned<RunRecord>,
 ): Promise<WrittenRun | undefined> {
   const fields = { state: "cancelled", settled_at_ms: app.platform.clock.now(), cancels: run.cancels + 1 } as const;
-  const { before, definition, earlier = [] } = run;
+  const { before, definition } = run;
   if (before && before.terms.definition !== definition) {
     const graph = await app.records.definitions.tryGet(before.terms.definition);
     const view = await readRun(app, name).catch(ignoreUnreadable);
     if (graph && view?.revision === revision && isUntouched(view, before)) {
-      const back = { ...termsOf(before), earlier: [...new Set([...earlier, definition])] };
+      const back = { ...termsOf(before), earlier: earlierAfterMove(run) };
       return changeRun(app, view, { ...back, ...fields }, nodesToRerun(view, graph, true, {}));
     }
   }

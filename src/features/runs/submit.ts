@@ -6,6 +6,7 @@ import { areSameVars, varsFor } from "../../core/graph/vars.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { backfillAction, hasFailed, wasCancelled } from "../../core/runs/backfill.js";
+import { earlierAfterMove } from "../../core/runs/definitions.js";
 import { provisionalNodes } from "../../core/runs/provisional.js";
 import { namedAfterRerun } from "../../core/runs/reruns.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -47,9 +48,6 @@ export interface PreparedRun {
   /** How many nodes will be rerun. */
   readonly raised: number;
 }
-
-/** How many earlier definitions a run remembers. Retention may miss the result of an asset that only older ones had. */
-const earlierMax = 16;
 
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
 
@@ -160,9 +158,7 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
         : widenedOnly(view, request.definition.graph, request),
     file,
     work,
-    earlier: changesDefinition
-      ? [...new Set([...(view.run.earlier ?? []), view.run.definition])].slice(-earlierMax)
-      : view.run.earlier,
+    earlier: changesDefinition ? earlierAfterMove(view.run) : view.run.earlier,
     reusable: plan ? await storeReusable(app, view, request, plan, new Set(raise)) : view.run.reusable,
     remade_at_epoch: request.all ? epoch : view.run.remade_at_epoch,
     backfill: backfill ? { ...backfill, epoch } : view.run.backfill,

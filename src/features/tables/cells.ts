@@ -1,4 +1,4 @@
-// Prepares a table's cells to be shown. A table may hold a secret, since the engine never reads its rows.
+// Prepares a table's cells to be shown. A table may hold a secret that was not known when it was stored.
 
 import type { Graph } from "../../core/graph/graph.js";
 import { TaskSecrets } from "../../engine/task-secrets.js";

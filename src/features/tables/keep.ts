@@ -5,6 +5,7 @@ import { productionRunId } from "../../core/branches/names.js";
 import { type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
 import { afterAllTimes } from "../../core/partitions/partition-keys.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import { writerOf } from "../../core/tables/ports.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { AppContext } from "../context.js";
@@ -43,7 +44,7 @@ export class KeepRules {
     const { records, platform } = this.app;
     const present = await getOrCreate(this.graphs, name.graph, () => this.presentGraph(name.graph));
     const past = new Set<string>();
-    for (const hash of present ? [...(run.earlier ?? []), run.definition] : []) {
+    for (const hash of present ? definitionsOf(run) : []) {
       for (const node of (await records.definitions.tryGet(hash))?.nodes ?? []) {
         const isPast = (id: string): boolean =>
           isPastKeep((present && nodeProducingId(present, id)) ?? node, run, platform.clock.now());

@@ -3,6 +3,7 @@
 import type { Graph, Node } from "../../core/graph/graph.js";
 import type { RunRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import { unknownHash } from "../../core/staleness/fingerprint.js";
 import { hashesIn } from "../../core/staleness/traced-files.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
@@ -47,7 +48,7 @@ class Survey {
       const partition = lastKeyPart(key);
       this.untilMs = Math.max(this.untilMs, run.settled_at_ms ?? 0);
       if (!this.latest || endOf(run) >= endOf(this.latest)) this.latest = run;
-      for (const hash of [run.definition, ...(run.earlier ?? [])]) await this.addDefinition(hash);
+      for (const hash of definitionsOf(run)) await this.addDefinition(hash);
       const graph = await app.records.definitions.tryGet(run.definition);
       if (!graph) continue;
       if (run.state !== "complete") await this.addUnfinished(graph, run);

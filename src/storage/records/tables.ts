@@ -1,9 +1,11 @@
 // Finds a store's tables, and removes the files that no result names.
+
 import { isAbsolute, join } from "node:path";
 import type { Node } from "../../core/graph/graph.js";
 import type { Platform } from "../../core/platform.js";
 import type { RunName, RunRecord, StoredOutput } from "../../core/records/records.js";
 import { keyPatterns, parseStoreKey, storeKeys } from "../../core/records/store-keys.js";
+import { definitionsOf } from "../../core/runs/definitions.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import { storedFilesIn, type TableFile } from "../../core/tables/description.js";
 import {
@@ -99,10 +101,7 @@ export async function readRunTables(records: Records, name: RunName, run: RunRec
     }
   }
   const latest = await records.getRun(name);
-  const definitions = [run, ...(latest?.id === run.id ? [latest] : [])].flatMap(({ definition, earlier = [] }) => [
-    definition,
-    ...earlier,
-  ]);
+  const definitions = [run, ...(latest?.id === run.id ? [latest] : [])].flatMap(definitionsOf);
   const addHead = async (key: string): Promise<void> => {
     const head = await outcomes.read(key);
     if (head?.run === run.id) await add(head.node, head);

@@ -7,19 +7,13 @@ import { pathKind } from "../../../platform/folders.js";
 import { listingOf } from "../../../platform/tracing/reports.js";
 import { stampAt } from "../../../platform/tracing/stamps.js";
 import { rowsOf, type Values } from "../database.js";
-import { isFileName, isFileReader, relationsIn, type Syntax, syntaxOf } from "./syntax.js";
-
-/** An unknown place is a number that JavaScript cannot hold. */
-const withoutPlaces = (key: string, value: unknown): unknown => (key === "query_location" ? 0 : value);
+import { isFileName, isFileReader, relationsIn, type Syntax, selectionOf, syntaxOf } from "./syntax.js";
 
 /** Computes a function's first argument, which may be an expression of the query's values. */
 async function pathsGivenTo(connection: DuckDBConnection, call: Syntax, values: Values): Promise<unknown[]> {
   const [first] = call.children ?? call.arguments ?? [];
-  const select = await syntaxOf(connection, "SELECT 1");
-  select.statements[0].node.select_list = [first.expression ?? first];
-  const [[text] = []] = await rowsOf(connection, "SELECT json_deserialize_sql(CAST($1 AS JSON))", [
-    JSON.stringify(select, withoutPlaces),
-  ]);
+  const select = await selectionOf(connection, first.expression ?? first);
+  const [[text] = []] = await rowsOf(connection, "SELECT json_deserialize_sql(CAST($1 AS JSON))", [select]);
   // DuckDB insists on a use of every value.
   const uses = values.map((_, at) => `, CAST($${at + 1} AS VARCHAR)`).join("");
   const [[paths] = []] = await rowsOf(connection, `SELECT (${text})${uses}`, values);

@@ -22,6 +22,14 @@ async function syntaxesOf(connection: DuckDBConnection, queries: readonly string
 export const syntaxOf = async (connection: DuckDBConnection, sql: string): Promise<Syntax> =>
   (await syntaxesOf(connection, [sql]))[0];
 
+/** Returns the parse of a query that selects an expression, as JSON for `json_deserialize_sql`. */
+export async function selectionOf(connection: DuckDBConnection, expression: Syntax): Promise<string> {
+  const syntax = await syntaxOf(connection, "SELECT 1");
+  syntax.statements[0].node.select_list = [expression];
+  // An unknown place is a number that JavaScript cannot hold.
+  return JSON.stringify(syntax, (key, value) => (key.startsWith("query_location") ? undefined : value));
+}
+
 /** Converts DuckDB's offset in bytes. */
 export const characterOffset = (sql: string, bytes: number): number =>
   Buffer.from(sql).toString("utf8", 0, bytes).length;
@@ -64,14 +72,22 @@ export function relationsIn(root: Syntax): Relations {
 /** Checks for `from 'orders.csv'`, which DuckDB parses as a table of that name. */
 export const isFileName = ({ table_name }: Syntax): boolean => /[./]/.test(table_name);
 
+export const isOfCatalogue = ({ schema_name }: Syntax): boolean =>
+  /^(information_schema|pg_catalog)$/i.test(schema_name ?? "");
+
+export const nameOfTable = ({ schema_name, table_name }: Syntax): string =>
+  [schema_name, table_name].filter(Boolean).join(".").toLowerCase();
+
+export const pivotHint = (sql: string): string | undefined =>
+  /\bpivot\b/i.test(sql) ? "a pivot must list its values, as in: on year in (2025, 2026)" : undefined;
+
 export const isFileReader = ({ function_name }: Syntax): boolean =>
   /^(read_\w+|\w+_scan|parquet_\w+|sniff_csv|glob|st_read)$/i.test(function_name);
 
 function problemOf({ error_type, error_message }: Syntax, sql: string): { message: string; hint?: string } {
   if (error_type === "parser") return { message: `its query is not SQL: ${error_message}` };
-  const hint = /\bpivot\b/i.test(sql)
-    ? "a pivot must list its values, as in: on year in (2025, 2026)"
-    : "freshet stores its result; to change a database, call that from a function or a program";
+  const hint =
+    pivotHint(sql) ?? "freshet stores its result; to change a database, call that from a function or a program";
   return { message: "its query must be a SELECT", hint };
 }
 
@@ -109,12 +125,8 @@ function factsOf(text: string, { sql, writtenOffset, misplaced }: CompiledQuery,
       offsetOf(hidden.query_location),
     );
   const readsFiles = relations.tables.some(isFileName) || relations.functions.some(isFileReader) || undefined;
-  const tables = relations.tables.filter((table) => !isFileName(table));
-  const named = tables.flatMap(({ schema_name, table_name, query_location }) =>
-    /^(information_schema|pg_catalog)$/i.test(schema_name ?? "")
-      ? []
-      : [[[schema_name, table_name].filter(Boolean).join(".").toLowerCase(), offsetOf(query_location)] as const],
-  );
+  const tables = relations.tables.filter((table) => !isFileName(table) && !isOfCatalogue(table));
+  const named = tables.map((table) => [nameOfTable(table), offsetOf(table.query_location)] as const);
   const sorts = ({ modifiers }: Syntax): boolean => modifiers?.some(({ type }: Syntax) => type === "ORDER_MODIFIER");
   const isOrdered = [...nodesIn(statement)].some(sorts) || undefined;
   return { tables: named, isOrdered, readsFiles };

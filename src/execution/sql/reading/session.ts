@@ -14,7 +14,7 @@ import {
 import { UserError } from "../../../util/errors.js";
 import { openDatabase, rowsOf } from "../database.js";
 import { failureOf } from "../process/errors.js";
-import { characterOffset, type Syntax, syntaxOf } from "../process/syntax.js";
+import { characterOffset, type Syntax, selectionOf } from "../process/syntax.js";
 import { scanOfFile, selectFrom } from "../scan.js";
 import { type Span, spanOf } from "./filters.js";
 import { parseStatement, QueryError, type Statement } from "./statement.js";
@@ -175,10 +175,7 @@ export class ReadingSession {
 
   /** Has DuckDB write an expression of its parse as SQL. */
   private async sqlOf(expression: Syntax): Promise<string> {
-    const syntax = await syntaxOf(this.connection, "SELECT 1");
-    syntax.statements[0].node.select_list = [expression];
-    // An unknown place is a number that JavaScript cannot hold.
-    const json = JSON.stringify(syntax, (key, value) => (key.startsWith("query_location") ? undefined : value));
+    const json = await selectionOf(this.connection, expression);
     const [[sql] = []] = await this.evaluate("SELECT json_deserialize_sql(CAST($1 AS JSON))", [json]);
     return String(sql).slice("SELECT ".length);
   }

@@ -3,7 +3,17 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { tokensOf } from "../../../core/sql/query.js";
 import { pushTo } from "../../../util/collections/get-or-create.js";
 import { UserError } from "../../../util/errors.js";
-import { characterOffset, isFileName, nodesIn, relationsIn, type Syntax, syntaxOf } from "../process/syntax.js";
+import {
+  characterOffset,
+  isFileName,
+  isOfCatalogue,
+  nameOfTable,
+  nodesIn,
+  pivotHint,
+  relationsIn,
+  type Syntax,
+  syntaxOf,
+} from "../process/syntax.js";
 import { clockWords } from "./filters.js";
 
 /** An error at an offset in a query's text, if that is known. */
@@ -47,19 +57,15 @@ export async function parseStatement(connection: DuckDBConnection, text: string)
   const syntax = await syntaxOf(connection, sql);
   if (syntax.error_type === "parser")
     throw new QueryError(syntax.error_message, characterOffset(sql, Number(syntax.position ?? Buffer.byteLength(sql))));
-  const pivot = /\bpivot\b/i.test(sql) ? "a pivot must list its values, as in: on year in (2025, 2026)" : undefined;
-  if (syntax.error || syntax.statements.length !== 1) throw new QueryError(onlySelect, 0, pivot);
+  if (syntax.error || syntax.statements.length !== 1) throw new QueryError(onlySelect, 0, pivotHint(sql));
   const nodes = [...nodesIn(syntax)];
   if (nodes.some(({ type, cte_map }) => cte_map && !readingNodes.includes(type))) throw new QueryError(onlySelect, 0);
   const { tables: named, functions } = relationsIn(syntax);
   const refused = functions.find(({ function_name }) => !readingFunction.test(function_name));
   if (refused) throw new QueryError(`a query cannot call ${refused.function_name}`, offsetIn(sql, refused));
-  const isOfCatalogue = ({ schema_name }: Syntax): boolean => /^(information_schema|pg_catalog)$/i.test(schema_name);
   const own = named.filter((table) => !isFileName(table) && !isOfCatalogue(table));
-  const nameOf = ({ schema_name, table_name }: Syntax): string =>
-    [schema_name, table_name].filter(Boolean).join(".").toLowerCase();
   const tables = new Map<string, Syntax[]>();
-  for (const table of own) pushTo(tables, nameOf(table), table);
+  for (const table of own) pushTo(tables, nameOfTable(table), table);
   const definesClockWord = (node: Syntax): boolean =>
     [node.alias ?? [], node.column_name_alias ?? [], node.aliases ?? []]
       .flat()
