@@ -54,9 +54,11 @@ export const limits = {
   backfillRuns: 1000,
   /** The open runs of one range or backfill that are only waiting. */
   waitingRuns: 10_000,
-  /** The partitions of one source. */
+  /** The partitions of one source, unless it has `all`. */
   window: 50_000,
   sources: 64,
+  /** How many times its `debounce` a steady stream of changes can put off a start or a refresh. */
+  debounces: 10,
   /** The items of one node's `reads`, and of its `writes`. */
   paths: 100,
   shippedBytes: 64 * MiB,

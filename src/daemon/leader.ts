@@ -175,6 +175,11 @@ export class Leader {
     await Promise.all([this.waitingTicks?.recheck(), this.scheduler.recheckStateKeys()]);
   }
 
+  /** Lets the triggers and refreshes act that wait for their `debounce`. */
+  endDebounces(): void {
+    this.triggers?.endDebounces();
+  }
+
   /** Does at once what a daemon that stays up does on timers. */
   async finish(): Promise<void> {
     if (this.alertSender) await new LatenessMonitor(this.context).checkNow(this.graphs);

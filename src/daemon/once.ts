@@ -73,7 +73,10 @@ export class OnceRun {
       await leader.recheck();
       const revision = await recordOnce(this.app.records, this.start.atMs);
       await this.until(() => feed.revision >= revision && !feed.isLoading);
-      if (!leader.isBusy && leader.activity === activity) return;
+      if (leader.isBusy || leader.activity !== activity) continue;
+      // Nothing is left that could change a source, so every burst is over.
+      leader.endDebounces();
+      if (leader.activity === activity) return;
     }
   }
 

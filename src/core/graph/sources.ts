@@ -12,3 +12,17 @@ export function triggeringSources(graph: Pick<Graph, "trigger" | "sources" | "pa
   const starts = ({ isOwn, isLatest, isAll }: AssetSource): boolean => !isOwn && !isLatest && !(isAll && isTimed);
   return startsOnSources(graph) ? graph.sources.filter(starts) : [];
 }
+
+/** Checks whether a source takes whichever partitions have been made, and waits for no others. */
+export const readsWhatIsMade = ({ isAll, isPartial }: AssetSource): boolean => isAll || isPartial;
+
+/** Checks whether a source holds up its consumers until one particular partition is ready. */
+export const needsEachPartition = (source: AssetSource): boolean =>
+  !source.isLatest && !source.isOptional && !readsWhatIsMade(source);
+
+export const requiredOf = (sources: readonly AssetSource[]): AssetSource[] =>
+  sources.filter(({ isOptional }) => !isOptional);
+
+/** Returns the sources that must all be ready before a graph's trigger starts a run. */
+export const awaitedByTrigger = ({ trigger, sources }: Graph): AssetSource[] =>
+  trigger === "sources" ? requiredOf(sources) : [];

@@ -61,6 +61,8 @@ function shifted(timeline: Timed, ms: number, by: number): string {
   return time;
 }
 
+export const wholeOrLatest = 'give the source "all" to read every partition, or "latest" to read the newest';
+
 export interface SourceWindow {
   /** The partitions in time order, from the producer's start on. */
   readonly partitions: readonly string[];
@@ -84,7 +86,7 @@ export function windowOf(
   if (!bounds || !isTimed(consumer)) {
     if (partition !== "none" && !hasSteps) return { partitions: [partition], isList: false };
     throw new TaskError(
-      `the partition ${quote(partition)} is not a time, so it matches none of ${asset}'s ${producer.partitioning.kind} partitions`,
+      `the partition ${quote(partition)} is not a time, so it matches none of ${asset}'s ${producer.partitioning.kind} partitions; ${wholeOrLatest}`,
     );
   }
   const to = shifted(producer, bounds.end_ms - 1, offset);
@@ -108,7 +110,7 @@ export function partitionsUsing(
   produced: string,
 ): string[] | undefined {
   if (!isTimed(consumer)) return ["none"];
-  if (!isTimed(producer)) return undefined;
+  if (!isTimed(producer) || source.isAll) return undefined;
   const atMs = boundsOf(produced, producer.partitioning)?.start_ms;
   if (atMs === undefined) return [];
   const { last = 1, offset } = source;

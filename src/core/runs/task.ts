@@ -22,6 +22,8 @@ export interface Upstream extends StoredOutput {
   readonly version: string;
   /** A skipped upstream has no output. */
   readonly skipped?: true;
+  /** Set if the output only shows a query the columns of an optional source that has not come. */
+  readonly isSample?: true;
 }
 
 export interface RunRef extends RunName {

@@ -2,13 +2,16 @@
 // sources are checked again whenever a record that the last check read changes.
 
 import type { AssetSource, Node } from "../../core/graph/graph.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
 import type { Cancel } from "../../core/platform.js";
 import type { TaskState } from "../../core/records/records.js";
 import { submittedProgress } from "../../core/runs/restoring.js";
 import type { Upstream } from "../../core/runs/task.js";
+import { notReadyVersion } from "../../core/staleness/staleness.js";
 import { ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { present, TaskError } from "../../util/errors.js";
-import { asUpstream, type ReadySource, SourceReader } from "../sources/source-reader.js";
+import { type ReadySource, SourceReader } from "../sources/source-reader.js";
+import { asAbsent, asUpstream, isSkipped } from "../sources/source-values.js";
 import type { Actions, SchedulerServices } from "./actions.js";
 import { failedSubmission, prepareSubmission, type SubmitContext } from "./submission.js";
 
@@ -54,7 +57,10 @@ export class SourceWait {
       if (after === "over") return;
       if (!taskState) return check();
       const isSame =
-        taskState.state === "waiting" && waiting?.state === "waiting" && taskState.reason === waiting.reason;
+        taskState.state === "waiting" &&
+        waiting?.state === "waiting" &&
+        taskState.reason === waiting.reason &&
+        taskState.until_ms === waiting.until_ms;
       if (!isSame) return void (await turns.write(task, revision, taskState, view));
       if (after === "stale") return check();
       state = "waiting";
@@ -71,6 +77,17 @@ export class SourceWait {
     };
   }
 
+  /** Returns how long to wait for a source. A run that has gone without an optional one does not wait for it again. */
+  private patienceMs({ id, timeout, isOptional }: AssetSource): number {
+    if (!isOptional) return timeout?.ms ?? Infinity;
+    const { view } = this.context;
+    const wentWithout = (node: Node): boolean => {
+      const record = view.storedRecordOf(node)?.value;
+      return record?.run === view.ref.id && record.fingerprint?.sources?.[id] === notReadyVersion;
+    };
+    return timeout && !view.graph.nodes.some(wentWithout) ? timeout.ms : 0;
+  }
+
   private async nextState(waiting: TaskState | undefined, reader: SourceReader): Promise<TaskState> {
     const { node, context, hints } = this;
     const { records, platform } = this.services;
@@ -82,7 +99,7 @@ export class SourceWait {
     let until_ms = neverMs;
     try {
       for (const source of node.sources) {
-        const { name, timeout } = source;
+        const { name, timeout, isOptional } = source;
         const status = await reader.status(source, view.ref, hints.get(name));
         if (!("problem" in status)) {
           ready.set(source, status);
@@ -90,17 +107,27 @@ export class SourceWait {
         }
         const { problem, isGone, position } = status;
         hints.set(name, position);
-        if (isGone)
-          throw new TaskError(`its source ${name} is gone: ${problem}; start that run again, and rerun this node`);
-        until_ms = Math.min(until_ms, sinceMs + (timeout?.ms ?? Infinity));
-        if (until_ms <= platform.clock.now())
+        if (isGone) {
+          const mend = `start that run again${readsWhatIsMade(source) ? ', or "forget" it to go without it' : ""}`;
+          throw new TaskError(`its source ${name} is gone: ${problem}; ${mend}, and rerun this node`);
+        }
+        const deadlineMs = sinceMs + this.patienceMs(source);
+        if (deadlineMs <= platform.clock.now()) {
+          if (isOptional) continue;
           throw new TaskError(`its source ${name} was not ready within ${timeout?.text}: ${problem}`);
-        reason ??= `the source ${name}: ${problem}`;
+        }
+        until_ms = Math.min(until_ms, deadlineMs);
+        reason ??= `the ${isOptional ? "optional " : ""}source ${name}: ${problem}`;
       }
       if (reason)
         return { state: "waiting", ...progress, first_started_at_ms: sinceMs, for: "source", until_ms, reason };
       const sources: Upstream[] = [];
-      for (const [source, status] of ready) {
+      for (const source of node.sources) {
+        const status = ready.get(source);
+        if (!status || (source.isOptional && isSkipped(source, status))) {
+          sources.push(await asAbsent(records, reader, view.ref, node, source, status?.version ?? notReadyVersion));
+          continue;
+        }
         const producer = present(await reader.producerOf(source), "a ready source's producer");
         sources.push(await asUpstream(records, view.ref.id, source, status, producer));
       }

@@ -2,6 +2,7 @@
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { assetIdOf } from "../../core/graph/graph.js";
+import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
 import { limits } from "../../core/limits.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsAfter, partitionsUsing, windowOf } from "../../core/partitions/windows.js";
@@ -51,23 +52,33 @@ async function neverRuns(
   consumers: readonly string[] = [],
 ): Promise<boolean> {
   if (graph.schedule) return !isScheduled(graph, timeOf(partition));
-  if (!graph.trigger || consumers.includes(graph.name)) return false;
+  if (consumers.includes(graph.name)) return false;
   const run = { partition, bounds: boundsIn(graph, partition) };
-  for (const source of graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest)) {
+  const neverComes = async (source: AssetSource): Promise<boolean> => {
     const producer = await producerOf(records, graph, await assetIdFor(records, graph, source.asset, onRead), onRead);
-    if (!producer || producer.partitioning.kind === "none") continue;
+    if (!producer || producer.partitioning.kind === "none") return false;
     try {
       for (const time of windowOf(source, graph, run, producer).partitions) {
         const theirs = withKey(time, partitionKeyOf(partition));
         const isLeftOut = await neverRuns(records, producer, theirs, onRead, [...consumers, graph.name]);
-        if (isLeftOut && !(await hasRun(records, producer, theirs, onRead))) return true;
+        const isLacking = isLeftOut && !(await hasRun(records, producer, theirs, onRead));
+        // One partition decides: for `partial` any that comes, and otherwise any that does not.
+        if (isLacking !== source.isPartial) return isLacking;
       }
+      return source.isPartial;
     } catch (error) {
       // That source's own consumers report it.
       if (!(error instanceof TaskError)) throw error;
+      return false;
     }
+  };
+  const [triggering, lacking] = [triggeringSources(graph), [] as AssetSource[]];
+  for (const source of triggering) {
+    if (!(await neverComes(source))) continue;
+    if (awaitedByTrigger(graph).includes(source)) return true;
+    lacking.push(source);
   }
-  return false;
+  return lacking.length > 0 && lacking.length === triggering.length;
 }
 
 interface SkippedRange {

@@ -1,22 +1,18 @@
 // Decides which partitions a source covers, and whether they are all ready.
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
-import { formatBytes, limits } from "../../core/limits.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
 import { forKey, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing, type SourceWindow, windowOf } from "../../core/partitions/windows.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import type { RunRef, Upstream } from "../../core/runs/task.js";
+import type { RunRef } from "../../core/runs/task.js";
 import type { PartitionRange } from "../../core/schedules/timeline.js";
 import { digest, versionOf } from "../../core/staleness/fingerprint.js";
-import { mayHoldTables } from "../../core/tables/description.js";
-import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
-import { fullOutput } from "../../storage/records/trimmed-records.js";
+import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import { TaskError } from "../../util/errors.js";
-import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
-import { newestSuccess } from "./newest-success.js";
+import { anySuccess, newestSuccess } from "./newest-success.js";
 import { OwnPast } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
 import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
@@ -38,6 +34,8 @@ interface Examined {
 export interface BlockedSource extends SourceBlocker, Examined {
   /** The blocking partition's position in the window. */
   readonly position: number;
+  /** With `all` or `partial`: when the newest of the other partitions was made. */
+  readonly newestAtMs?: number;
 }
 
 interface KeyedWindow extends SourceWindow {
@@ -58,16 +56,27 @@ type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
 export const historyVersionOf = (assetId: string): string => `latest ${assetId}`;
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
+/** How many partitions are read at once. Each read keeps a whole output in memory until it is trimmed. */
+const readsAtOnce = 32;
+
+/** Only graphs with `all` or `partial` need this code, so other commands do not load it. */
+const madePartitions = () => import("./made-partitions.js");
 
 function readyOf(assetId: string, read: KeyedWindow, records: readonly SourceResult[]): ReadySource {
   const version = digest(JSON.stringify([assetId, read, records.map(versionOf)]));
   return { ...read, ...mergeFlags(records), records, version };
 }
 
+const periodsOf = (partitions: readonly string[]): string[] => [...new Set(partitions.map(timeOf))];
+
+export const newestAtMs = (records: readonly SourceResult[]): number =>
+  records.reduce((newest, { terminated_at_ms }) => Math.max(newest, terminated_at_ms), 0);
+
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
   part(producer: Graph, assetId: string, partition: string): Promise<SourcePartitionStatus>;
   newest(assetId: string, key: string | undefined): readonly [partition: string, result: SourceResult] | undefined;
+  partitions(assetId: string): readonly string[];
 }
 
 /** Reads the sources of one graph. It caches every read, so use a new instance for each check. */
@@ -78,6 +87,9 @@ export class SourceReader {
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<SourcePartitionStatus>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
+  /** The windows and statuses of sources with `all`, which are the same in every period. */
+  private readonly wholeWindows = new Map<string, Promise<KeyedWindow>>();
+  private readonly wholes = new Map<string, Promise<SourceStatus>>();
   private readonly records: Records;
   private readonly past: OwnPast;
   private readonly pastWithGaps: OwnPast;
@@ -116,6 +128,7 @@ export class SourceReader {
     if (!producer) return { problem: `no graph of this store produces ${source.asset} yet`, position: 0 };
     try {
       if (source.isLatest) return await this.latest(source, producer, run);
+      if (readsWhatIsMade(source)) return await this.soFar(source, producer, run);
       return await (source.isOwn ? this.inOwnPast(source, run, this.past) : this.inWindow(source, producer, run, hint));
     } catch (error) {
       if (!(error instanceof NoKeysError)) throw error;
@@ -129,7 +142,11 @@ export class SourceReader {
     run: ConsumerRun,
     status: SourceStatus,
   ): Promise<((record: NodeRecord) => boolean) | undefined> {
-    if (!status.span || !("problem" in status) || !status.hasNoRun) return undefined;
+    if (!("problem" in status)) return undefined;
+    const { newestAtMs: atMs } = status;
+    // Nothing is known of the expired partitions, but a later result among the others is a change.
+    if (atMs !== undefined) return (record) => atMs <= (record.started_at_ms ?? record.terminated_at_ms);
+    if (!status.span || !status.hasNoRun) return undefined;
     // An earlier schedule may have left out what is missing under this one.
     const withGaps = await this.inOwnPast(source, run, this.pastWithGaps);
     return ({ fingerprint }) => "version" in withGaps && fingerprint?.sources?.[source.id] === withGaps.version;
@@ -145,6 +162,7 @@ export class SourceReader {
 
   /** Returns the partitions that a run may read, passing over none of its own past. @throws TaskError, NoKeysError */
   async windowOf(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<KeyedWindow> {
+    if (source.isAll) return this.wholeWindow(source, producer, producer.keying && partitionKeyOf(run.partition));
     const window = windowOf(source, this.consumer, run, producer);
     if (!producer.keying) return window;
     const key = partitionKeyOf(run.partition);
@@ -166,6 +184,70 @@ export class SourceReader {
     for (const [position, partition] of window.partitions.entries())
       if (!(await this.isLeftOut(source, producer, window, position))) partitions.push(partition);
     return partitions;
+  }
+
+  /** Returns the asset's newest success in the form that the source has for a run, if there is one. */
+  async sampleOf(source: AssetSource, run: ConsumerRun): Promise<ReadySource | undefined> {
+    const [producer, assetId] = [await this.producerOf(source), await this.assetIdOf(source.asset)];
+    if (!producer) return undefined;
+    const isList = source.isAll
+      ? producer.partitioning.kind !== "none"
+      : !source.isLatest && windowOf(source, this.consumer, run, producer).isList;
+    const hasKeys = producer.keying && partitionKeyOf(run.partition) === undefined;
+    const [partition, record] = (await anySuccess(this.records, assetId)) ?? [];
+    if (partition === undefined || !record) return undefined;
+    return readyOf(assetId, { partitions: [partition], isList, times: hasKeys ? [timeOf(partition)] : undefined }, [
+      record,
+    ]);
+  }
+
+  private wholeWindow({ asset }: AssetSource, producer: Graph, key: string | undefined): Promise<KeyedWindow> {
+    return getOrCreate(this.wholeWindows, withKey(asset, key), async () => {
+      const { isCoveredByAll, storedPartitions } = await madePartitions();
+      const assetId = await this.assetIdOf(asset);
+      reportRunsRead(producer, this.onRead);
+      const stored = await storedPartitions(this.records, producer, assetId, key);
+      const known = [...new Set(stored.concat(this.planned?.partitions(assetId) ?? []))];
+      const partitions = known.filter((partition) => isCoveredByAll(producer, partition, key)).sort();
+      const times = producer.keying && key === undefined ? periodsOf(partitions) : undefined;
+      return { partitions, isList: producer.partitioning.kind !== "none", times };
+    });
+  }
+
+  private async soFar(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<SourceStatus> {
+    const window = await this.windowOf(source, producer, run);
+    const key = producer.keying && partitionKeyOf(run.partition);
+    // This counts even if the reads are cached, since whoever acts on the answer reads them all again.
+    this.effort += window.partitions.length;
+    const read = () => this.madeIn(source, producer, window, key);
+    return source.isAll ? getOrCreate(this.wholes, withKey(source.asset, key), read) : read();
+  }
+
+  /** Reads the partitions of a window that have been made. It waits only for the first. */
+  private async madeIn(
+    { asset, isAll }: AssetSource,
+    producer: Graph,
+    window: KeyedWindow,
+    key: string | undefined,
+  ): Promise<SourceStatus> {
+    const [{ lastMade }, assetId] = [await madePartitions(), await this.assetIdOf(asset)];
+    const read = async (partition: string): Promise<SourcePartitionStatus | undefined> => {
+      const part = await this.part(producer, asset, partition);
+      return "problem" in part ? lastMade(this.records, producer, assetId, partition, part) : part;
+    };
+    const parts = await mapConcurrently(window.partitions, read, readsAtOnce);
+    const records = parts.filter((part): part is SourceResult => part !== undefined && !("problem" in part));
+    const gone = parts.find((part) => part && "problem" in part);
+    if (gone && "problem" in gone) return { ...gone, position: 0, newestAtMs: newestAtMs(records) };
+    const [first, last] = [window.partitions[0], window.partitions.at(-1)];
+    if (records.length > 0 || (!isAll && first === undefined)) {
+      const partitions = window.partitions.filter((_, position) => parts[position]);
+      return readyOf(assetId, { ...window, partitions, times: window.times && periodsOf(partitions) }, records);
+    }
+    const nearest = isAll ? last : first;
+    const blocker = nearest === undefined ? undefined : await this.part(producer, asset, nearest);
+    const problem = `no partition of ${asset}${isAll ? "" : " in its range"} has been made yet${forKey(key)}`;
+    return { ...(blocker && "problem" in blocker && blocker), problem, position: 0 };
   }
 
   /** Returns true for an earlier partition of a window that has no run since its key had not appeared yet. */
@@ -269,53 +351,4 @@ export class SourceReader {
       return planned ?? readPartition(this.from, producer, assetId, partition, this.onRead);
     });
   }
-}
-
-function byKey({ partitions, isList }: ReadySource, times: readonly string[], outputs: readonly Json[]): Json[] {
-  const members = partitions.map(
-    (partition, at) => [partitionKeyOf(partition) ?? "", outputs[at] ?? jsonNull] as const,
-  );
-  if (!isList) return times.map(() => jsonObject(members));
-  const byTime = new Map(times.map((time): [string, typeof members] => [time, []]));
-  for (const [at, member] of members.entries()) byTime.get(timeOf(partitions[at] ?? ""))?.push(member);
-  return times.map((time) => jsonObject(byTime.get(time) ?? []));
-}
-
-/** Returns the outputs of a source's partitions as its consumers get them. @throws TaskError */
-export async function outputOfSource(store: Records, name: string, ready: ReadySource, producer: Graph): Promise<Json> {
-  const { records, isList, times } = ready;
-  const outputs: Json[] = [];
-  for (const record of records) {
-    if (record.output_in) outputs.push(await fullOutput(store, record));
-    else outputs.push(await loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`)));
-  }
-  const span = { partitioning: producer.partitioning, hasTimes: isList, hasKeys: times !== undefined };
-  const table =
-    (isList || times) && outputs.some(mayHoldTables)
-      ? (await import("../../core/tables/combine.js")).combineOutputs(name, ready.partitions, outputs, span)
-      : undefined;
-  const values = times ? byKey(ready, times, outputs) : outputs;
-  return table ?? (isList ? jsonArray(values) : (values[0] ?? jsonNull));
-}
-
-/** Turns a source into a task's input. A large value is copied, to outlast the producer's run. @throws TaskError */
-export async function asUpstream(
-  store: Records,
-  runId: string,
-  { name, id }: AssetSource,
-  ready: ReadySource,
-  producer: Graph,
-): Promise<Upstream> {
-  const { records, isList, version, times } = ready;
-  // Among several partitions, a skipped one is null instead.
-  if (!isList && !times && records[0]?.skipped) return { node: id, status: "succeeded", version, skipped: true };
-  const bytes = outputBytes(records);
-  if (bytes > limits.inputsBytes) {
-    const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
-    throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
-  }
-  return store.largeValues.spend(bytes, async () => {
-    const value = await outputOfSource(store, name, ready, producer);
-    return { node: id, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
-  });
 }

@@ -40,7 +40,8 @@ function inputNamed(attempt: SqlAttempt, name: string): QueryInput {
   }
   // A member that skipped is null.
   const items = (output[0] === "[" ? [...jsonItems(output)] : [output]).filter((item) => item !== "null");
-  if (items.length > 0 && items.every((item) => item[0] === "{")) return { name, json: jsonArray(items) };
+  const isEmpty = attempt.inputs.upstreams.some(({ node, isSample }) => node === name && isSample);
+  if (items.length > 0 && items.every((item) => item[0] === "{")) return { name, json: jsonArray(items), isEmpty };
   const what = items.length === 0 ? "has no rows, and so no columns" : "is not a table";
   throw new TaskError(`its input ${name} ${what}; let it be a table, or a list of objects`);
 }

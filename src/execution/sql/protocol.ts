@@ -9,7 +9,10 @@ import type { Template } from "../../core/templates/parse.js";
 import type { Json } from "../../util/json/text.js";
 
 /** A table that a query reads: Parquet files, or the JSON of an input that is a list of objects. */
-export type QueryInput = { readonly name: string } & ({ readonly table: LocalTable } | { readonly json: Json });
+export type QueryInput = { readonly name: string } & (
+  | { readonly table: LocalTable }
+  | { readonly json: Json; readonly isEmpty?: boolean }
+);
 
 export interface QueryRequest {
   readonly query: Template;

@@ -15,7 +15,14 @@ import type { AppContext, HashedGraph } from "../context.js";
 import { readRun } from "../runs/find.js";
 import { newRun } from "../runs/operation.js";
 import { type Planner, publishedPlanners } from "../staleness/planner.js";
-import { changedSource, isWithinCatchup, mayRefresh, mayTrigger } from "../triggers/refresh.js";
+import {
+  changedSource,
+  hasRequired,
+  isTriggeredBy,
+  isWithinCatchup,
+  mayRefresh,
+  mayTrigger,
+} from "../triggers/refresh.js";
 import { readySources } from "../triggers/source-status.js";
 import { type AssetPrediction, isFuture, needsSources, Predictor, predictAssets, viewAfter } from "./predictor.js";
 import { AssetReaders } from "./readers.js";
@@ -79,7 +86,7 @@ class DownstreamSearch {
     const [{ app }, { graph }, { partition }] = [this, followed, name];
     if (graph.keying && !(await this.readers.keysOf(graph, timeOf(partition))).has(partitionKeyOf(partition) ?? ""))
       return undefined;
-    if ((await readySources(this.predictor.reader(graph), partition)).size < graph.sources.length) return undefined;
+    if (!isTriggeredBy(graph, await readySources(this.predictor.reader(graph), partition))) return undefined;
     const partial = await readRun(app, name);
     const view = partial
       ? await viewAfter(app, partial, { graph, fields: { state: "active", only: undefined }, raise: [] })
@@ -96,7 +103,7 @@ class DownstreamSearch {
     const changes = (source: string): boolean =>
       source === changed || Boolean(ready.get(source)?.records.some(isFuture));
     const readers = graph.nodes.filter(
-      ({ sources }) => sources.every((each) => ready.has(each.name)) && sources.some((each) => changes(each.name)),
+      (node) => hasRequired(node, ready) && node.sources.some((each) => changes(each.name)),
     );
     // A task that has read the old value is rerun once its run has finished.
     const hasRead = (node: Node): boolean => {

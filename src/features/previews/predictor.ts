@@ -140,8 +140,12 @@ export class Predictor implements PlannedWork {
     for (const source of view.graph.sources) {
       const status = await reader
         .status(source, view.ref)
-        .catch((error) => (error instanceof TaskError ? { problem: error.message } : Promise.reject(error)));
-      if ("problem" in status) problems.set(source.name, { name: source.name, problem: status.problem });
+        .catch((error) =>
+          error instanceof TaskError ? { problem: error.message, isGone: true } : Promise.reject(error),
+        );
+      // A node goes on without an optional source, unless that can never come.
+      if ("problem" in status && (!source.isOptional || status.isGone))
+        problems.set(source.name, { name: source.name, problem: status.problem });
     }
     const notReady: NotReady = new Map();
     for (const node of view.graph.nodes) {
@@ -154,6 +158,10 @@ export class Predictor implements PlannedWork {
 
   newest(asset: string, key: string | undefined): readonly [string, SourceResult] | undefined {
     return this.newestResults.get(withKey(asset, key));
+  }
+
+  partitions(asset: string): string[] {
+    return [...this.assumed.values()].flatMap(({ assets, partition }) => (assets.has(asset) ? partition : []));
   }
 
   async part(producer: Graph, asset: string, partition: string): Promise<PredictedAsset> {

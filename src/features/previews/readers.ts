@@ -1,6 +1,7 @@
 // Finds the runs that may read a partition of an asset: active runs, and those that `trigger` or `refresh` covers.
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { triggeringSources } from "../../core/graph/sources.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
 import type { RunName } from "../../core/records/records.js";
@@ -12,7 +13,7 @@ import { getOrCreate, pushTo } from "../../util/collections/get-or-create.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import { currentKeysIfAny } from "../partition-keys/expand.js";
 import { activeRuns } from "../runs/find.js";
-import { isFollowed, triggeringSources } from "../triggers/refresh.js";
+import { isFollowed } from "../triggers/refresh.js";
 
 /** A definition that has sources. */
 interface Consumer {

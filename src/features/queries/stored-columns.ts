@@ -7,7 +7,7 @@ import { outputByName } from "../../core/renames/parts.js";
 import type { Selection } from "../../core/runs/selection.js";
 import { mergeColumns } from "../../core/tables/combine.js";
 import { type Column, tablesOfAsset } from "../../core/tables/description.js";
-import { outputOfSource } from "../../engine/sources/source-reader.js";
+import { outputOfSource } from "../../engine/sources/source-values.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { ignoring, UserError } from "../../util/errors.js";
 import { type Json, jsonChild } from "../../util/json/text.js";

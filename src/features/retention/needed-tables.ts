@@ -2,13 +2,13 @@
 import type { NodeRecord, ResultId, RunName, RunRecord } from "../../core/records/records.js";
 import { parseStoreKey } from "../../core/records/store-keys.js";
 import { isMaterialization } from "../../core/runs/heads.js";
+import { checkedVersionOf } from "../../engine/sources/checked-version.js";
 import { LostError } from "../../storage/contract/errors.js";
 import { readResult } from "../../storage/records/heads.js";
 import { resultKeysOf } from "../../storage/records/result-keys.js";
 import { filesNamedBy } from "../../storage/records/tables.js";
 import { ignoring } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
-import { checkedVersionOf } from "../tables/checked-version.js";
 import { type TablesInUse, tablesInUse } from "../tables/in-use.js";
 import { KeepRules } from "../tables/keep.js";
 
@@ -16,6 +16,8 @@ import { KeepRules } from "../tables/keep.js";
 interface Needed {
   readonly result: NodeRecord;
   readonly ids: readonly ResultId[];
+  /** True for the last checked value of another kind, which a source with `all` reads for as long as the run stays. */
+  readonly isValue?: boolean;
 }
 
 /** It reads what is in use once, so create one for each pass. */
@@ -36,14 +38,15 @@ export class NeededTables {
   /** Checks whether a run must not expire. */
   async holdsRun(name: RunName, run: RunRecord): Promise<boolean> {
     let past: ReadonlySet<string> | undefined;
-    for await (const { result } of this.neededIn(name, run)) {
+    for await (const { result, isValue } of this.neededIn(name, run)) {
+      if (isValue) continue;
       past ??= await this.keep.pastKeep(name, run);
       if (!past.has(result.node)) return true;
     }
     return (await this.inUse(run.id)).size > 0;
   }
 
-  /** Returns the ids of the results that a run's current and last checked tables depend on. */
+  /** Returns the ids of the results that a run's current tables and last checked versions depend on. */
   async resultsIn(name: RunName, run: RunRecord): Promise<Set<ResultId>> {
     const ids = new Set<ResultId>();
     for await (const needed of this.neededIn(name, run)) for (const id of needed.ids) ids.add(id);
@@ -73,8 +76,8 @@ export class NeededTables {
       // Only a rerun gives an asset an earlier version.
       if (run.epoch === 0) continue;
       const checked = await checkedVersionOf(records, asset, name.partition, head).catch(ignoring(LostError));
-      if (checked?.result?.run === run.id && checked.tables.length > 0)
-        yield { result: checked.result, ids: checked.needs };
+      if (checked?.result?.run === run.id)
+        yield { result: checked.result, ids: checked.needs, isValue: checked.tables.length === 0 };
     }
   }
 }

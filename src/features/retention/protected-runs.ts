@@ -2,13 +2,15 @@ import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { boundsIn, latestIn, partitionsIn } from "../../core/schedules/timeline.js";
+import { isCoveredByAll, storedPartitions } from "../../engine/sources/made-partitions.js";
 import { newestSuccess } from "../../engine/sources/newest-success.js";
 import { NoKeysError } from "../../engine/sources/partition-keys.js";
 import { assetIdFor, producerOf } from "../../engine/sources/producers.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import type { JobContext } from "../job-context.js";
 import { activeRuns, newestRuns } from "../runs/find.js";
@@ -43,14 +45,35 @@ async function ownPastOf(
   return needed;
 }
 
+/** Returns the store keys of the runs that a source with `all` reads, with those of the asset's former graphs. */
+async function runsBehindAll({ records }: JobContext, producer: Graph, assetId: string): Promise<string[]> {
+  const own = new Set(await records.runs.keys(keyPatterns.runs(producer.name)));
+  const keys: string[] = [];
+  for (const partition of new Set(await storedPartitions(records, producer, assetId, undefined))) {
+    if (!isCoveredByAll(producer, partition, undefined)) continue;
+    const key = storeKeys.run({ graph: producer.name, partition });
+    const head = own.has(key) ? undefined : await records.outcomes.read(storeKeys.asset(assetId, partition));
+    const former = head && (await records.definitions.tryGet(head.definition));
+    keys.push(former ? storeKeys.run({ graph: former.name, partition }) : key);
+  }
+  return keys;
+}
+
 /** Returns the store keys of the runs to keep because an active run, or a graph's next run, reads them. */
 export async function protectedRuns(context: JobContext): Promise<Set<string>> {
   const { records } = context;
   const protectedKeys = new Set<string>();
+  const readers = new Map<Graph, SourceReader>();
+  /** The producers of the assets that a source with `all` reads, by the asset's id. */
+  const wholes = new Map<string, Graph>();
   const protect = async (graph: Graph, partitions: readonly string[]): Promise<void> => {
-    const reader = new SourceReader(context, graph);
+    const reader = getOrCreate(readers, graph, () => new SourceReader(context, graph));
     for (const source of graph.sources) {
       const producer = await reader.producerOf(source);
+      if (source.isAll && producer) {
+        wholes.set(await reader.assetIdOf(source.asset), producer);
+        continue;
+      }
       for (const partition of partitions) {
         try {
           const run = { partition, bounds: boundsIn(graph, partition) };
@@ -80,5 +103,7 @@ export async function protectedRuns(context: JobContext): Promise<Set<string>> {
     const [partition] = (lister && (await newestSuccess(records, lister, from))) || [];
     if (lister && partition) protectedKeys.add(storeKeys.run({ graph: lister.name, partition }));
   }
+  for (const [assetId, producer] of wholes)
+    for (const key of await runsBehindAll(context, producer, assetId)) protectedKeys.add(key);
   return protectedKeys;
 }

@@ -8,6 +8,7 @@ import {
   nodeProducing,
   withUpstreams,
 } from "../../core/graph/graph.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
 import { varsFor } from "../../core/graph/vars.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Disk } from "../../core/platform.js";
@@ -174,13 +175,14 @@ export class Planner {
       const status = await this.sources.status(source, run);
       const planned = this.plannedIn(asset, partitionKeyOf(run.partition), status.span);
       if (planned.length > 0) return notReady(`${asset} is due to run for ${someOf(planned)}`);
-      if ("problem" in status && status.isGone) return undefined;
+      if ("problem" in status && status.isGone && status.newestAtMs === undefined) return undefined;
       const stillHolds = await this.sources.validityTest(source, run, status);
       if ("problem" in status) return { ...notReady(status.problem), stillHolds };
       const describe = (afterMs: number): string => {
         const newer = status.partitions.filter((_, at) => (status.records[at]?.terminated_at_ms ?? 0) >= afterMs);
+        const made = readsWhatIsMade(source) || source.isOptional ? "was made" : "ran again";
         return newer.length > 0
-          ? `${isLatest ? `there is a newer ${asset},` : `${asset} ran again`} for ${someOf(newer)}`
+          ? `${isLatest ? `there is a newer ${asset},` : `${asset} ${made}`} for ${someOf(newer)}`
           : `${asset} has changed since it was read`;
       };
       return { name, version: status.version, describe, stillHolds };

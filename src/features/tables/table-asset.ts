@@ -5,6 +5,7 @@ import { boundsOf } from "../../core/partitions/partition.js";
 import { afterAllTimes, afterTime, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { hasNoRows, type Spanning } from "../../core/tables/combine.js";
+import { type CheckedVersion, checkedVersionOf } from "../../engine/sources/checked-version.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { assetNames } from "../../storage/records/names.js";
 import type { Records } from "../../storage/records/records.js";
@@ -12,7 +13,6 @@ import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote } from "../../util/text.js";
 import { assetCatalogue } from "../assets/catalogue.js";
 import type { AppContext } from "../context.js";
-import { type CheckedVersion, checkedVersionOf } from "./checked-version.js";
 
 export interface TableAsset extends Spanning {
   readonly name: string;

@@ -7,12 +7,12 @@ import { sha256 } from "../../core/runs/ids.js";
 import { type ColumnChanges, columnChanges, hasChanges } from "../../core/tables/column-changes.js";
 import { combinedShape, mergeColumns } from "../../core/tables/combine.js";
 import type { Column, StoredTable, TableShape } from "../../core/tables/description.js";
+import { checkedVersionOf, versionsOf } from "../../engine/sources/checked-version.js";
 import type { Records } from "../../storage/records/records.js";
 import { NotFoundError } from "../../util/errors.js";
 import { clauses } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
-import { checkedVersionOf, versionsOf } from "./checked-version.js";
 import { latestPartitions, newestTable, type TableAsset } from "./table-asset.js";
 
 export interface TableVersion {

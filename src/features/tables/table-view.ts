@@ -6,6 +6,7 @@ import { shownPartition } from "../../core/partitions/partition-keys.js";
 import { combine, hasNoRows, labelColumns } from "../../core/tables/combine.js";
 import type { Column, LocalTable, StoredTable } from "../../core/tables/description.js";
 import { noPlaceForTables } from "../../core/tables/ports.js";
+import { checkedVersionOf } from "../../engine/sources/checked-version.js";
 import { skippedResult } from "../../engine/sources/source-partition.js";
 import { loadOutput } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
@@ -15,7 +16,6 @@ import { pushTo } from "../../util/collections/get-or-create.js";
 import { TaskError, UserError } from "../../util/errors.js";
 import { clauses, someOf } from "../../util/text.js";
 import type { AppContext } from "../context.js";
-import { checkedVersionOf } from "./checked-version.js";
 import { wasRemoved } from "./keep.js";
 import { isRegular, newestTable, type Periods, partitionsOf, type TableAsset } from "./table-asset.js";
 

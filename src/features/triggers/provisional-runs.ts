@@ -11,7 +11,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { HashedGraph } from "../context.js";
 import { type JobContext, JobTimers } from "../job-context.js";
 import { finalizeProvisionalRun } from "../schedules/provisional.js";
-import { changedSource, refreshRun } from "./refresh.js";
+import { changedSource, hasRequired, isTriggeredBy, refreshRun } from "./refresh.js";
 import { readySources } from "./source-status.js";
 
 const anyProvisional = (ready: ReadonlyMap<string, ReadySource>): boolean =>
@@ -51,7 +51,7 @@ export class ProvisionalRuns {
     const atMs = finalRerunTime(await context.records.getGraph(name.graph), definition.graph, run);
     if (atMs !== undefined && run.state !== "expired") {
       const ready = await readySources(reader, partition);
-      if (ready.size < definition.graph.sources.length) return false;
+      if (!hasRequired(definition.graph, ready) && !isTriggeredBy(definition.graph, ready)) return false;
       const requester = { kind: "trigger", by: "daemon" } as const;
       if (await finalizeProvisionalRun(context, definition, { ...name, run }, atMs, requester)) {
         context.log("info", "finalizing", `rerunning ${runLabel(name)}, now that its partition has ended`, { ...name });

@@ -1,6 +1,8 @@
 // The rules of `trigger` and `refresh`, which the daemon and the previews share, and the refresh of one run.
 
 import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
+import { awaitedByTrigger, startsOnSources, triggeringSources } from "../../core/graph/sources.js";
+import { timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord } from "../../core/records/graphs.js";
 import type { NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
@@ -26,12 +28,21 @@ export function isWithinCatchup(graph: Graph, partition: string, nowMs: number):
 /** Checks whether a daemon follows a graph's sources. */
 export const isFollowed = (record: GraphRecord): boolean => record.sources === "followed" && !record.paused;
 
-/** Returns the sources whose partitions can start a graph's runs. */
-export const triggeringSources = ({ trigger, sources }: Graph): AssetSource[] =>
-  trigger ? sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest) : [];
+/** Checks whether enough of a partition's sources are ready for its trigger to start it. */
+export function isTriggeredBy(graph: Graph, ready: ReadonlyMap<string, ReadySource>): boolean {
+  if (ready.size === graph.sources.length && graph.trigger === "sources") return true;
+  // A source without partitions is ready for every period, and so has not come for any one of them.
+  const hasCome = ({ name }: AssetSource): boolean =>
+    ready.get(name)?.partitions.some((each) => graph.partitioning.kind === "none" || timeOf(each) !== "none") === true;
+  return awaitedByTrigger(graph).every(({ name }) => ready.has(name)) && triggeringSources(graph).some(hasCome);
+}
+
+/** Checks whether a node or a graph has all the sources that it cannot go without. */
+export const hasRequired = ({ sources }: Graph | Node, ready: ReadonlyMap<string, ReadySource>): boolean =>
+  sources.every(({ name, isOptional }) => isOptional || ready.has(name));
 
 export const mayTrigger = (graph: Graph, run: RunRecord | undefined): boolean =>
-  Boolean(graph.trigger) && (!run || isPartial(run));
+  startsOnSources(graph) && (!run || isPartial(run));
 
 export const mayRefresh = (graph: Graph, run: RunRecord | undefined): boolean =>
   Boolean(graph.refresh) && run !== undefined && run.state !== "expired" && run.state !== "cancelled";
@@ -57,7 +68,7 @@ export async function changedSource(
     return read !== now.version;
   };
   for (const node of reader.consumer.nodes.filter(({ sources }) => sources.length > 0)) {
-    if (!node.sources.every((source) => ready.has(source.name))) continue;
+    if (!hasRequired(node, ready)) continue;
     const record = await records.getResult(name, node);
     if (!isCurrentRecord(record, run.id, node, counts)) continue;
     for (const source of node.sources) {

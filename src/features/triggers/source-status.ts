@@ -1,4 +1,5 @@
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
+import { requiredOf } from "../../core/graph/sources.js";
 import { followsLatest } from "../../core/partitions/windows.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { type BlockedSource, type ReadySource, SourceReader } from "../../engine/sources/source-reader.js";
@@ -45,10 +46,10 @@ export async function partitionsRead(
   return "problem" in status ? [] : status.partitions;
 }
 
-/** Returns the first of these sources that is not ready, with the reason. */
+/** Returns the first of these sources that is not ready, with the reason. Optional ones come last. */
 export async function sourceBlocker(app: AppContext, graph: Graph, sources: Graph["sources"], partition: string) {
   const reader = new SourceReader(app, graph);
-  for (const source of sources) {
+  for (const source of new Set([...requiredOf(sources), ...sources])) {
     const status = await sourceStatus(reader, source, partition);
     if ("problem" in status) return { ...status, source: source.name };
   }
@@ -57,7 +58,7 @@ export async function sourceBlocker(app: AppContext, graph: Graph, sources: Grap
 
 /** Returns a message if a partition waits for an earlier one of its graph that ended badly, which needs a person. */
 export async function ownPastBlocker(app: AppContext, graph: Graph, partition: string): Promise<string | undefined> {
-  const own = graph.sources.filter(({ isOwn }) => isOwn);
+  const own = requiredOf(graph.sources).filter(({ isOwn }) => isOwn);
   const blocker = await sourceBlocker(app, graph, own, partition);
   return blocker?.hasFinished ? `${graph.name} cannot continue from ${partition}, since ${blocker.problem}` : undefined;
 }

@@ -1,6 +1,7 @@
 // Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
 // follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
+import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
 import { sleep } from "../../core/platform.js";
@@ -18,8 +19,17 @@ import type { HashedGraph } from "../context.js";
 import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
 import { isPartial, submitRun } from "../runs/submit.js";
+import { Debounce } from "./debounce.js";
 import { ProvisionalRuns } from "./provisional-runs.js";
-import { changedSource, isWithinCatchup, mayRefresh, mayTrigger, refreshRun, triggeringSources } from "./refresh.js";
+import {
+  changedSource,
+  hasRequired,
+  isTriggeredBy,
+  isWithinCatchup,
+  mayRefresh,
+  mayTrigger,
+  refreshRun,
+} from "./refresh.js";
 import { readySources } from "./source-status.js";
 import { Throttle } from "./throttle.js";
 
@@ -42,6 +52,7 @@ export class SourceTrigger {
   /** The hints for `readySources`, by partition. */
   private readonly hints = new LruCache<string, Map<string, number>>(hintsKept);
   private readonly throttle: Throttle;
+  readonly debounce: Debounce;
   /** Throttles the handling of notifications, which reads the list of partition keys. That list may be long. */
   private readonly changeThrottle: Throttle;
   /** The partition keys that are stored for each period, cached until the next notification. */
@@ -63,6 +74,7 @@ export class SourceTrigger {
     this.context = { ...daemon, signal: this.stopping.signal };
     this.timers = new JobTimers(this.context);
     this.throttle = new Throttle(this.context, (partition) => this.checkSoon([partition]));
+    this.debounce = new Debounce(this.context, definition.graph, (partition) => this.checkSoon([partition]));
     this.changeThrottle = new Throttle(this.context, () => this.wake());
     this.provisional = new ProvisionalRuns(this.context, definition, (ended) => this.checkSoon(ended), onFinal);
   }
@@ -94,6 +106,7 @@ export class SourceTrigger {
 
   clockJumped(): void {
     this.provisional.clockJumped();
+    this.debounce.clockJumped();
   }
 
   stop(): void {
@@ -128,8 +141,10 @@ export class SourceTrigger {
     const { graph } = this.definition;
     const hasChanges = (this.changedAssets.size > 0 || this.needsSweep) && !this.changeThrottle.defers(graph.name);
     if (hasChanges) {
-      await this.findPartitions(new SourceReader(this.context, graph));
-      this.changeThrottle.checked(graph.name, (this.keys?.size ?? 0) * effortOfListing);
+      const swept = await this.findPartitions(new SourceReader(this.context, graph));
+      // Each change to a source with `all` makes a graph with periods sweep.
+      const listed = (this.keys?.size ?? 0) + (graph.sources.some(({ isAll }) => isAll) ? swept : 0);
+      this.changeThrottle.checked(graph.name, listed * effortOfListing);
     }
     const isBacklog = this.urgent.size === 0;
     const waiting = isBacklog ? this.backlog : this.urgent;
@@ -159,7 +174,8 @@ export class SourceTrigger {
     return Math.max(0, this.open.size - Math.min(waiting, waitingRunsMax(graph)));
   }
 
-  private async findPartitions(reader: SourceReader): Promise<void> {
+  /** Queues the partitions that the notifications point to. Returns the backlog's size if that took a sweep, or else 0. */
+  private async findPartitions(reader: SourceReader): Promise<number> {
     const { graph } = this.definition;
     const changed = new Map(this.changedAssets);
     this.changedAssets.clear();
@@ -179,9 +195,10 @@ export class SourceTrigger {
           for (const each of await this.keyed(time, partitionKeyOf(partition))) this.urgent.add(each);
       }
     }
-    if (!this.needsSweep) return;
+    if (!this.needsSweep) return 0;
     this.needsSweep = false;
     await this.sweep(reader);
+    return this.backlog.size;
   }
 
   private async currentKeys(): Promise<ReadonlySet<string>> {
@@ -231,8 +248,8 @@ export class SourceTrigger {
         for (const partition of known?.whole ? known.keys.map((key) => withKey(time, key)) : await this.keyed(time))
           if (!started.has(partition) && this.isWithinCatchup(partition)) this.backlog.add(partition);
       }
-      // A partition needs all of its sources, so one source is enough to find every candidate.
-      return;
+      // Every partition needs such a source, so one is enough to find every candidate.
+      if (awaitedByTrigger(graph).includes(source)) return;
     }
   }
 
@@ -249,14 +266,15 @@ export class SourceTrigger {
     if (run && graph.trigger && (await this.provisional.review(name, run, reader))) return;
     if (!this.isWithinCatchup(partition)) return;
     const starts = mayTrigger(graph, run) && (!graph.keying || (await this.hasKey(partition)));
-    if (!starts && !mayRefresh(graph, run)) return;
+    if ((!starts && !mayRefresh(graph, run)) || this.debounce.isWaiting(partition)) return;
     const hints = this.hints.get(partition) ?? new Map<string, number>();
     const ready = await readySources(reader, partition, hints);
     if (hints.size > 0) this.hints.set(partition, hints);
     else this.hints.delete(partition);
-    if (starts && ready.size < graph.sources.length) return;
+    if (starts && !isTriggeredBy(graph, ready)) return;
     const source = !starts && run && (await changedSource(context, reader, name, run, ready));
-    if (!starts && !source) return;
+    if (!starts && !source) return hasRequired(graph, ready) ? this.debounce.forget(partition) : undefined;
+    if (this.debounce.delays(partition, ready, run)) return;
 
     if (isBacklog) this.open.add(partition);
     const changing = source

@@ -2,6 +2,7 @@
 // and notifies it when its sources get new results.
 
 import { assetIdOf, assetIdsOf, type Graph } from "../../core/graph/graph.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
 import type { GraphRecord, KeysRecord, RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { noNames } from "../../core/renames/name-table.js";
@@ -38,10 +39,19 @@ export class SourceTriggers {
     return [...this.byGraph.values()].some((trigger) => trigger.hasDeferredChecks);
   }
 
-  /** Follows renames of assets, after which a source's name may stand for another asset. */
-  start(): Promise<void> {
+  /** Follows renames of assets, after which a source's name may stand for another asset, and forgotten runs. */
+  async start(): Promise<void> {
     const { records, background } = this.context;
-    return watchInJob(this.context, records.names, storeKeys.assetNames, () => background.run(this.readNames()));
+    await watchInJob(this.context, records.names, storeKeys.assetNames, () => background.run(this.readNames()));
+    await watchInJob(this.context, records.markers, storeKeys.runRemoved, ({ current }) => {
+      for (const trigger of current ? [] : this.byGraph.values())
+        if (trigger.definition.graph.sources.some(readsWhatIsMade)) trigger.producerChanged();
+    });
+  }
+
+  /** Ends every wait for `debounce`, as `daemon --once` does when nothing else is left that could change a source. */
+  endDebounces(): void {
+    for (const trigger of this.byGraph.values()) trigger.debounce.endWaits();
   }
 
   consider(graph: string, record: GraphRecord | undefined): void {

@@ -46,8 +46,10 @@ export async function bindQuery(connection: DuckDBConnection, request: BindReque
 }
 
 async function addInput(connection: DuckDBConnection, input: QueryInput): Promise<void> {
-  if ("json" in input) await addJsonInput(connection, input.name, input.json);
-  else await connection.run(`CREATE TEMP VIEW ${sqlName(input.name)} AS ${selectFrom(input.table)}`);
+  const name = sqlName(input.name);
+  if ("table" in input) return void (await connection.run(`CREATE TEMP VIEW ${name} AS ${selectFrom(input.table)}`));
+  await addJsonInput(connection, input.name, input.json);
+  if (input.isEmpty) await connection.run(`DELETE FROM ${name}`);
 }
 
 async function write(connection: DuckDBConnection, query: string, target: string, values?: Values): Promise<void> {

@@ -1,5 +1,5 @@
-// Finds the version of a partition's table that readers outside a run get: the newest that has passed its `error`
-// checks. Retention keeps that version, and the results that show that it passed.
+// Finds the version of a partition that readers outside a run get, and sources with `all` or `partial`: the newest that
+// has passed its `error` checks. Retention keeps that version, and the results that show that it passed.
 
 import { type Graph, type Node, nodeNameOf, nodeProducingId } from "../../core/graph/graph.js";
 import type { Head, NodeRecord, ResultId, RunName, RunRecord } from "../../core/records/records.js";
@@ -8,12 +8,12 @@ import { isMaterialization } from "../../core/runs/heads.js";
 import { versionOf } from "../../core/staleness/fingerprint.js";
 import { type StoredTable, tablesOfAsset } from "../../core/tables/description.js";
 import { writerOf } from "../../core/tables/ports.js";
-import { blockingChecks, skippedResult } from "../../engine/sources/source-partition.js";
 import { borrowedRevision } from "../../storage/branches/revision.js";
 import { loadOutput } from "../../storage/records/blob-values.js";
 import { withPresentNames } from "../../storage/records/names.js";
 import type { Records } from "../../storage/records/records.js";
 import { listTrimmed } from "../../storage/records/trimmed-records.js";
+import { blockingChecks, skippedResult } from "./source-partition.js";
 
 export interface CheckedVersion {
   /** The newest materialization that has passed, if there is one. */

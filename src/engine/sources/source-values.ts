@@ -1,0 +1,95 @@
+// Turns sources into the inputs of a task.
+
+import { type AssetSource, type Graph, mentionedUpstreams, type Node } from "../../core/graph/graph.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
+import { formatBytes, limits } from "../../core/limits.js";
+import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
+import type { RunRef, Upstream } from "../../core/runs/task.js";
+import { mayHoldTables, tablesOfAsset, textOfTable } from "../../core/tables/description.js";
+import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
+import type { Records } from "../../storage/records/records.js";
+import { fullOutput } from "../../storage/records/trimmed-records.js";
+import { TaskError } from "../../util/errors.js";
+import { type Json, jsonArray, jsonNull, jsonObject } from "../../util/json/text.js";
+import type { ReadySource, SourceReader } from "./source-reader.js";
+
+function byKey({ partitions, isList }: ReadySource, times: readonly string[], outputs: readonly Json[]): Json[] {
+  const members = partitions.map(
+    (partition, at) => [partitionKeyOf(partition) ?? "", outputs[at] ?? jsonNull] as const,
+  );
+  if (!isList) return times.map(() => jsonObject(members));
+  const byTime = new Map(times.map((time): [string, typeof members] => [time, []]));
+  for (const [at, member] of members.entries()) byTime.get(timeOf(partitions[at] ?? ""))?.push(member);
+  return times.map((time) => jsonObject(byTime.get(time) ?? []));
+}
+
+/** Returns the outputs of a source's partitions as its consumers get them. @throws TaskError */
+export async function outputOfSource(store: Records, name: string, ready: ReadySource, producer: Graph): Promise<Json> {
+  const { records, isList, times } = ready;
+  const outputs: Json[] = [];
+  for (const record of records) {
+    if (record.output_in) outputs.push(await fullOutput(store, record));
+    else outputs.push(await loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`)));
+  }
+  const span = { partitioning: producer.partitioning, hasTimes: isList, hasKeys: times !== undefined };
+  const table =
+    (isList || times) && outputs.some(mayHoldTables)
+      ? (await import("../../core/tables/combine.js")).combineOutputs(name, ready.partitions, outputs, span)
+      : undefined;
+  const values = times ? byKey(ready, times, outputs) : outputs;
+  return table ?? (isList ? jsonArray(values) : (values[0] ?? jsonNull));
+}
+
+/** Checks whether a source as a whole was skipped. Among several partitions, a skipped one is null instead. */
+export const isSkipped = (source: AssetSource, { records, isList, times }: ReadySource): boolean =>
+  (readsWhatIsMade(source) || (!isList && !times)) && records.length > 0 && records.every(({ skipped }) => skipped);
+
+/** Turns a source into a task's input. A large value is copied, to outlast the producer's run. @throws TaskError */
+export async function asUpstream(
+  store: Records,
+  runId: string,
+  source: AssetSource,
+  ready: ReadySource,
+  producer: Graph,
+): Promise<Upstream> {
+  const { name, id } = source;
+  const { records, version } = ready;
+  if (isSkipped(source, ready)) return { node: id, status: "succeeded", version, skipped: true };
+  const bytes = outputBytes(records);
+  if (bytes > limits.inputsBytes) {
+    const sizes = `${formatBytes(bytes)}, past the limit of ${formatBytes(limits.inputsBytes)}`;
+    throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
+  }
+  return store.largeValues.spend(bytes, async () => {
+    const value = await outputOfSource(store, name, ready, producer);
+    return { node: id, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
+  });
+}
+
+/**
+ * Returns the input for an optional source that a node goes without, which is null. A query that reads it as a table
+ * needs columns, so it gets those of the asset's newest success, and none of its rows. @throws TaskError
+ */
+export async function asAbsent(
+  store: Records,
+  reader: SourceReader,
+  run: RunRef,
+  node: Node,
+  source: AssetSource,
+  version: string,
+): Promise<Upstream> {
+  const { params } = node;
+  const absent = { node: source.id, status: "succeeded", version } as const;
+  const isTable = params.operator === "sql" && params.inputs.includes(source.name);
+  if (!isTable || mentionedUpstreams(node).has(source.name)) return { ...absent, output: jsonNull };
+  const [producer, sample] = [await reader.producerOf(source), await reader.sampleOf(source, run)];
+  if (!producer || !sample) {
+    const unknown = `${source.asset} has never been made, so the query cannot know its columns`;
+    throw new TaskError(`its source ${source.name} has not come, and ${unknown}; make any partition of it first`);
+  }
+  const value = await outputOfSource(store, source.name, sample, producer);
+  const [table] = tablesOfAsset(value);
+  // The query's operator empties a list of objects, once it has the types of their columns.
+  const empty = table && textOfTable({ $table: table.$table, columns: table.columns, rows: 0, bytes: 0, parts: [] });
+  return { ...absent, isSample: true, ...(await storeOutput(store.blobs, run.id, empty ?? value)) };
+}
