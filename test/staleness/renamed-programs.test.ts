@@ -182,6 +182,7 @@ test("marks, cutoffs, a rearmed handler and a mapped node's finished members sur
     sh("mapped", 'echo {{ item }} >> ran.log; [ {{ item }} = 1 -o -n "$FIXED" ]', {
       after: [name],
       each: `{{ upstream.${name} }}`,
+      ignore_env: ["FIXED"],
     }),
   ];
   const project = withJq(new Project(nodes("orders")));
