@@ -21,7 +21,7 @@ class Labels(TypedDict, total=False):
 
 
 class Defaults(TypedDict, total=False):
-    pool: str
+    pool: str | Sequence[str]
     retries: int
     retry_on: Literal["transient", "any"]
     timeout: Duration
@@ -29,6 +29,13 @@ class Defaults(TypedDict, total=False):
     branchable: bool
     stdout: Literal["output", "log"]
     env: Mapping[str, str]
+
+
+class Pool(TypedDict, total=False):
+    limit: int
+    """The most tasks that run at once."""
+    rate: str
+    """The most starts of tasks and calls of `ctx.throttle` in any such period, as in `20/s`, `1000/h` or `100/15m`."""
 
 
 class GraphOptions(Labels, total=False):
@@ -58,6 +65,8 @@ class GraphOptions(Labels, total=False):
     """Partition keys, such as customers or regions. The graph has one run for each key in each period."""
     keys_from: str
     """An asset of another graph whose newest output lists the partition keys."""
+    pools: Mapping[str, Pool]
+    """The limits and rates of pools, by name. They hold for all graphs and processes together."""
     defaults: Defaults
     """Settings for nodes that do not set their own."""
     max_active_runs: int
@@ -89,7 +98,7 @@ class NodeOptions(Labels, total=False):
     """The errors of an operator that are retried. `any` includes permanent errors, such as exit status 1."""
     timeout: Duration
     """The time limit for one attempt."""
-    pool: str
+    pool: str | Sequence[str]
     priority: int
     """The order among the ready tasks of a pool: a higher priority starts first. The default is 0."""
     isolate: bool

@@ -45,6 +45,8 @@ export const limits = {
   redirects: 20,
   /** The longest `Retry-After`, so that one wrong header cannot delay a run for years. */
   retryAfterHours: 24,
+  /** How often a task is put off at a server's wish without using a retry. */
+  retriesLater: 100,
   /** How many workers in a row may die while running a task before the task is taken to be the cause. */
   losses: 3,
   partitionsInRange: 100_000,
@@ -72,6 +74,12 @@ export const limits = {
   lookback: 1000,
   slots: 10_000,
   defaultSlots: 4,
+  /** The pools that one graph declares, and that one node names. */
+  pools: 1000,
+  poolsOfNode: 8,
+  /** The turns of a rate, and its period. */
+  rateCount: 1_000_000,
+  rateDays: 31,
   stateKeyCharacters: 1024,
   /** JetStream's largest message by default, less room for headers. */
   stateValueBytes: MiB - 4 * KiB,

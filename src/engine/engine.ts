@@ -1,6 +1,7 @@
 // The engine joins a process's heartbeat, leases, worker and schedulers.
 import { once, setMaxListeners } from "node:events";
 import { every, type ProcessLocation } from "../core/platform.js";
+import { poolsOf } from "../core/pools/queues.js";
 import type { Directories, Hashes, HeartbeatRecord, RunName, Slots } from "../core/records/records.js";
 import { keyPatterns, storeKeys } from "../core/records/store-keys.js";
 import type { RunView } from "../core/runs/run-view.js";
@@ -27,7 +28,7 @@ import { Worker, type WorkerOptions } from "./worker/worker.js";
 export interface EngineOptions
   extends Pick<
       WorkerOptions,
-      "records" | "platform" | "localize" | "branchTasks" | "tableWorker" | "setDeadline" | "onError"
+      "records" | "platform" | "localize" | "branchTasks" | "tableWorker" | "setDeadline" | "onRateWait" | "onError"
     >,
     Pick<SchedulerOptions, "queueAlerts" | "observer"> {
   /**
@@ -140,11 +141,16 @@ export class Engine<Options extends EngineOptions = EngineOptions> {
       countsLosses: !this.isAttended,
       fleet: registry && {
         queue: present(this.fleetQueue, "a fleet's queue"),
-        slotsOf: (pool) => Math.min(offersMax, registry.slotsOf(pool)),
+        slotsOf: (pool) => Math.min(offersMax, registry.slotsOf(poolsOf(pool)[0])),
         seemsAlive: (worker) => registry.seemsAlive(worker),
         wasCutOff: () => heartbeat.pauses.wasRecentlyPaused,
       },
     });
+  }
+
+  /** Returns how many tasks of a pool this process may run at once. */
+  slotsOf(pool: string): number {
+    return this.worker?.slotsOf(pool) ?? 0;
   }
 
   /** Has the worker take tasks from the fleet's queue, if the store has one. */
@@ -257,6 +263,7 @@ export class Engine<Options extends EngineOptions = EngineOptions> {
       ...options,
       leases,
       turns,
+      runsFiles: this.isAttended || records.branch !== undefined,
       execute: present(options.execute, "the engine's operators"),
       onNotReady: log && ((message) => log("error", "task_hindered", `a task cannot start, and waits: ${message}`)),
     });

@@ -18,7 +18,7 @@ test("a crowded pool is asked for a few of the ready tasks, and all of them run 
   const { engine, records, clock, prepare, started, onError } = await limitedEngine();
   const others = Array.from({ length: 20 }, (_, number) => storeKeys.poolLease("default", number));
   for (const key of others) await records.leases.put(key, { holder: engine.heartbeat.id });
-  const { limits } = engine.worker;
+  const { limits } = engine.worker.gate;
   const take = limits.take.bind(limits);
   let asked = 0;
   limits.take = (...args) => ++asked && take(...args);
@@ -40,7 +40,7 @@ test("a worker stops after the store has failed its request for a lease", async 
   records.leases.list = () => Promise.reject(new Error("refused"));
   const queue = new MemoryQueue();
   engine.worker.serve("default", queue);
-  queue.offer("default", "a", {});
+  queue.offer("default", "a", { progress: {} });
   await clock.run(1000);
   expect(errors).toEqual(["refused"]);
   let hasStopped = false;

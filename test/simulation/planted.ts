@@ -147,7 +147,7 @@ export const plantedBugs = [
   },
   {
     name: "a frozen worker's tasks that outlast their pool's lease",
-    file: "src/engine/worker/fence.ts",
+    file: "src/engine/pools/fence.ts",
     right: "this.setDeadline?.(leftMs - killMarginMs);",
     wrong: "",
     breaks: /invariant 8/,

@@ -4,7 +4,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
 import { NotFoundError } from "../../util/errors.js";
 import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
-import type { Hashes } from "../records/records.js";
+import type { DeclaredPool, Hashes } from "../records/records.js";
 import type { Timeline } from "../schedules/timeline.js";
 import { envNamedIn, referencesOf, type Template, upstreamsNamedIn } from "../templates/parse.js";
 import type { Alert } from "./alerts.js";
@@ -174,6 +174,8 @@ export interface Graph extends Timeline, GraphSettings {
   readonly shipped?: ShippedFiles;
   readonly sources: readonly AssetSource[];
   readonly alerts: readonly Alert[];
+  /** The pools to which the graph gives a limit or a rate. */
+  readonly pools?: readonly DeclaredPool[];
   /** Set if a script built the graph. */
   readonly language?: "typescript" | "python";
   /** The patterns that a script gave to `sqlFiles`. */

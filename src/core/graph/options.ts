@@ -2,6 +2,7 @@
 // `Node`, `Graph`, the JSON Schema and the camelCase names in TypeScript graphs all follow from that.
 import { quote } from "../../util/text.js";
 import { limits } from "../limits.js";
+import { queueOf } from "../pools/queues.js";
 import type { Table } from "./table.js";
 
 const triggerRules = ["all_succeeded", "all_done", "one_failed"] as const;
@@ -22,7 +23,7 @@ export const readRunOptions = (table: Table) => ({
 
 /** Reads the options that decide how a node's tasks are queued and retried. */
 export const readTaskOptions = (table: Table) => ({
-  pool: readPool(table),
+  ...readPool(table),
   priority: table.integer("priority", -limits.priority, limits.priority, "Higher starts first. Default: 0.") ?? 0,
   retry: Object.assign(readRetries(table), {
     firstDelayMs: table.duration("retry_delay", 'The delay before the first retry. Default: "1s".')?.ms ?? 1000,
@@ -61,8 +62,20 @@ export const camelCase = (name: string): string => name.replace(/_([a-z])/g, (_,
 export const readBranchable = (table: Table): boolean | undefined =>
   table.boolean("branchable", "Lets the node run on a branch, since it writes nothing that production uses.");
 
-export const readPool = (table: Table): string =>
-  table.string("pool", 'The pool whose slots the tasks use. Default: "default".') ?? "default";
+const inDefaultPool = { pool: "default", pools: ["default"] as readonly string[], queue: "default" };
+
+/** `pool` is the first of the node's `pools`, which decides which processes run its tasks. They wait in `queue`. */
+export function readPool(table: Table): typeof inDefaultPool {
+  const about = 'The pool whose slots the tasks use, or a list of pools. Default: "default".';
+  const given = table.raw("pool", about);
+  if (given === undefined) return inDefaultPool;
+  const pools = Array.isArray(given)
+    ? [...new Set(readList(table, "pool", about))]
+    : [table.string("pool", about) ?? ""];
+  if (Array.isArray(given) && (given.length === 0 || pools.length > limits.poolsOfNode))
+    table.report(["pool"], `"pool" must name from 1 to ${limits.poolsOfNode} pools, and names ${pools.length}`);
+  return { pool: pools[0] ?? "", pools, queue: queueOf(pools) };
+}
 
 export const readRetries = (table: Table) => ({
   retries: table.integer("retries", 0, limits.retries, "The number of attempts after the first. Default: 0.") ?? 0,

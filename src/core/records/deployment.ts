@@ -9,6 +9,26 @@ export interface PoolRecord {
   readonly limit: number;
 }
 
+/** A pool as a graph declares it. */
+export interface DeclaredPool {
+  readonly pool: string;
+  readonly limit?: number;
+  /** As in `20/s`. */
+  readonly rate?: string;
+}
+
+/** The tickets that hold a turn under a pool's rate or wait for one, in order. Each starts with a heartbeat's id. */
+export interface RateLineRecord {
+  readonly tickets: readonly string[];
+}
+
+/** Turns of a rate that have been used. The record expires after the rate's period. */
+export interface SpentTurnsRecord {
+  readonly count: number;
+  /** For each earlier turn that no longer counts, the store key of its record. */
+  readonly refunds?: readonly string[];
+}
+
 export const tokenRoles = ["viewer", "operator"] as const;
 
 export type TokenRole = (typeof tokenRoles)[number];
@@ -61,11 +81,17 @@ export interface Slots {
   /** The slots in each pool that `pools` does not name. */
   readonly each: number;
   readonly pools: Readonly<Record<string, number>>;
+  /** Set if nobody chose `each`. A pool whose limit a graph declares then has that many slots. */
+  readonly isDefault?: true;
 }
 
-export function slotsIn(slots: Slots | undefined, pool: string): number {
+export function slotsIn(slots: Slots | undefined, pool: string, declaredLimit?: number): number {
   if (!slots) return 0;
-  return (Object.hasOwn(slots.pools, pool) ? slots.pools[pool] : undefined) ?? slots.each;
+  return (
+    (Object.hasOwn(slots.pools, pool) ? slots.pools[pool] : undefined) ??
+    (slots.isDefault && declaredLimit) ??
+    slots.each
+  );
 }
 
 /** What a process reports about itself in its heartbeat. */

@@ -1,7 +1,9 @@
 // Records about a published graph: its schedule, partition keys and backfills.
+
 import type { Vars } from "../graph/vars.js";
 import type { PartitionKind } from "../partitions/partition.js";
 import type { RunState } from "../statuses.js";
+import type { DeclaredPool } from "./deployment.js";
 import type { NamePairs } from "./names.js";
 import type { Directories } from "./records.js";
 
@@ -29,6 +31,7 @@ export interface GraphRecord extends Directories {
   readonly published_by: "publish" | "dev" | "forced_dev" | "unknown";
   readonly schedule?: ScheduleRecord;
   readonly max_active_runs?: number;
+  readonly pools?: readonly DeclaredPool[];
   /** Set if the graph has sources or keys. `followed` means that a daemon acts on them, for `trigger` or `refresh`. */
   readonly sources?: "read" | "followed";
   /** Set if the graph has alerts. `timed` means that they need a timer, for `fresh_within`. */

@@ -87,6 +87,8 @@ export const storeKeys = {
   /** A pool's lease, by number, or a position in the queue for one, by the waiting worker's id. */
   poolLease: (pool: string, which: number | string) =>
     `slots.${poolPart(pool)}.${typeof which === "number" ? which : `wait-${which}`}`,
+  /** The line for a pool's rate, or some spent turns. No pool's name gives `=rate`. */
+  rate: (pool: string, which: string) => `slots.=rate.${poolPart(pool)}.${which}`,
   /** A dbt table's record. It lies below `slots`, which every worker may write, and deeper than any pool's lease. */
   dbtTable: (warehouse: string, id: string) => `slots.dbt.${warehouse}.tables.${sha256(id).slice(0, 16)}`,
   dbtLock: (warehouse: string) => `slots.dbt.${warehouse}.lock`,
@@ -129,7 +131,7 @@ export const keyPatterns = {
   ofTasks: ["freshet.claims.**", "freshet.history.**", "swale.assets.**", "swale.tasks.**"],
   allPoolLeases: "slots.**",
   dbtTables: (warehouse: string) => `slots.dbt.${warehouse}.tables.*`,
-
+  rate: (pool: string) => `slots.=rate.${poolPart(pool)}.*`,
   poolLeases: (pool: string) => `slots.${poolPart(pool)}.*`,
 } as const;
 

@@ -81,6 +81,21 @@ export interface TaskInputs {
   readonly json: Json;
 }
 
+/**
+ * A task's turns under the rates of pools. `where` stands for the process or client that makes the request. One that is
+ * new or unknown is given more time for it.
+ */
+export interface Throttle {
+  /** True if the task took turns in order to start. Its operator must then call `started`. */
+  readonly hasStartTurns: boolean;
+  /** Says that the task's own code has begun. */
+  started(where?: object): void;
+  /** Waits for a turn, for the function's call of `throttle` with this number. Resolves to an error, if there is one. */
+  take(call: number, pool: string, log: TaskLog): Promise<string | undefined>;
+  /** Says that the function has had the turn of a call, or no longer waits for it. */
+  used(call: number, where?: object): void;
+}
+
 /** One try of a task, as an operator sees it. */
 export interface Attempt<P extends Params = Params> extends RunName {
   readonly graphId: string;
@@ -119,6 +134,7 @@ export interface Attempt<P extends Params = Params> extends RunName {
   addVariables(pairs: Pairs<string>): void;
   /** Returns the text at a State key. @throws TaskError for a key that is invalid or may not be read. */
   readState(stateKey: StateKey): Promise<string | undefined>;
+  readonly throttle: Throttle;
   /** The link to the worker, for a task of `freshet dbt`. */
   readonly dbt?: DbtLink;
 }
@@ -134,11 +150,14 @@ export type AttemptResult =
       readonly tables?: readonly StagedTable[];
       readonly trace?: Trace;
     }
-  /** A failure. `retry_on = "any"` also retries a permanent one, and nothing retries a final one. */
+  /**
+   * A failure. `retry_on = "any"` also retries a permanent one, and nothing retries a final one. `later` is a server's
+   * wish, which is met without using a retry.
+   */
   | {
       readonly kind: "failed";
       readonly error: string;
-      readonly cause: "transient" | "permanent" | "final";
+      readonly cause: "transient" | "permanent" | "final" | "later";
       /** The wait that a server asked for. A retry waits at least this long. */
       readonly retryAfterMs?: number;
       readonly usedVars?: readonly string[];

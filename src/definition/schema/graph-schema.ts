@@ -10,10 +10,12 @@ import { readAlert } from "../validate/alert.js";
 import { checkDefaults } from "../validate/defaults.js";
 import { readHeader } from "../validate/graph.js";
 import { readLoneNode } from "../validate/node.js";
+import { readPoolTerms } from "../validate/pools.js";
 import { readSource } from "../validate/source.js";
 import { keywordSchema, type Schema, type Survey, survey } from "../validate/survey.js";
 
 const name = { type: "string", pattern: namePattern.source };
+const pool = { type: ["string", "array"], items: { type: "string" }, minItems: 1 };
 const noTemplate = () => [];
 
 /** Returns a table's schema. `finer` adds the rules that a reader checks by hand, which a survey cannot see. */
@@ -45,6 +47,7 @@ function nodeSchema(): Schema {
   const { properties, required } = survey(readLoneNode);
   const finer = {
     name,
+    pool,
     renamed_from: { ...name, type: ["string", "object"], propertyNames: name, additionalProperties: name },
     produces: { ...name, type: ["string", "array"], items: name, minItems: 1, uniqueItems: true },
     params: tableOf({ properties: ofAny, required: [] }, finerParams),
@@ -73,7 +76,10 @@ export function graphSchemaText(): string {
     survey((table) => readSource(table, header, [])),
     { name, asset: name },
   );
-  const defaults = tableOf(survey((table) => checkDefaults(table, noTemplate)));
+  const defaults = tableOf(
+    survey((table) => checkDefaults(table, noTemplate)),
+    { pool },
+  );
   const alert = tableOf(survey(readAlert), { on: { items: keywordSchema(alertEvents), minItems: 1 } });
   const properties = {
     graph: { description: "The graph's name, partitions and schedule.", ...graph },
@@ -81,6 +87,11 @@ export function graphSchemaText(): string {
     source: { description: "Another graph's asset, or an earlier partition.", type: "array", items: source },
     vars: { description: "Variables and their defaults.", type: "object", propertyNames: { pattern: varName.source } },
     defaults: { description: "Settings for nodes that set none. Sensors ignore the timeout.", ...defaults },
+    pools: {
+      description: "The limits and rates of pools, by name.",
+      type: "object",
+      additionalProperties: tableOf(survey(readPoolTerms)),
+    },
     alert: { description: "A webhook that the daemon calls about problems.", type: "array", items: alert },
   };
   const head = { $schema: "http://json-schema.org/draft-07/schema#", title: "A freshet graph" };

@@ -80,6 +80,15 @@ function asToml(options: Readonly<Record<string, unknown>>, language: Language):
   return table;
 }
 
+function poolTables(pools: unknown, language: Language): unknown {
+  if (!isTable(pools)) return pools;
+  const entries = Object.entries(pools).map(([pool, terms]) => [
+    pool,
+    isTable(terms) ? asToml(terms, language) : terms,
+  ]);
+  return Object.fromEntries(entries);
+}
+
 function nodeTable(
   { kind, name, options, body }: ScriptNode,
   language: Language,
@@ -143,7 +152,10 @@ export function validateScript(document: ScriptDocument): ValidatedGraph {
   if (!isTable(document.graph)) {
     own.push({ path: ["graph"], message: "graph takes an object", hint: () => 'write graph({ name: "sales" })' });
   }
-  const { vars, defaults, ...graph } = asToml(isTable(document.graph) ? document.graph : { name: "unnamed" }, language);
+  const { vars, defaults, pools, ...graph } = asToml(
+    isTable(document.graph) ? document.graph : { name: "unnamed" },
+    language,
+  );
   const source = document.sources?.map(({ name, options }, index) => {
     const hint = (): string => 'write .source("week", { asset: "orders", last: 7 })';
     if (!isTable(options))
@@ -157,7 +169,15 @@ export function validateScript(document: ScriptDocument): ValidatedGraph {
     return [];
   });
   const checked = validateDocument(
-    { graph, vars, defaults: isTable(defaults) ? asToml(defaults, language) : defaults, node, source, alert },
+    {
+      graph,
+      vars,
+      pools: poolTables(pools, language),
+      defaults: isTable(defaults) ? asToml(defaults, language) : defaults,
+      node,
+      source,
+      alert,
+    },
     "script",
     document.nodes.map(({ facts }) => facts),
   );

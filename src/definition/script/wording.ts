@@ -89,7 +89,9 @@ export function reworded(finding: TableProblem, wording: Wording): TableProblem 
     return text && wording.hint(text);
   };
   const [top] = finding.path;
-  const steps = finding.path.map((step) => (typeof step === "string" && top !== "vars" ? wording.key(step) : step));
-  const path = top === "vars" || top === "defaults" ? ["graph", ...steps] : steps;
+  const steps = finding.path.map((step) =>
+    typeof step === "string" && top !== "vars" && top !== "pools" ? wording.key(step) : step,
+  );
+  const path = top === "vars" || top === "defaults" || top === "pools" ? ["graph", ...steps] : steps;
   return { ...finding, path, message: wording.message(finding.message), hint };
 }

@@ -9,6 +9,7 @@ import { linkNodes } from "./edges.js";
 import { readHeader } from "./graph.js";
 import { type NodeContext, readNode, templateReader, type UnlinkedNode } from "./node.js";
 import { nodeCountError } from "./node-count.js";
+import { readPools } from "./pools.js";
 import { checksOfColumns, type Queries } from "./query.js";
 import { checkRenames } from "./renames.js";
 import { checkTrigger, readSource } from "./source.js";
@@ -84,6 +85,7 @@ export function validateDocument(
 
   const hasBounds = header.partitioning.kind !== "none" || !kindIsKnown;
   const vars = readVars(top);
+  const pools = readPools(top);
   const drafts = readNodes(top, { header, vars, hasBounds, origin }, queries, errors);
   checkRenames(drafts);
   const { keying } = header;
@@ -110,5 +112,5 @@ export function validateDocument(
 
   const nodes = drafts.map(({ node }) => node);
   const byName = new Map(nodes.map((node) => [node.name, node]));
-  return { graph: { ...header, vars, sources, alerts, nodes, byName, byId: byName }, errors };
+  return { graph: { ...header, vars, pools, sources, alerts, nodes, byName, byId: byName }, errors };
 }

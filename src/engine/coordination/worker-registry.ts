@@ -1,9 +1,10 @@
 // Tracks the processes that take from a fleet's queue, and the pools' limits, by watching the store.
 
-import type { Platform } from "../../core/platform.js";
+import type { Cancel, Platform } from "../../core/platform.js";
+import { PoolRules } from "../../core/pools/rules.js";
 import { type HeartbeatRecord, slotsIn } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import type { Watch } from "../../storage/contract/records.js";
+import { watchPoolRules } from "../../storage/records/pool-rules.js";
 import type { Records } from "../../storage/records/records.js";
 import type { TypedChange } from "../../storage/records/typed-bucket.js";
 import type { OnError } from "../../util/async/background.js";
@@ -15,28 +16,25 @@ export type RegistryChange =
 export class WorkerRegistry {
   onChange?: (change: RegistryChange) => void;
   private readonly workers = new Map<string, { readonly heartbeat: HeartbeatRecord; readonly seenAtMs: number }>();
-  private readonly limits = new Map<string, number>();
+  private readonly rules = new PoolRules();
   private readonly slotsByPool = new Map<string, number>();
-  private watches: readonly Watch[] = [];
+  private stops: readonly Cancel[] = [];
 
   private constructor(private readonly platform: Platform) {}
 
   static async open(records: Records, platform: Platform, onError: OnError): Promise<WorkerRegistry> {
     const registry = new WorkerRegistry(platform);
-    registry.watches = await Promise.all([
-      records.heartbeats.watch({ pattern: keyPatterns.heartbeats, from: "current" }, (change) => {
-        // A worker of format 1 that waited for the store to be created has not seen its format. This record stops it.
-        if (change.op === "put" && change.value.fleet && change.value.format === undefined)
-          records.pools.create(storeKeys.engineStop, null).catch(onError);
-        else registry.heartbeatChanged(change);
-      }),
-      records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
-        if (change.op === "put" && change.value) registry.limits.set(change.key, change.value.limit);
-        else registry.limits.delete(change.key);
-        registry.changed(undefined);
-      }),
-    ]);
-    for (const { done } of registry.watches) done.catch(onError);
+    const watch = await records.heartbeats.watch({ pattern: keyPatterns.heartbeats, from: "current" }, (change) => {
+      // A worker of format 1 that waited for the store to be created has not seen its format. This record stops it.
+      if (change.op === "put" && change.value.fleet && change.value.format === undefined)
+        records.pools.create(storeKeys.engineStop, null).catch(onError);
+      else registry.heartbeatChanged(change);
+    });
+    watch.done.catch(onError);
+    registry.stops = [
+      () => watch.stop(),
+      await watchPoolRules(records, registry.rules, () => registry.changed(undefined), onError),
+    ];
     return registry;
   }
 
@@ -44,8 +42,10 @@ export class WorkerRegistry {
     let slots = this.slotsByPool.get(pool);
     if (slots !== undefined) return slots;
     slots = 0;
-    for (const { heartbeat } of this.workers.values()) if (!heartbeat.draining) slots += slotsIn(heartbeat.slots, pool);
-    slots = Math.min(slots, this.limits.get(storeKeys.pool(pool)) ?? slots);
+    const { limit = Infinity, declaredLimit } = this.rules.termsOf(pool);
+    for (const { heartbeat } of this.workers.values())
+      if (!heartbeat.draining) slots += slotsIn(heartbeat.slots, pool, declaredLimit);
+    slots = Math.min(slots, limit);
     this.slotsByPool.set(pool, slots);
     return slots;
   }
@@ -59,7 +59,7 @@ export class WorkerRegistry {
   }
 
   stop(): void {
-    for (const watch of this.watches) watch.stop();
+    for (const stop of this.stops) stop();
   }
 
   private heartbeatChanged(change: TypedChange<HeartbeatRecord>): void {

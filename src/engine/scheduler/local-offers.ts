@@ -46,7 +46,7 @@ export class LocalOffers extends ReadyTasks {
 
   protected override remove(entry: ReadyEntry): void {
     super.remove(entry);
-    const { pool } = entry.task.node;
+    const pool = entry.task.node.queue;
     if (this.declined.get(pool)?.delete(entry)) this.fillSoon(pool);
   }
 
@@ -63,6 +63,6 @@ export class LocalOffers extends ReadyTasks {
 
   private decline(entry: ReadyEntry): void {
     if (!entry.isRemoved)
-      getOrCreate(this.declined, entry.task.node.pool, () => new Map()).set(entry, this.clock.now());
+      getOrCreate(this.declined, entry.task.node.queue, () => new Map()).set(entry, this.clock.now());
   }
 }

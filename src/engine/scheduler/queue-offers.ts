@@ -51,7 +51,7 @@ export class QueueOffers extends ReadyTasks {
 
   protected override remove(entry: ReadyEntry): void {
     super.remove(entry);
-    const { pool } = entry.task.node;
+    const pool = entry.task.node.queue;
     const offered = this.sent.get(pool)?.offered.take(entry.sequence);
     if (!offered) return;
     this.queue.forget(pool, offered.id);

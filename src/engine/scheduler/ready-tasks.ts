@@ -1,4 +1,5 @@
 // Keeps ready tasks in order of priority and age until their pool has room, so that a better one can still pass them.
+// Here and in the subclasses, the tasks that name the same several pools count as one more pool: their `queue`.
 
 import TinyQueue from "tinyqueue";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -79,7 +80,7 @@ export abstract class ReadyTasks {
   }
 
   protected putBack(entry: ReadyEntry): void {
-    const { pool } = entry.task.node;
+    const pool = entry.task.node.queue;
     const waiting = this.pools.get(pool);
     if (waiting) waiting.push(entry);
     else this.pools.set(pool, new TinyQueue([entry], byPriority));

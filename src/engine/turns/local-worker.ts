@@ -11,10 +11,10 @@ export interface OfferOrigin {
 
 /** A worker, as the scheduler in its own process sees it. */
 export interface LocalWorker {
-  /** Called when a pool may have room again. */
-  onRoom: ((pool: string) => void) | undefined;
+  /** Called when a queue's pools may have room again. */
+  onRoom: ((queue: string) => void) | undefined;
   /** With `mayClaimEarly`, there is also room for a task that will soon get a slot. */
-  hasRoom(pool: string, mayClaimEarly: boolean): boolean;
+  hasRoom(queue: string, mayClaimEarly: boolean): boolean;
   /** Gives a slot to a task. If nothing has to be read first, the claim is written in the present turn. */
-  take(pool: string, offer: Offer | Promise<Offer | undefined>, origin: OfferOrigin): void;
+  take(queue: string, offer: Offer | Promise<Offer | undefined>, origin: OfferOrigin): void;
 }

@@ -10,7 +10,15 @@ import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../cor
 import { blobNames } from "../../core/records/store-keys.js";
 import { outputById } from "../../core/renames/parts.js";
 import { idempotencyKey, taskId } from "../../core/runs/ids.js";
-import type { AttemptResult, BranchTasks, Execute, Offer, PythonTask, Upstream } from "../../core/runs/task.js";
+import type {
+  AttemptResult,
+  BranchTasks,
+  Execute,
+  Offer,
+  PythonTask,
+  Throttle,
+  Upstream,
+} from "../../core/runs/task.js";
 import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { fingerprintOf, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
@@ -54,6 +62,7 @@ export interface Assignment {
   readonly node: Node;
   readonly progress: TaskProgress;
   readonly signal: StopSignal;
+  readonly throttle: Throttle;
 }
 
 export interface FinishedAttempt {
@@ -190,6 +199,7 @@ export class Attempts {
           log?.maskWith(secrets);
         },
         readState: this.readState,
+        throttle: assignment.throttle,
         dbt,
       });
       // A program that is told to stop may exit 0 with its work half done.

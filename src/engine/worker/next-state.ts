@@ -29,6 +29,17 @@ export interface EndedAttempt {
 
 const retriedKept = 20;
 
+const pastBound = `\nA task is put off at most ${limits.retriesLater} times and for ${limits.retryAfterHours} hours. After that, each time uses a retry.`;
+
+/** Checks whether a server's wish is still met without using a retry. One that never ends must fail the task. */
+const mayBePutOff = ({ attempt, failures, first_started_at_ms }: TaskProgress, nowMs: number): boolean =>
+  attempt - failures <= limits.retriesLater &&
+  nowMs - (first_started_at_ms ?? nowMs) < limits.retryAfterHours * 3_600_000;
+
+/** Returns the least wait of a task that is put off. A server that names no wait gets one that grows, as for retries. */
+const putOffMs = (askedMs: number, retry: RetryPolicy, { attempt, failures }: TaskProgress): number =>
+  askedMs ? 0 : retryWaitMs(retry, attempt - failures);
+
 /** Returns the state of a task whose attempt failed: waiting for a retry, or ended. */
 function stateAfterFailure(
   progress: TaskProgress,
@@ -38,13 +49,15 @@ function stateAfterFailure(
   fingerprint: Fingerprint | undefined,
   isMember: boolean,
 ): TaskState {
-  const failed = { ...progress, failures: progress.failures + 1, losses: 0 };
+  const isPutOff = result.cause === "later" && mayBePutOff(progress, nowMs);
+  const failed = { ...progress, failures: progress.failures + Number(!isPutOff), losses: 0 };
   const hasRetries = failed.failures <= retry.retries;
-  const isRetried = result.cause === "transient" || (result.cause === "permanent" && retry.on === "any");
-  if (hasRetries && isRetried) {
+  const isRetried = result.cause === "permanent" ? retry.on === "any" : result.cause !== "final";
+  if (isPutOff || (hasRetries && isRetried)) {
     const reason = shorten(result.error, limits.errorCharacters);
     const askedMs = Math.min(result.retryAfterMs ?? 0, limits.retryAfterHours * 3_600_000);
-    const until_ms = nowMs + Math.max(retryWaitMs(retry, failed.failures), askedMs);
+    const until_ms =
+      nowMs + Math.max(isPutOff ? putOffMs(askedMs, retry, progress) : retryWaitMs(retry, failed.failures), askedMs);
     const waiting = { state: "waiting", ...failed, for: "retry", until_ms, reason } as const;
     // The times of earlier attempts are kept, except for members, which are too numerous.
     const { started_at_ms, retried = [] } = progress;
@@ -52,7 +65,8 @@ function stateAfterFailure(
     return { ...waiting, retried: [...retried, [started_at_ms, nowMs] as const].slice(-retriedKept) };
   }
   const advice = '\nThis is not a transient error, so it was not retried; retry_on = "any" would retry it.';
-  const error = result.error + (hasRetries && result.cause === "permanent" ? advice : "");
+  const error =
+    result.error + (result.cause === "later" ? pastBound : hasRetries && result.cause === "permanent" ? advice : "");
   return endedState(failed, { ...failedOutcome(error, nowMs), fingerprint });
 }
 

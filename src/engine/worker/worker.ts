@@ -3,7 +3,8 @@
 
 import { setMaxListeners } from "node:events";
 import { type Cancel, every } from "../../core/platform.js";
-import { type RunRecord, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
+import { poolsOf } from "../../core/pools/queues.js";
+import type { RunRecord, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { Offer, RunRef } from "../../core/runs/task.js";
 import { runningState } from "../../core/runs/task-state.js";
@@ -12,30 +13,22 @@ import type { Watch } from "../../storage/contract/records.js";
 import { isLocalError } from "../../storage/records/definitions.js";
 import { presentName } from "../../storage/records/graph-naming.js";
 import { noSync } from "../../storage/records/records.js";
-import { Background, type OnError } from "../../util/async/background.js";
+import { Background } from "../../util/async/background.js";
 import { singleFlight } from "../../util/async/single-flight.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import { present } from "../../util/errors.js";
-import type { Leases, ReleaseLease } from "../coordination/leases.js";
+import { type Place, PoolGate, type PoolGateOptions } from "../pools/pool-gate.js";
 import type { LocalWorker, OfferOrigin } from "../turns/local-worker.js";
 import type { Turns } from "../turns/turns.js";
 import { Attempts, type AttemptsOptions, workerNotReady } from "./attempt.js";
 import { CurrentRuns } from "./current-runs.js";
-import { EarlyClaims } from "./early-claims.js";
-import { Fence, type SetDeadline } from "./fence.js";
 import { areSmall, InputMemory } from "./input-memory.js";
 import { type EndedAttempt, stateAfter, unstartedState, waitingState } from "./next-state.js";
-import { PoolLimits } from "./pool-limits.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
-export interface WorkerOptions extends AttemptsOptions {
-  /** This process's leases. Their heartbeat must be in the store before the worker takes a task. */
-  readonly leases: Leases;
+export interface WorkerOptions extends AttemptsOptions, PoolGateOptions {
   readonly turns: Turns;
-  readonly slots?: Slots;
-  readonly setDeadline?: SetDeadline;
-  readonly onError: OnError;
 }
 
 /** A task from the moment its offer is taken until its operator has ended. */
@@ -44,19 +37,6 @@ interface HeldTask extends EndedAttempt {
   /** The revision of the task state, once this worker has claimed the task. */
   revision: number | undefined;
   cancelledIn: number | undefined;
-}
-
-interface Pool {
-  readonly name: string;
-  readonly slots: number;
-  used: number;
-  /** Absent where a commit is quick. */
-  readonly early: EarlyClaims | undefined;
-  /** True while a task waits for a lease. Further offers stay where a better one can pass them. */
-  awaitsLease: boolean;
-  isServed: boolean;
-  /** Wakes the loop that takes the pool's offers from a queue. */
-  wake: (() => void) | undefined;
 }
 
 /** Checks whether an offer's run has expired, and so has no task states left to refuse the claim. */
@@ -70,8 +50,9 @@ export class Worker implements LocalWorker {
   private readonly held = new ChurnMap<number, HeldTask>();
   private readonly inputMemory: InputMemory;
   private taken = 0;
-  private readonly pools = new Map<string, Pool>();
-  private readonly fence: Fence;
+  private readonly gate: PoolGate;
+  /** The fleet's queues that the worker takes from, each with the function that wakes its loop. */
+  private readonly served = new Map<string, (() => void) | undefined>();
   private readonly uncertainWrites: UncertainWrites;
   private readonly stopping = new AbortController();
   private isStopping = false;
@@ -79,29 +60,28 @@ export class Worker implements LocalWorker {
   private runWatch?: Watch;
   private stopChecking?: Cancel;
 
-  private constructor(
-    private readonly options: WorkerOptions,
-    private readonly limits: PoolLimits,
-  ) {
-    const { records, platform, leases, turns, setDeadline, onError } = options;
+  private constructor(private readonly options: WorkerOptions) {
+    const { records, platform, leases, turns, onError } = options;
     this.background = new Background(onError);
     this.inputMemory = new InputMemory(platform);
     this.attempts = new Attempts(options);
     this.runs = new CurrentRuns(records, platform.clock);
-    this.fence = new Fence(platform.clock, leases.heartbeat, setDeadline);
+    this.gate = new PoolGate(options, this.stopping.signal);
     this.uncertainWrites = new UncertainWrites(records, turns, leases.heartbeat.id, (key) =>
       this.held.values().some(({ offer }) => storeKeys.taskState(offer.run.id, offer) === key),
     );
-    limits.onChange = () => {
-      for (const pool of this.pools.values()) this.announceRoom(pool);
+    this.gate.onRoom = (name) => {
+      this.served.get(name)?.();
+      this.onRoom?.(name);
     };
-    // There is one listener for each pool.
+    // There is one listener for each queue.
     setMaxListeners(0, this.stopping.signal);
   }
 
   static async start(options: WorkerOptions): Promise<Worker> {
-    const { records, platform, leases, onError } = options;
-    const worker = new Worker(options, await PoolLimits.open(records, leases, onError));
+    const { platform, onError } = options;
+    const worker = new Worker(options);
+    await worker.gate.start();
     worker.runWatch = await worker.runs.watch((run) => worker.stopCancelled(run));
     worker.runWatch.done.catch(onError);
     // During an outage, only one round of reads waits at a time.
@@ -112,23 +92,24 @@ export class Worker implements LocalWorker {
     return worker;
   }
 
-  /** Starts taking a pool's offers from a queue, if the worker has slots there and does not take them already. */
+  /** Starts taking a queue's offers, if the worker has slots in its first pool and does not take them already. */
   serve(name: string, queue: Queue<Offer>): void {
-    const pool = this.poolNamed(name);
-    if (pool.isServed || pool.slots === 0) return;
-    pool.isServed = true;
-    this.background.run(this.takeOffers(pool, queue));
+    if (this.served.has(name) || this.slotsOf(poolsOf(name)[0]) === 0) return;
+    this.served.set(name, undefined);
+    this.background.run(this.takeOffers(name, queue));
   }
 
-  hasRoom(name: string, mayClaimEarly: boolean): boolean {
-    const pool = this.poolNamed(name);
-    // Each task of a limited pool holds a lease, which other processes may be waiting for.
-    const early = (mayClaimEarly && this.limits.limitOf(name) === undefined && pool.early?.count) || 0;
-    return !this.isStopping && this.roomIn(pool) + early > 0;
+  /** Returns how many tasks of a pool this worker may run at once. */
+  slotsOf(pool: string): number {
+    return this.gate.slotsOf(pool);
   }
 
-  take(pool: string, offer: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): void {
-    this.background.run(this.useSlot(this.poolNamed(pool), offer, origin));
+  hasRoom(queue: string, mayClaimEarly: boolean): boolean {
+    return !this.isStopping && this.gate.roomIn(queue, mayClaimEarly) > 0;
+  }
+
+  take(queue: string, offer: Offer | Promise<Offer | undefined>, origin: OfferOrigin): void {
+    this.background.run(this.useSlot(this.gate.placeIn(queue, origin.view.graph.pools), offer, origin));
   }
 
   get load(): number {
@@ -143,7 +124,7 @@ export class Worker implements LocalWorker {
   drain(): Promise<void> {
     this.isStopping = true;
     this.stopping.abort();
-    for (const { early } of this.pools.values()) early?.close();
+    for (const wake of this.served.values()) wake?.();
     return this.background.idle();
   }
 
@@ -155,82 +136,47 @@ export class Worker implements LocalWorker {
     await this.attempts.close();
     this.stopChecking?.();
     this.runWatch?.stop();
-    this.limits.stop();
+    await this.gate.stop();
   }
 
-  private poolNamed(name: string): Pool {
-    const known = this.pools.get(name);
-    if (known) return known;
-    const slots = slotsIn(this.options.slots, name);
-    const { clock, timings } = this.options.platform;
-    const early = timings.earlyClaimMs > 0 ? new EarlyClaims(slots, clock, timings.earlyClaimMs) : undefined;
-    const pool = { name, slots, used: 0, early, awaitsLease: false, isServed: false, wake: undefined };
-    this.pools.set(name, pool);
-    return pool;
-  }
-
-  private roomIn({ name, slots, used, awaitsLease }: Pool): number {
-    return awaitsLease ? 0 : Math.min(slots, this.limits.limitOf(name) ?? slots) - used;
-  }
-
-  private announceRoom(pool: Pool): void {
-    pool.wake?.();
-    this.onRoom?.(pool.name);
-  }
-
-  private async takeOffers(pool: Pool, queue: Queue<Offer>): Promise<void> {
+  private async takeOffers(name: string, queue: Queue<Offer>): Promise<void> {
     while (!this.isStopping) {
       // An offer stays in the queue, where a better one can pass it, until this worker could start it.
-      const room = this.roomIn(pool);
+      const room = this.gate.roomIn(name);
       if (room <= 0) {
-        await new Promise<void>((wake) => {
-          pool.wake = wake;
-        });
+        await new Promise<void>((wake) => this.served.set(name, wake));
         continue;
       }
-      const isLimited = this.limits.limitOf(pool.name) !== undefined;
-      const offer = await queue.take(pool.name, this.stopping.signal, isLimited ? 1 : room);
-      if (offer) this.take(pool.name, offer);
+      const offer = await queue.take(name, this.stopping.signal, room);
+      if (!offer) continue;
+      // `work` deals with a definition that cannot be read.
+      const graph = await this.options.records.definitions.get(offer.progress.definition).catch(() => undefined);
+      this.background.run(this.useSlot(this.gate.placeIn(name, graph?.pools), offer));
     }
   }
 
-  private async takeLease(pool: Pool): Promise<ReleaseLease | "crowded" | undefined> {
-    pool.awaitsLease = true;
-    try {
-      return await this.limits.take(pool.name, this.stopping.signal);
-    } finally {
-      pool.awaitsLease = false;
-      this.announceRoom(pool);
-    }
-  }
-
-  /** Keeps a slot for a task until its operator has ended, which is before its result is written. */
-  private async useSlot(pool: Pool, coming: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): Promise<void> {
-    const number = this.taken++;
+  /** Keeps a place in its pools for a task until its operator has ended, which is before its result is written. */
+  private async useSlot(place: Place, coming: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): Promise<void> {
+    const [number, stop] = [this.taken++, new StopController()];
     let held: HeldTask | undefined;
-    pool.used++;
     try {
-      const lease = this.limits.limitOf(pool.name) === undefined ? undefined : await this.takeLease(pool);
-      // The scheduler will repeat the offer.
-      if (lease === "crowded") return;
+      const entering = this.gate.enter(place, stop);
+      if (entering !== true && !(await entering)) return;
       const offer = coming instanceof Promise ? await coming : coming;
-      if (offer && !this.isStopping) {
-        held = { offer, stop: new StopController(), revision: undefined, cancelledIn: undefined };
-        this.held.set(number, held);
-        const working = this.work(pool, held, origin);
-        await (lease ? working.finally(this.fence.guard(held.stop)) : working);
-      }
-      if (lease) await lease();
+      if (!offer || this.isStopping) return;
+      held = { offer, stop, revision: undefined, cancelledIn: undefined };
+      this.held.set(number, held);
+      await this.work(place, held, origin);
     } finally {
       if (held?.revision === undefined) origin?.decline();
       this.held.take(number);
-      pool.used--;
-      this.announceRoom(pool);
+      const leaving = this.gate.leave(place);
+      if (leaving) await leaving;
     }
   }
 
   /** Claims and runs a task. It awaits nothing before the claim unless it must, so that the claim joins this turn. */
-  private async work({ early }: Pool, held: HeldTask, origin: OfferOrigin | undefined): Promise<void> {
+  private async work(place: Place, held: HeldTask, origin: OfferOrigin | undefined): Promise<void> {
     const { leases, records, platform, turns } = this.options;
     const { offer, stop } = held;
     const current = this.runs.get(offer.run);
@@ -264,12 +210,15 @@ export class Worker implements LocalWorker {
     held.revision = claim;
 
     const attempt = async (running: TaskState): Promise<void> => {
-      const start = () => this.attempts.run({ offer, graph, node, progress: running, signal: stop });
+      const throttle = this.gate.throttleOf(place);
+      const start = () => this.attempts.run({ offer, graph, node, progress: running, signal: stop, throttle });
       const ending = areSmall(offer.upstreams) ? start() : this.inputMemory.withRoom(offer.upstreams, stop, start);
       const finished = (await ending) ?? { result: { kind: "lost" } };
+      place.turns?.end(true);
       const final = stateAfter(records.blobs, held, node, running, finished, platform.clock.now());
       this.background.run(this.uncertainWrites.writeFinalState(task, claim, final));
     };
+    const { early } = place;
     if (!early) return attempt(progress);
     const fromNow = () =>
       attempt(runningState(offer.progress, leases.heartbeat.id, platform.clock.now(), offer.resumes));

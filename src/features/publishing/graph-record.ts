@@ -18,6 +18,7 @@ export function graphRecordOf(
     ...dirs,
     schedule: scheduleRecordOf(graph, current, nowMs),
     max_active_runs: graph.maxActiveRuns,
+    pools: graph.pools?.length ? graph.pools : undefined,
     sources:
       graph.trigger || graph.refresh ? "followed" : graph.sources.length > 0 || graph.keying ? "read" : undefined,
     alerts: graph.alerts.length === 0 ? undefined : isTimed ? "timed" : "runs",

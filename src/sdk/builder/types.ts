@@ -12,6 +12,13 @@ interface Labels {
   readonly tags?: readonly string[] | undefined;
 }
 
+interface PoolOptions {
+  /** The most tasks that run at once. */
+  readonly limit?: number | undefined;
+  /** The most starts of tasks and calls of `throttle` in any such period, as in `20/s`, `1000/h` or `100/15m`. */
+  readonly rate?: string | undefined;
+}
+
 /** The options of `graph`. Durations are strings, such as `90s` or `1h30m`. */
 export interface GraphOptions<
   Kind extends PartitionKind = PartitionKind,
@@ -28,6 +35,8 @@ export interface GraphOptions<
   readonly lookback?: number | undefined;
   /** Makes each tick rerun the partition that is still open. The first tick after it ends runs it one last time. */
   readonly current?: boolean | undefined;
+  /** The limits and rates of pools, by name. They hold for all graphs and processes together. */
+  readonly pools?: Readonly<Record<string, PoolOptions>> | undefined;
   /** Settings for nodes that do not set their own. `stdout` and `env` apply to `shell` and `subprocess` only. */
   readonly defaults?:
     | (Pick<NodeSettings, "pool" | "retries" | "retryOn" | "timeout" | "ignoreEnv" | "branchable"> & {
@@ -130,8 +139,8 @@ export interface NodeSettings extends Labels {
   readonly retryOn?: "transient" | "any" | undefined;
   /** The time limit for one attempt. It aborts `signal`, and freshet then stops a function that keeps running. */
   readonly timeout?: string | undefined;
-  /** The pool whose slots the node's tasks use. The default is `default`. */
-  readonly pool?: string | undefined;
+  /** The pool whose slots the node's tasks use, or several, of which each task needs all. The default is `default`. */
+  readonly pool?: string | readonly string[] | undefined;
   /** The order among the ready tasks of a pool: a higher priority starts first. The default is 0. */
   readonly priority?: number | undefined;
   /** Runs each attempt of a function in a process of its own. */

@@ -82,6 +82,7 @@ function heartbeatViews(bucket: Bucket) {
   return {
     heartbeats: view<stored.HeartbeatRecord>(),
     leases: view<stored.LeaseRecord>(),
+    rates: view<stored.RateLineRecord | stored.SpentTurnsRecord>(),
     permits: view<stored.PermitsRecord>(),
     indexCopies: view<RunIndexRecord>(),
     /** Keys of which only the revision matters. */

@@ -2,50 +2,40 @@
 // one cannot keep the pool to itself.
 
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
-import type { Watch } from "../../storage/contract/records.js";
 import { noSync, type Records } from "../../storage/records/records.js";
-import type { OnError } from "../../util/async/background.js";
+import { Budget } from "../../util/async/budget.js";
+import { memoize } from "../../util/collections/memoize.js";
 import type { Leases, ReleaseLease } from "../coordination/leases.js";
 
 /** How far the queue may exceed the limit. Repeated offers go to other workers, so a whole fleet could join it. */
 const queueBeyondLimit = 16;
 
-export class PoolLimits {
-  onChange: (() => void) | undefined;
-  private readonly limits = new Map<string, number>();
-  private watch?: Watch;
+type Taken = ReleaseLease | "crowded" | undefined;
 
-  private constructor(
+export class PoolLimits {
+  /** A process has one place in a pool's queue, so its tasks take that in order. */
+  private readonly oneAtATime = memoize((_pool: string) => new Budget(1));
+
+  constructor(
     private readonly records: Records,
     private readonly leases: Leases,
   ) {}
-
-  static async open(records: Records, leases: Leases, onError: OnError): Promise<PoolLimits> {
-    const pools = new PoolLimits(records, leases);
-    pools.watch = await records.pools.watch({ pattern: keyPatterns.pools, from: "current" }, (change) => {
-      if (change.op === "put" && change.value) pools.limits.set(change.key, change.value.limit);
-      else pools.limits.delete(change.key);
-      pools.onChange?.();
-    });
-    pools.watch.done.catch(onError);
-    return pools;
-  }
 
   /** A branch's tasks wait until none of production's does. */
   private get yields(): true | undefined {
     return this.records.branch && true;
   }
 
-  limitOf(pool: string): number | undefined {
-    return this.limits.size === 0 ? undefined : this.limits.get(storeKeys.pool(pool));
+  /** Waits for a lease. Returns undefined after an abort or once the limit is lifted, or "crowded" for a full queue. */
+  take(pool: string, limitNow: () => number | undefined, signal: AbortSignal): Promise<Taken> {
+    return this.oneAtATime(pool).spend(1, () => this.queueFor(pool, limitNow, signal));
   }
 
-  /** Waits for a lease. Returns undefined after an abort or once the limit is lifted, or "crowded" for a full queue. */
-  async take(pool: string, signal: AbortSignal): Promise<ReleaseLease | "crowded" | undefined> {
+  private async queueFor(pool: string, limitNow: () => number | undefined, signal: AbortSignal): Promise<Taken> {
     const queueKey = storeKeys.poolLease(pool, this.leases.heartbeat.id);
     let hasQueued = false;
     const taken = await this.leases.pollUntil(keyPatterns.poolLeases(pool).slice(0, -1), signal, async () => {
-      const limit = this.limitOf(pool);
+      const limit = limitNow();
       if (limit === undefined) return "lifted";
       const found = await this.tryTake(pool, limit, queueKey);
       if (found) return found;
@@ -58,12 +48,8 @@ export class PoolLimits {
     return taken === "lifted" ? undefined : taken;
   }
 
-  stop(): void {
-    this.watch?.stop();
-  }
-
   /** Takes the lowest free lease, unless live holders and earlier waiters fill the limit. Deletes dead entries. */
-  private async tryTake(pool: string, limit: number, queueKey: string): Promise<ReleaseLease | "crowded" | undefined> {
+  private async tryTake(pool: string, limit: number, queueKey: string): Promise<Taken> {
     const { leases, records } = this;
     if (leases.heartbeat.pauses.wasRecentlyPaused) return undefined;
     const entries = await records.leases.list({ pattern: keyPatterns.poolLeases(pool) });
