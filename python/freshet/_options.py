@@ -170,9 +170,9 @@ class SourceOptions(TypedDict, total=False):
     latest: bool
     """Reads the asset's newest successful partition."""
     all: bool
-    """Reads every partition that has been made: as one table, or else as a dict by partition."""
+    """Reads every partition that has been made: as one table, or else as a list in time order."""
     partial: bool
-    """Reads those partitions of the range that have been made so far, in the same form as `all`."""
+    """Reads those partitions of the range that have been made so far, and does not wait for the rest."""
     optional: bool
     """Makes the source `None` if it has not come within `timeout`, or at once without one."""
     last: int

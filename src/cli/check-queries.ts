@@ -10,8 +10,7 @@ import { withGraphNames } from "../features/renames/graph-naming.js";
 import { newestRuns } from "../features/runs/find.js";
 import { type Plan, Planner } from "../features/staleness/planner.js";
 import { dirsOf, type Runtime } from "../runtime/runtime.js";
-import { NoStoreError } from "../storage/contract/errors.js";
-import { type StoreOptions, storeOf, withStore } from "./store.js";
+import { type StoreOptions, withStoreIfAny } from "./store.js";
 
 async function faultsOf(
   runtime: Runtime,
@@ -34,24 +33,19 @@ export async function checkQueriesIn(
   return faultsOf(runtime, definition, stored);
 }
 
-/** Checks a file's definition with the tables of its newest run, if there is a store. One elsewhere must be named. */
+/** Checks a file's definition with the tables of its newest run, if there is a store. */
 export async function checkQueries(
   runtime: Runtime,
   file: string,
   given: Definition,
   options: StoreOptions,
 ): Promise<readonly Diagnostic[]> {
-  if (options.store === undefined && storeOf(options).kind !== "folder") return faultsOf(runtime, given);
-  try {
-    return await withStore(options, async (opened) => {
-      const app = await withGraphNames(opened, [given.graph], { warn() {} });
-      const { definition } = await bind(app, given, { isPreview: true });
-      const [newest] = await newestRuns(app, given.graph.name, 1);
-      const planner = new Planner(app, definition.graph, dirsOf(file));
-      return checkQueriesIn(runtime, definition, { planner, partition: newest?.partition });
-    });
-  } catch (error) {
-    if (!(error instanceof NoStoreError) || options.store !== undefined) throw error;
-    return faultsOf(runtime, given);
-  }
+  return withStoreIfAny(options, async (opened) => {
+    if (!opened) return faultsOf(runtime, given);
+    const app = await withGraphNames(opened, [given.graph], { warn() {} });
+    const { definition } = await bind(app, given, { isPreview: true });
+    const [newest] = await newestRuns(app, given.graph.name, 1);
+    const planner = new Planner(app, definition.graph, dirsOf(file));
+    return checkQueriesIn(runtime, definition, { planner, partition: newest?.partition });
+  });
 }

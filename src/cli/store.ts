@@ -13,6 +13,7 @@ import { pendingRenameOf } from "../features/renames/graph-naming.js";
 import { findRun } from "../features/runs/find.js";
 import type { Opener } from "../migration/opener.js";
 import { type OpenAppOptions, openApp } from "../runtime/open-app.js";
+import { NoStoreError } from "../storage/contract/errors.js";
 import { locateStore, type StoreAddress } from "../storage/location.js";
 import { underCurrentNames } from "../storage/records/current-names.js";
 import { withPresentNames } from "../storage/records/names.js";
@@ -124,4 +125,18 @@ export function suggestion(options: StoreOptions, words: readonly string[]): str
   const [verb = "", file = "", ...rest] = words;
   const nearby = ["run", "accept"].includes(verb) && isAbsolute(file) && relative(process.cwd(), file);
   return commandLine(options, ...(nearby && !/^(\.\.|-)/.test(nearby) ? [verb, nearby, ...rest] : words));
+}
+
+/** Calls `use` with the store, or without one if there is none. A store elsewhere counts only if `--store` names it. */
+export async function withStoreIfAny<T>(
+  options: StoreOptions,
+  use: (app: AppContext | undefined) => Promise<T>,
+): Promise<T> {
+  if (options.store === undefined && storeOf(options).kind !== "folder") return use(undefined);
+  try {
+    return await withStore(options, use);
+  } catch (error) {
+    if (!(error instanceof NoStoreError) || options.store !== undefined) throw error;
+    return use(undefined);
+  }
 }

@@ -5,7 +5,7 @@ import { randomUUID } from "node:crypto";
 import { rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { type Graph, hasParts, nodeNamed } from "../core/graph/graph.js";
+import { type AssetSource, type Graph, hasParts, nodeNamed } from "../core/graph/graph.js";
 import { checkVars, type Vars } from "../core/graph/vars.js";
 import { partitionKeyOf, withKey } from "../core/partitions/partition-keys.js";
 import { storeKeys } from "../core/records/store-keys.js";
@@ -69,11 +69,14 @@ function withStubs(document: ScriptDocument, stubs: TestRun["stubs"]): ScriptDoc
   const { key } = wordingOf(document.language);
   for (const name of stubs.keys()) if (!graph.sources.some((source) => source.name === name)) nodeNamed(graph, name);
   // No other graph exists to materialize a source, so it becomes an asset that returns its stub.
-  const sources = graph.sources.map(({ name }): ScriptNode => {
-    const example = document.language ? `run_graph stubs={"${name}": …}` : `runGraph stubs: { ${name}: … }`;
-    if (!stubs.has(name)) throw new UserError(`the source ${name} needs a value: give ${example}`);
-    return { kind: "asset", name, options: {}, body: undefined };
-  });
+  const isAbsent = ({ name, isOptional }: AssetSource): boolean => isOptional && !stubs.has(name);
+  const sources = graph.sources
+    .filter((source) => !isAbsent(source))
+    .map(({ name }): ScriptNode => {
+      const example = document.language ? `run_graph stubs={"${name}": …}` : `runGraph stubs: { ${name}: … }`;
+      if (!stubs.has(name)) throw new UserError(`the source ${name} needs a value: give ${example}`);
+      return { kind: "asset", name, options: {}, body: undefined };
+    });
   const nodes = [...sources, ...document.nodes].map((node) => {
     const given: Record<string, unknown> = { ...(node.options as object), [key("retry_delay")]: "0s" };
     const stub = stubs.get(node.name as string);
@@ -85,8 +88,10 @@ function withStubs(document: ScriptDocument, stubs: TestRun["stubs"]): ScriptDoc
     const { each = [], schema, after = [], ...rest } = options;
     return { ...node, body: "function", options: { ...rest, after: [after, each].flat() } };
   });
-  const { trigger, refresh, ...options } = document.graph as Record<string, unknown>;
-  return { ...document, graph: options, nodes, sources: undefined };
+  // An optional source without a stub stays a source, and never comes.
+  const absent = graph.sources.filter(isAbsent).map(({ name }) => ({ name, options: { optional: true } }));
+  const { trigger, refresh, debounce, ...options } = document.graph as Record<string, unknown>;
+  return { ...document, graph: options, nodes, sources: absent };
 }
 
 function withDefaultKey({ keying, name }: Graph, partition: string): string {

@@ -15,9 +15,17 @@ type Given<Output> =
       ? { [Key in keyof Output]: Given<Output[Key]> }
       : Output;
 
+/** Checks for an output of no known type. Only that of an optional source is a number and a table at once. */
+type IsUntyped<Output> = unknown extends Output
+  ? true
+  : [Extract<Output, number & Table<unknown>>] extends [never]
+    ? false
+    : true;
+
 /** A node's output, or a function that replaces its body. In a node with `each`, the function runs for each item. */
 type Stub<Kind extends PartitionKind, Output> =
-  (unknown extends Output ? NonNullable<unknown> | null : Given<Output>) | ((context: StubContext<Kind>) => unknown);
+  | (IsUntyped<Output> extends true ? NonNullable<unknown> | null : Given<Output>)
+  | ((context: StubContext<Kind>) => unknown);
 
 /** The options of `runGraph`. */
 export interface TestOptions<Kind extends PartitionKind, Nodes, Vars = object> {

@@ -70,11 +70,14 @@ test.each([
 test.each([
   ["none", "daily", /trigger will never start a run/],
   ["daily", "none", /x has time partitions and b has none/],
-])("publish warns when a graph of %s partitions is to trigger one of %s", async (made, read, warning) => {
+])("publish refuses a graph of %s partitions as the trigger of one of %s", async (made, read, error) => {
   const project = new Project();
   write(project, { name: "a", partition: made }, [], [asset("x", "true")]);
   write(project, { name: "b", partition: read, trigger: "sources" }, [{ asset: "x" }], [asset("y", "true", ["x"])]);
-  expect((await project.freshet("publish a.toml b.toml")).stderr).toMatch(warning);
+  expect(await project.freshet("publish a.toml b.toml")).toMatchObject({
+    exit: 1,
+    stderr: expect.stringMatching(error),
+  });
 });
 
 test("a source that has failed does not keep another's consumers from being refreshed", async () => {

@@ -93,8 +93,9 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
           terminal.note(`${graph} uses graph.dir and ships no "files", so ${who} needs the folder ${dirs.dir}`);
         if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(app, graph, flags);
       }
-      for (const { definition } of byGraph.values())
-        for (const warning of await sourceWarnings(app, definition.graph)) terminal.warn(warning);
+      const warnings: string[] = [];
+      for (const { definition } of byGraph.values()) warnings.push(...(await sourceWarnings(app, definition.graph)));
+      for (const warning of new Set(warnings)) terminal.warn(warning);
       return 0;
     },
     { create: true },

@@ -1,5 +1,6 @@
 import { Option } from "commander";
-import { edgeCount, hasQueries } from "../../core/graph/graph.js";
+import { edgeCount, type Graph, hasQueries } from "../../core/graph/graph.js";
+import type { Diagnostic } from "../../definition/diagnostics.js";
 import type { Runtime } from "../../runtime/runtime.js";
 import { defineCommand, type ExitCode, storeUsage } from "../command.js";
 import { type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
@@ -18,8 +19,18 @@ async function validateFile(
     const faults = await (await import("../check-queries.js")).checkQueries(runtime, file, definition, flags);
     if (faults.length > 0) loaded = { ...loaded, definitions: [], faults: [...loaded.faults, ...faults] };
   }
-  printDiagnostics(file, loaded);
   return loaded;
+}
+
+async function withMappingsChecked(
+  loaded: LoadedFile,
+  together: readonly Graph[],
+  flags: StoreOptions,
+): Promise<LoadedFile> {
+  const faults: Diagnostic[] = [];
+  for (const definition of loaded.definitions.filter(({ graph }) => graph.sources.some(({ isOwn }) => !isOwn)))
+    faults.push(...(await (await import("../check-mappings.js")).checkMappings(definition, together, flags)));
+  return faults.length > 0 ? { ...loaded, definitions: [], faults: [...loaded.faults, ...faults] } : loaded;
 }
 
 export default defineCommand({
@@ -31,10 +42,14 @@ export default defineCommand({
       .addOption(new Option("--mermaid", "print each graph as a Mermaid flowchart").conflicts("json")),
   async run(files, flags) {
     let exit: ExitCode = 0;
-    for (const file of files) {
-      const { definitions, error, faults } = await withRuntime(undefined, (runtime) =>
-        validateFile(runtime, file, flags),
-      );
+    const all: [file: string, loaded: LoadedFile][] = [];
+    for (const file of files)
+      all.push([file, await withRuntime(undefined, (runtime) => validateFile(runtime, file, flags))]);
+    const together = all.flatMap(([, { definitions }]) => definitions.map(({ graph }) => graph));
+    for (const [file, given] of all) {
+      const loaded = await withMappingsChecked(given, together, flags);
+      const { definitions, error, faults } = loaded;
+      printDiagnostics(file, loaded);
       if (definitions.length === 0) {
         exit = 1;
         if (flags.json) terminal.json({ file, valid: false, error, faults });

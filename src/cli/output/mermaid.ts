@@ -1,6 +1,7 @@
 // Draws graphs as Mermaid flowcharts. Names contain only a-z, 0-9 and _, so labels need no escaping. Ids get a prefix,
 // because Mermaid reserves words such as `end`.
 import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
+import { describeOptions } from "../../core/graph/sources.js";
 import type { AssetStatus } from "../../core/statuses.js";
 
 function shapeOf({ name, assets, each, check }: Node): string {
@@ -14,10 +15,9 @@ function shapeOf({ name, assets, each, check }: Node): string {
   return check ? `{{${label}}}` : assets.length === 0 ? `([${label}])` : `[${label}]`;
 }
 
-function sourceLabel({ name, asset, last, offset }: AssetSource): string {
-  return [name, asset !== name && asset, last && `last ${last}`, offset !== 0 && `offset ${offset}`]
-    .filter(Boolean)
-    .join("<br>");
+function sourceLabel(source: AssetSource): string {
+  const { name, asset } = source;
+  return [name, ...(asset === name ? [] : [asset]), ...describeOptions(source)].join("<br>");
 }
 
 export function drawGraph({ name, nodes, sources }: Graph): string {

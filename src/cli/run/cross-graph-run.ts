@@ -107,7 +107,7 @@ class PlanRunner {
   /** Returns why a step cannot be taken, now that the earlier steps have ended. */
   private async blockerOf({ obstacle, awaits }: Step): Promise<string | undefined> {
     if (obstacle) return obstacle.describe();
-    for (const { run, asset } of awaits) {
+    for (const { run, asset } of awaits.filter(({ isOptional }) => !isOptional)) {
       const ending = this.endings.get(run);
       if (ending?.kind === "blocked") return ending.reason;
       if (ending?.kind === "cancelled") return `${runLabel(run.name)} was cancelled`;

@@ -26,3 +26,10 @@ export const requiredOf = (sources: readonly AssetSource[]): AssetSource[] =>
 /** Returns the sources that must all be ready before a graph's trigger starts a run. */
 export const awaitedByTrigger = ({ trigger, sources }: Graph): AssetSource[] =>
   trigger === "sources" ? requiredOf(sources) : [];
+
+/** Lists the options that say what a source reads, for drawings. */
+export function describeOptions({ isLatest, isAll, isPartial, isOptional, last, offset }: AssetSource): string[] {
+  const flags = { latest: isLatest, all: isAll, partial: isPartial, optional: isOptional };
+  const options = { [`last ${last}`]: last !== undefined, [`offset ${offset}`]: offset !== 0, ...flags };
+  return Object.keys(options).filter((option) => options[option as keyof typeof options]);
+}

@@ -2,7 +2,7 @@
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { readsWhatIsMade } from "../../core/graph/sources.js";
-import { forKey, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { forKey, partitionKeyOf, shownPartition, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing, type SourceWindow, windowOf } from "../../core/partitions/windows.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -12,6 +12,7 @@ import { digest, versionOf } from "../../core/staleness/fingerprint.js";
 import type { Records } from "../../storage/records/records.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
+import { someOf } from "../../util/text.js";
 import { anySuccess, newestSuccess } from "./newest-success.js";
 import { OwnPast } from "./own-past.js";
 import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
@@ -34,7 +35,8 @@ interface Examined {
 export interface BlockedSource extends SourceBlocker, Examined {
   /** The blocking partition's position in the window. */
   readonly position: number;
-  /** With `all` or `partial`: when the newest of the other partitions was made. */
+  /** With `all` or `partial`: the partitions that have expired, and when the newest of the others was made. */
+  readonly gone?: readonly string[];
   readonly newestAtMs?: number;
 }
 
@@ -47,6 +49,8 @@ export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
   /** One for each partition. */
   readonly records: readonly SourceResult[];
   readonly version: string;
+  /** With `all` or `partial`: the partitions that are left out, since they have not been made. */
+  readonly unmade?: readonly string[];
 }
 
 type SourceStatus = ReadySource | BlockedSource;
@@ -237,12 +241,18 @@ export class SourceReader {
     };
     const parts = await mapConcurrently(window.partitions, read, readsAtOnce);
     const records = parts.filter((part): part is SourceResult => part !== undefined && !("problem" in part));
-    const gone = parts.find((part) => part && "problem" in part);
-    if (gone && "problem" in gone) return { ...gone, position: 0, newestAtMs: newestAtMs(records) };
+    const where = (test: (part: SourcePartitionStatus | undefined) => boolean): string[] =>
+      window.partitions.filter((_, position) => test(parts[position]));
+    const gone = where((part) => part !== undefined && "problem" in part);
+    if (gone.length > 0) {
+      const problem = `retention has removed ${someOf(gone.map(shownPartition))} of ${producer.name}`;
+      return { problem, isGone: true, position: 0, gone, newestAtMs: newestAtMs(records) };
+    }
     const [first, last] = [window.partitions[0], window.partitions.at(-1)];
     if (records.length > 0 || (!isAll && first === undefined)) {
-      const partitions = window.partitions.filter((_, position) => parts[position]);
-      return readyOf(assetId, { ...window, partitions, times: window.times && periodsOf(partitions) }, records);
+      const [partitions, unmade] = [where(Boolean), where((part) => !part)];
+      const made = { ...window, partitions, times: window.times && periodsOf(partitions) };
+      return { ...readyOf(assetId, made, records), unmade };
     }
     const nearest = isAll ? last : first;
     const blocker = nearest === undefined ? undefined : await this.part(producer, asset, nearest);

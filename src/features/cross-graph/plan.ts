@@ -155,7 +155,8 @@ class StepFinder {
     const sources = new Set([...nodes.keys()].flatMap((node) => (targets.has(node) ? node.sources : [])));
     const isPlanned = (link: Link): boolean => link.nodes.some((node) => this.steps.get(link.run)?.nodes.has(node));
     const awaits = [...sources].flatMap((source) => links.get(source)?.filter(isPlanned) ?? []);
-    const above = awaits.flatMap((link) => this.steps.get(link.run) ?? []);
+    const stepsOf = (some: readonly Link[]): Step[] => some.flatMap((link) => this.steps.get(link.run) ?? []);
+    const [above, required] = [stepsOf(awaits), stepsOf(awaits.filter(({ isOptional }) => !isOptional))];
     let obstacle: Obstacle | undefined;
     for (const source of sources) obstacle ??= await scope.obstacleTo(run, source);
     // A downstream run that only waits for something else has lost nothing by this plan.
@@ -168,7 +169,7 @@ class StepFinder {
       only: targets.size < linked.graph.nodes.length ? lastOf(targets) : undefined,
       awaits,
       isAutomatic: isRefreshed && above.every((step) => step.isAutomatic || step.run.needed.size > 0),
-      obstacle: obstacle ?? above.find((step) => step.obstacle)?.obstacle,
+      obstacle: obstacle ?? required.find((step) => step.obstacle)?.obstacle,
     };
   }
 

@@ -2,11 +2,14 @@
 // A search that stopped at up-to-date results would miss what an interrupted command left behind them.
 
 import { type AssetSource, consumersOfNode, type Node, withUpstreams } from "../../core/graph/graph.js";
+import { awaitedByTrigger, readsWhatIsMade, triggeringSources } from "../../core/graph/sources.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest } from "../../core/partitions/windows.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
 import { boundsIn, latestIn } from "../../core/schedules/timeline.js";
+import { hasEnded } from "../../core/staleness/staleness.js";
+import { isCoveredByAll } from "../../engine/sources/made-partitions.js";
 import { newestSuccess } from "../../engine/sources/newest-success.js";
 import { currentKeys, NoKeysError } from "../../engine/sources/partition-keys.js";
 import { blockingChecks, readPartition } from "../../engine/sources/source-partition.js";
@@ -16,6 +19,7 @@ import { TaskError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { AssetReaders } from "../previews/readers.js";
 import { isFollowed, isWithinCatchup, mayTrigger } from "../triggers/refresh.js";
+import { sourceStatus } from "../triggers/source-status.js";
 import type { LinkedGraph, LinkedGraphs, Producer } from "./graphs.js";
 import { type Obstacle, type ObstacleKind, Obstacles } from "./obstacles.js";
 
@@ -41,6 +45,8 @@ export interface Link {
   readonly run: LinkedRun;
   readonly asset: string;
   readonly nodes: readonly [Node, ...Node[]];
+  /** True if the reader goes on although the partition fails. */
+  readonly isOptional: boolean;
 }
 
 const idOf = (graph: string, partition: string): string => `${graph} ${partition}`;
@@ -90,9 +96,17 @@ export class Scope {
           this.obstacles.noted.add(window.obstacle);
           continue;
         }
-        for (const partition of window.partitions) queue.push(...(await this.need(window.producer, partition)));
+        for (const partition of window.partitions)
+          if (!source.isPartial || !(await this.isStillToCome(window.producer, partition)))
+            queue.push(...(await this.need(window.producer, partition)));
       }
     }
+  }
+
+  /** Checks for a partition that has neither ended nor run. A source with `partial` does without it. */
+  private async isStillToCome({ graph }: Producer, partition: string): Promise<boolean> {
+    if (hasEnded(boundsIn(graph, partition), this.app.platform.clock.now())) return false;
+    return !(await this.app.records.getRun({ graph: graph.name, partition }));
   }
 
   /** Adds the partition that gives a list of keys. Call it before `followUpstream`. */
@@ -149,22 +163,45 @@ export class Scope {
     if ("obstacle" in window || !window.producer.maker) return [];
     const { graph, asset, maker } = window.producer;
     const nodes = [maker.node, ...blockingChecks(maker.node, asset)] as const;
-    const links: Link[] = [];
-    for (const partition of window.partitions) {
-      const above = this.byId.get(idOf(graph.name, await this.readAfterPlan(source, window.producer, partition)));
-      if (has(above, maker.node)) links.push({ run: above, asset, nodes });
+    const linkTo = (above: LinkedRun | undefined): Link[] =>
+      has(above, maker.node) ? [{ run: above, asset, nodes, isOptional: source.isOptional }] : [];
+    // The plan may make partitions that the store does not have yet.
+    if (source.isAll) {
+      const key = partitionKeyOf(run.name.partition);
+      return [...this.byId.values()]
+        .flatMap(linkTo)
+        .filter((link) => isCoveredByAll(graph, link.run.name.partition, key));
     }
+    const links: Link[] = [];
+    for (const partition of window.partitions)
+      links.push(
+        ...linkTo(this.byId.get(idOf(graph.name, await this.readAfterPlan(source, window.producer, partition)))),
+      );
     return links;
   }
 
-  /** Returns why a source would not be ready even after every node in the scope had succeeded. */
+  /** Returns why a source would hold up its consumers even after every node in the scope had succeeded. */
   async obstacleTo(run: LinkedRun, source: AssetSource): Promise<Obstacle | undefined> {
+    if (!source.isOptional) return this.whyAbsent(run, source);
+    const status = await sourceStatus(run.linked.reader, source, run.name.partition);
+    return "problem" in status && status.isGone ? this.whyAbsent(run, source) : undefined;
+  }
+
+  /** Returns why a source would not be ready even then. */
+  private async whyAbsent(run: LinkedRun, source: AssetSource): Promise<Obstacle | undefined> {
     const window = await this.windowOf(run, source);
     if ("obstacle" in window) return window.obstacle;
     const { producer } = window;
+    let { partitions } = window;
+    if (readsWhatIsMade(source)) {
+      const status = await sourceStatus(run.linked.reader, source, run.name.partition);
+      if (!("problem" in status)) return undefined;
+      if (!status.isGone && (await this.linksOf(run, source)).length > 0) return undefined;
+      partitions = status.gone ?? partitions;
+    }
     const { graph, asset, maker } = producer;
     let found: Obstacle | undefined;
-    for (const each of window.partitions) {
+    for (const each of partitions) {
       const partition = await this.readAfterPlan(source, producer, each);
       if (maker && has(this.byId.get(idOf(graph.name, partition)), maker.node)) continue;
       if (source.isLatest && (await this.newestStored(producer, partitionKeyOf(partition)))) continue;
@@ -222,8 +259,9 @@ export class Scope {
     if (!record || !isFollowed(record) || !mayTrigger(graph, run.stored)) return false;
     if (!isWithinCatchup(graph, run.name.partition, this.app.platform.clock.now())) return false;
     if (await this.whyNotRun(run)) return false;
-    for (const source of graph.sources) if (await this.obstacleTo(run, source)) return false;
-    return true;
+    for (const source of awaitedByTrigger(graph)) if (await this.whyAbsent(run, source)) return false;
+    for (const source of triggeringSources(graph)) if (!(await this.whyAbsent(run, source))) return true;
+    return false;
   }
 
   private reach(run: LinkedRun, nodes: Iterable<Node>): readonly [LinkedRun, Node[]] {
@@ -287,10 +325,10 @@ export class Scope {
       }
       const run = { partition, bounds: boundsIn(linked.graph, partition) };
       try {
-        const partitions = source.isLatest
-          ? await this.latestOf(producer, partitionKeyOf(partition))
-          : await linked.reader.partitionsBehind(source, producer.graph, run);
-        return { producer, partitions };
+        const read = source.isLatest ? [] : await linked.reader.partitionsBehind(source, producer.graph, run);
+        // A source with `all` needs one partition at least.
+        const needsOne = source.isLatest || (source.isAll && read.length === 0);
+        return { producer, partitions: needsOne ? await this.latestOf(producer, partitionKeyOf(partition)) : read };
       } catch (error) {
         if (!(error instanceof TaskError || error instanceof NoKeysError)) throw error;
         return { obstacle: this.obstacles.saying(error.message) };

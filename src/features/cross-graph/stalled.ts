@@ -1,3 +1,4 @@
+import { requiredOf } from "../../core/graph/sources.js";
 import type { RunName } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { RunView } from "../../core/runs/run-view.js";
@@ -20,7 +21,7 @@ export async function whyStalled(
     return undefined;
   let reason: string | undefined;
   for (const { sources } of ready) {
-    const blocker = await sourceBlocker(app, graph, sources, ref.partition);
+    const blocker = await sourceBlocker(app, graph, requiredOf(sources), ref.partition);
     if (!blocker) return undefined;
     const problem = blocker.at && blocker.hasFinished === false ? await whyNoProgress(app, blocker.at, seen) : "";
     if (problem === undefined) return undefined;

@@ -1,11 +1,12 @@
 import { type Graph, nodeNamed } from "../../core/graph/graph.js";
+import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
 import { partitionKeyOf, shownPartitionKey, timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord, RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { boundsIn, partitionIn, ticksAfter } from "../../core/schedules/timeline.js";
 import { daemonWords } from "../../engine/coordination/lease-holders.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
-import type { BlockedSource } from "../../engine/sources/source-reader.js";
+import { type BlockedSource, SourceReader } from "../../engine/sources/source-reader.js";
 import { withPresentNames } from "../../storage/records/names.js";
 import { NotFoundError } from "../../util/errors.js";
 import { formatTime } from "../../util/time/duration.js";
@@ -13,7 +14,8 @@ import { activeBackfills } from "../backfills/status.js";
 import type { AppContext } from "../context.js";
 import { noSuchRunMessage } from "../runs/find.js";
 import { missingRuns } from "../schedules/missing-runs.js";
-import { sourceBlocker } from "../triggers/source-status.js";
+import { isTriggeredBy } from "../triggers/refresh.js";
+import { readySources, sourceBlocker } from "../triggers/source-status.js";
 import { type CommandArgs, type Explanation, missingNode } from "./explanation.js";
 
 interface MissingReason {
@@ -41,10 +43,13 @@ async function byTrigger(
   record: GraphRecord,
   partition: string,
 ): Promise<MissingReason> {
-  const blocker = await sourceBlocker(app, graph, graph.sources, partition);
+  const isDue = isTriggeredBy(graph, await readySources(new SourceReader(app, graph), partition));
+  const awaited = new Set([...awaitedByTrigger(graph), ...triggeringSources(graph)]);
+  const blocker = isDue ? undefined : await sourceBlocker(app, graph, [...awaited], partition);
   if (blocker) return { why: `it waits for the source ${blocker.source}: ${blocker.problem}`, at: blocker.at };
   if (record.paused) return { why: "its sources are ready, but it is paused", fix: ["resume", graph.name] };
-  return { why: "its sources are ready, but no daemon has started it", fix: ["start", graph.name, partition] };
+  const rest = graph.debounce ? `; one does once they have not changed for ${graph.debounce.text}` : "";
+  return { why: `its sources are ready, but no daemon has started it${rest}`, fix: ["start", graph.name, partition] };
 }
 
 async function bySchedule(app: AppContext, graph: Graph, record: GraphRecord, asked: string): Promise<MissingReason> {

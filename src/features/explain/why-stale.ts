@@ -1,17 +1,20 @@
 // Explains whether a succeeded node is stale, and finds the root cause in its own run or upstream of its sources.
 
 import { type Node, nodeProducingId } from "../../core/graph/graph.js";
+import { readsWhatIsMade } from "../../core/graph/sources.js";
+import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
 import { keepsOutcome } from "../../core/runs/kept-outcomes.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { reachable } from "../../util/collections/reachable.js";
+import { someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import type { CurrentDefinition, CurrentDefinitionOf } from "../staleness/current-definition.js";
 import { Planner } from "../staleness/planner.js";
-import { partitionsRead } from "../triggers/source-status.js";
+import { partitionsRead, sourceStatus } from "../triggers/source-status.js";
 import { type Explanation, type Finding, type RootCause, withRemark } from "./explanation.js";
 
 /** How many upstream runs are searched. A running total depends on every partition before it. */
@@ -65,6 +68,18 @@ async function* sourcesOf(
   }
 }
 
+/** Describes what a node's sources lack, although it did not have to wait for it. */
+async function gapsIn(reader: SourceReader, node: Node, partition: string): Promise<string[]> {
+  const gaps: string[] = [];
+  for (const source of node.sources.filter((each) => each.isOptional || readsWhatIsMade(each))) {
+    const status = await sourceStatus(reader, source, partition);
+    if (!("problem" in status)) {
+      if (status.unmade?.length) gaps.push(`${source.asset} for ${someOf(status.unmade.map(shownPartition))}`);
+    } else if (source.isOptional && !status.isGone) gaps.push(`its source ${source.name} (${status.problem})`);
+  }
+  return gaps;
+}
+
 function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): Explanation {
   const path: PathStep[] = [];
   for (let each: PathStep | undefined = step; each; each = each.from) path.push(each);
@@ -92,9 +107,8 @@ export async function whyStale(
   current: CurrentDefinition,
   currentOf: CurrentDefinitionOf,
 ): Promise<Explanation> {
-  const fresh = (conclusion: string): Explanation => withRemark(found, `is ${conclusion}`);
   const node = current.graph.byId.get(nodeId);
-  if (!node) return fresh("no longer in the graph");
+  if (!node) return withRemark(found, "is no longer in the graph");
   const steps: PathStep[] = [{ name: { graph: found.graph, partition: found.partition }, current, node }];
   const seen = new Set<string>();
   for (const step of steps) {
@@ -102,6 +116,9 @@ export async function whyStale(
     if (root) return staleBy(found, root, step);
     for await (const next of sourcesOf(app, step, currentOf, seen)) steps.push(next);
   }
+  const gaps = await gapsIn(new SourceReader(app, current.graph), node, found.partition);
+  const fresh = (conclusion: string): Explanation =>
+    withRemark(found, `is ${conclusion}${gaps.length > 0 ? `, without ${gaps.join(", and without ")}` : ""}`);
   if (seen.size > runsMax) return fresh(`up to date, judging by the nearest ${runsMax} runs upstream of its sources`);
   const record = await app.records.getResult(found, node);
   const endMs = boundsIn(current.graph, found.partition)?.end_ms ?? 0;

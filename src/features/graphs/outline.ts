@@ -1,6 +1,7 @@
 // The view of a graph that anyone may see: its structure and settings, without its commands.
 
 import { type Graph, hasLabels, type LabelFilter, type Node, namePattern, shownNode } from "../../core/graph/graph.js";
+import { describeOptions } from "../../core/graph/sources.js";
 import { limits } from "../../core/limits.js";
 import type { NodeStatus } from "../../core/statuses.js";
 import { definitionOf } from "../../engine/sources/producers.js";
@@ -17,6 +18,8 @@ export interface NodeOutline
   readonly upstreams: readonly string[];
   /** The assets that the node reads from other graphs or from earlier partitions. */
   readonly sources: readonly string[];
+  /** For each of `sources`, the options that say what it reads, such as `all` or `last 7`. Absent if none has any. */
+  readonly source_options?: readonly (readonly string[])[];
 }
 
 export const outlineOf = (node: Node): NodeOutline => ({
@@ -27,6 +30,7 @@ export const outlineOf = (node: Node): NodeOutline => ({
   checks: node.check?.asset,
   upstreams: node.upstreams.map(({ name }) => name),
   sources: node.sources.map(({ asset }) => asset),
+  source_options: node.sources.flatMap(describeOptions).length > 0 ? node.sources.map(describeOptions) : undefined,
 });
 
 /** Returns a graph's published definition, or else the definition of its last run. @throws NotFoundError */

@@ -1,6 +1,7 @@
 // Finds the assets that each failure or cancelled check blocks, in its own graph and in the graphs that read it.
 
 import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
+import { needsEachPartition } from "../../core/graph/sources.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsUsing } from "../../core/partitions/windows.js";
@@ -28,13 +29,13 @@ interface SourceUse {
 /** How many of a reader's periods are examined. If more read a failed partition, one is assumed to be blocked. */
 const timesExamined = 64;
 
-/** Returns the nodes that read each asset. A `latest` source uses an earlier success, so it is never blocked. */
+/** Returns the nodes that a failure of each asset can block. */
 function readersIn(graphs: readonly Graph[]): Map<string, SourceUse[]> {
   const readers = new Map<string, SourceUse[]>();
   const producers = new Map(graphs.flatMap((graph) => assetsIn(graph.nodes).map((asset) => [asset, graph] as const)));
   for (const graph of graphs)
     for (const node of graph.nodes)
-      for (const source of node.sources.filter(({ isLatest }) => !isLatest)) {
+      for (const source of node.sources.filter(needsEachPartition)) {
         pushTo(readers, source.asset, { graph, node, source, producer: producers.get(source.asset) ?? graph });
       }
   return readers;

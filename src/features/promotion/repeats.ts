@@ -49,6 +49,7 @@ export async function repeatedTasks(app: AppContext, results: readonly PlacedRes
   // A reader whose own results are put in place too has read the new data already.
   const hasRead = ({ graph, node, source }: Reader, partitions: readonly string[]): boolean =>
     !source.isLatest &&
+    !source.isAll &&
     source.last === undefined &&
     source.offset === 0 &&
     partitions.every((partition) => placed.has(`${graph.name} ${node.id} ${partition}`));

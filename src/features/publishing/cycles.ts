@@ -11,6 +11,9 @@ interface Position {
   readonly shift: number;
 }
 
+/** A source with `all` reads every later partition, which no offset can make up for. */
+const pastAnyOffset = 1e9;
+
 const labelOf = ({ graph, node }: Position): string => `${node.assets.join(", ") || node.name} (${graph.name})`;
 const idOf = ({ graph, node, shift }: Position): string => `${graph.name} ${node.name} ${shift}`;
 
@@ -23,6 +26,7 @@ export async function checkAcyclic({ records }: AppContext, graph: Graph): Promi
     const producer = nodeProducingId(graph, id) ? graph : await producerOf(records, from.graph, id);
     const node = producer && (producer === graph || producer.name !== graph.name) && nodeProducingId(producer, id);
     if (!node) return undefined;
+    if (source.isAll) return { graph: producer, node, shift: from.shift + pastAnyOffset };
     if (isSamePartitioning(from.graph.partitioning, producer.partitioning))
       return { graph: producer, node, shift: from.shift + offset };
     return readsEarlierOnly(source, from.graph, producer) ? undefined : { ...from, graph: producer, node };
@@ -53,8 +57,10 @@ export async function checkAcyclic({ records }: AppContext, graph: Graph): Promi
         path.pop();
       } else if (before && next.shift >= before.shift) {
         const cycle = [...path.slice(path.findIndex((position) => position.node === next.node)), next].reverse();
+        const offsets =
+          next.shift - before.shift < pastAnyOffset / 2 ? ", or give them offsets that add up to -1 or less" : "";
         throw new UserError(
-          `${graph.name} would close a cycle: ${cycle.map(labelOf).join(" -> ")}; remove one of these sources, or give them offsets that add up to -1 or less`,
+          `${graph.name} would close a cycle: ${cycle.map(labelOf).join(" -> ")}; remove one of these sources${offsets}`,
         );
       } else if (!before && !cleared.has(idOf(next))) enter(next);
     }

@@ -2,7 +2,7 @@
 
 import { assetIdsOf, type Graph, nodeProducing, nodeProducingId } from "../../core/graph/graph.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
-import { assetIdFor, definitionOf, producerOf } from "../../engine/sources/producers.js";
+import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { assetNames } from "../../storage/records/names.js";
 import { pushTo } from "../../util/collections/get-or-create.js";
@@ -11,6 +11,7 @@ import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import { checkClaimable } from "../assets/owners.js";
 import type { AppContext, RecordsContext } from "../context.js";
 import { newestRuns } from "../runs/find.js";
+import { describeProblem, mappingProblems } from "./mappings.js";
 
 /** Returns the assets of other graphs that a graph names in its sources or in `keys_from`. */
 export function followedAssets({ sources, keying }: Graph): string[] {
@@ -99,23 +100,18 @@ async function missingProducers(app: AppContext, graph: Graph): Promise<string[]
   return warnings;
 }
 
-async function mismatch({ records }: AppContext, graph: Graph): Promise<string | undefined> {
-  const isTimed = (each: Graph): boolean => each.partitioning.kind !== "none";
-  const others = graph.sources.filter(({ isOwn, isLatest }) => !isOwn && !isLatest);
-  const producers = await Promise.all(
-    others.map(async ({ asset }) =>
-      producerOf(records, graph, await assetIdFor(records, graph, asset)).catch(ignoreUnreadable),
-    ),
-  );
-  const timed = others.find((_, at) => producers[at] && isTimed(producers[at]));
-  if (timed && !isTimed(graph))
-    return `${timed.asset} has time partitions and ${graph.name} has none, so it cannot read it; give ${graph.name} a "partition"`;
-  if (graph.trigger && isTimed(graph) && !timed && producers.every(Boolean))
-    return `no source of ${graph.name} has time partitions, so its trigger will never start a run; give it a "schedule" instead`;
-  return undefined;
+/** Finds the mappings that `publish` could not refuse: those that were forced, or that came before their producer. */
+async function mismatches(app: AppContext, graph: Graph): Promise<string[]> {
+  const warnings: string[] = [];
+  for (const each of await publishedFollowers(app)) {
+    if (each.name !== graph.name && !each.sources.some(({ asset }) => nodeProducing(graph, asset))) continue;
+    for (const problem of await mappingProblems(each, [], app.records))
+      warnings.push(`in ${each.name}, ${describeProblem(problem)}`);
+  }
+  return warnings;
 }
 
-/** Returns warnings about the sources that a published graph would wait for in vain. */
+/** Returns warnings about the sources that a published graph, or one that reads it, would wait for in vain. */
 export async function sourceWarnings(app: AppContext, graph: Graph): Promise<string[]> {
-  return (await missingProducers(app, graph)).concat((await mismatch(app, graph)) ?? []);
+  return (await missingProducers(app, graph)).concat(await mismatches(app, graph));
 }

@@ -18,6 +18,7 @@ import { variablesOf } from "../staleness/task-environment.js";
 import { checkAcyclic } from "./cycles.js";
 import { checkDropped } from "./followed-assets.js";
 import { graphRecordOf } from "./graph-record.js";
+import { checkMappings } from "./mappings.js";
 import { ProductionError } from "./production-error.js";
 import { notPublishedMessage } from "./published.js";
 import { checkShipsNoSecrets } from "./shipped-secrets.js";
@@ -93,6 +94,7 @@ export async function checkPublishable(app: AppContext, graph: Graph, options: P
     );
   const published = current && (await app.records.definitions.tryGet(current.definition));
   await checkPartitioning(app, graph, published);
+  await checkMappings(app.records, graph, options.together ?? []);
   await checkDropped(app, graph, options.together ?? [], options.takeAssets);
 }
 

@@ -94,7 +94,7 @@ async function followChecks(assignment: Assignment): Promise<void> {
       if (!(await taskHasResults(assignment, name))) nodes.offer(name, id);
 }
 
-const windowOf = ({ isLatest, last, offset }: AssetSource): string => String([isLatest, last, offset]);
+const windowOf = ({ isLatest, isAll, last, offset }: AssetSource): string => String([isLatest, isAll, last, offset]);
 
 /** Gives a source the id of an earlier one that read the same partitions of the same asset. */
 async function followSources(assignment: Assignment, before: Graph): Promise<void> {
