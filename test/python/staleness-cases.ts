@@ -6,6 +6,9 @@ export const changes = {
   own_body: "@g.asset\ndef NODE(): return «1¦2»",
   helper: "def inner_(): return «1¦2»\ndef outer_(): return inner_()\n@g.asset\ndef NODE(): return outer_()",
   constant: "LIMIT_ = «1¦2»\n@g.asset\ndef NODE(): return LIMIT_",
+  like_the_builder: "class A_:\n  def check(self, v): return v\na_ = A_()\ng.asset('NODE', lambda: a_.check('«a¦b»'))",
+  like_the_builder_in_def:
+    "class A_:\n  def source(self, v): return v\na_ = A_()\n@g.asset\ndef NODE(): return a_.source('«a¦b»')",
   other_attribute: "class C_: a, b = 1, 2\n@g.asset\ndef NODE(): return C_.«a¦b»",
   base_class:
     "class A_:\n  def get(self): return «1¦2»\nclass B_(A_): pass\nb_ = B_()\n@g.asset\ndef NODE(): return b_.get()",
@@ -87,6 +90,8 @@ export const changes = {
 
 /** Edits that leave what the node returns as it is. */
 export const harmless = {
+  query_with_its_list:
+    "K_ = ['a']\ng.sql('second_', 'select «1¦2» as a', tags=K_)\n@g.asset\ndef NODE(): return K_",
   layout: `@g.asset\ndef NODE():\n  «return {'a': 16, 'b': 'xy'}¦"""Says why."""\n  # A comment.\n  return {\n    "a": (0x10),\n    "b": f"x" "y",\n  }»`,
   options: "@g.asset«¦(retries=2, description='new')»\ndef NODE(): return 1",
   locals:

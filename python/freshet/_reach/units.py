@@ -9,7 +9,17 @@ from functools import cached_property
 from types import CodeType
 
 from freshet._reach.effects import LEVELS, EffectFinder, Effects
-from freshet._reach.scopes import DEFINITIONS, FUNCTIONS, Function, Ref, bound_names, imports_of, in_scope, walk
+from freshet._reach.scopes import (
+    DEFINITIONS,
+    FUNCTIONS,
+    Function,
+    Ref,
+    body_of,
+    bound_names,
+    imports_of,
+    in_scope,
+    walk,
+)
 from freshet._reach.summary import Summary
 
 TYPE_CHECKING = False
@@ -18,11 +28,16 @@ if TYPE_CHECKING:
 
     from freshet._runner.modules import Source
 
-BUILDER_METHODS = frozenset(["asset", "assets", "task", "check", "source", "alert", "dbt", "Graph"])
+BUILDER_METHODS = frozenset(["asset", "assets", "task", "check", "sql", "source", "alert", "dbt", "Graph"])
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:
     return min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+
+
+def has_builder_name(node: ast.AST) -> bool:
+    callee = node.func if isinstance(node, ast.Call) else node
+    return (getattr(callee, "attr", None) or getattr(callee, "id", None)) in BUILDER_METHODS
 
 
 def never_runs(statement: ast.stmt) -> bool:
@@ -57,6 +72,17 @@ class Unit:
                 for line in {each.lineno for each in getattr(node, "decorator_list", None) or [node]}:
                     found.setdefault(line, []).append(node)
         return found
+
+    @cached_property
+    def in_bodies(self) -> set[ast.AST]:
+        """The syntax in the functions that the statement gives to nodes, which does not run while the graph loads."""
+        bodies: list[ast.AST] = []
+        for node in walk([self.statement]):
+            if isinstance(node, ast.Call) and has_builder_name(node):
+                bodies += [each.body for each in walk([*node.args, *node.keywords]) if isinstance(each, ast.Lambda)]
+            elif isinstance(node, FUNCTIONS) and any(map(has_builder_name, getattr(node, "decorator_list", ()))):
+                bodies += body_of(node)
+        return set(walk(bodies))
 
     @cached_property
     def effects(self) -> EffectFinder:
@@ -126,9 +152,12 @@ class Module:
     def is_builder_call(self, node: ast.AST) -> bool:
         """Checks for a call such as `g.asset(…)`, or a decorator `g.asset`, at a line where the builder was called."""
         callee = node.func if isinstance(node, ast.Call) else node
-        if (getattr(callee, "attr", None) or getattr(callee, "id", None)) not in BUILDER_METHODS:
+        if not has_builder_name(node):
             return False
         assert isinstance(node, ast.expr)
+        # A node's own code may share the line, and call another object's `check` or `sql`.
+        if any(node in unit.in_bodies for unit in self.units_at(node.lineno)):
+            return False
         # Python 3.10 places the call of a bare decorator at its function.
         functions = self.functions_at(node.lineno) if node is callee else []
         last = max([node.end_lineno or node.lineno, *(each.lineno for each in functions)])
