@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any, NoReturn
 
+COPIED_CHARACTERS_MAX = 20_000
+
 
 def refuse_change(*_: Any, **__: Any) -> NoReturn:
     raise TypeError("the tasks of a node with each share their inputs, so change a copy from sorted or copy.deepcopy")
@@ -85,7 +87,13 @@ class Inputs(Mapping[str, "Any"]):
         return self._tables[name]
 
     def _has_tables(self, name: str) -> bool:
-        return (self._parts.get(name) or self._aliases.get(name, name)) in self._with_tables
+        return self._node_of(name) in self._with_tables
+
+    def _is_large_and_shared(self, name: str) -> bool:
+        return self._is_shared and len(self._texts[self._node_of(name)]) > COPIED_CHARACTERS_MAX
+
+    def _node_of(self, name: str) -> str:
+        return self._parts.get(name) or self._aliases.get(name, name)
 
     def _forget_tables(self) -> None:
         """Lets the next member read its own, since a frame cannot be made read-only."""

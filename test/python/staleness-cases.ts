@@ -90,8 +90,7 @@ export const changes = {
 
 /** Edits that leave what the node returns as it is. */
 export const harmless = {
-  query_with_its_list:
-    "K_ = ['a']\ng.sql('second_', 'select «1¦2» as a', tags=K_)\n@g.asset\ndef NODE(): return K_",
+  query_with_its_list: "K_ = ['a']\ng.sql('second_', 'select «1¦2» as a', tags=K_)\n@g.asset\ndef NODE(): return K_",
   layout: `@g.asset\ndef NODE():\n  «return {'a': 16, 'b': 'xy'}¦"""Says why."""\n  # A comment.\n  return {\n    "a": (0x10),\n    "b": f"x" "y",\n  }»`,
   options: "@g.asset«¦(retries=2, description='new')»\ndef NODE(): return 1",
   locals:

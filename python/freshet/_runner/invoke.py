@@ -9,7 +9,7 @@ from importlib import import_module
 
 from freshet._context import Context, Partition
 from freshet._errors import PermanentError, Skipped, StateError, TaskError
-from freshet._inputs import Inputs, holds_tables, parse_tables, read_tables
+from freshet._inputs import Inputs, holds_tables, parse_tables, read_only, read_tables
 from freshet._outputs import Unstorable, encode, is_stream, library_of
 from freshet._runner.event_loop import EventLoop
 from freshet._runner.parameters import CONTEXT, Signature
@@ -213,8 +213,8 @@ class Invoker:
             from freshet._annotations import convert
 
             value = convert(self.inputs[name], hint, signature.namespace, name)
-            if library_of(value):
-                # The next member must not get a frame that this one has changed.
+            # The next member must not get what this one has changed. Rebuilding a large input each time is too slow.
+            if library_of(value) or not self.inputs._is_large_and_shared(name):
                 return value
-            self.converted[name] = value
+            self.converted[name] = read_only(value)
         return self.converted[name]
