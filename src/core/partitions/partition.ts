@@ -1,4 +1,5 @@
 // Converts between time partitions, such as `20260915`, and the spans of time that they cover.
+import { type Calendar, isDayOff, skipsDays, type Weekday, weekdays } from "./calendar.js";
 import { OptionError, UsageError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { dayMs, firstInstant, wallTime } from "../../util/time/zones.js";
@@ -8,7 +9,7 @@ export const partitionKinds = ["none", "minutely", "hourly", "daily", "weekly", 
 export type PartitionKind = (typeof partitionKinds)[number];
 export type TimeKind = Exclude<PartitionKind, "none">;
 
-export interface Partitioning {
+export interface Partitioning extends Calendar {
   readonly kind: PartitionKind;
   readonly timezone: string;
 }
@@ -20,8 +21,8 @@ export interface Bounds {
   readonly date: string;
 }
 
-/** How one kind of partition divides the calendar, in wall times. */
-interface Calendar {
+/** How one kind of partition divides time, in wall times. */
+interface Scale {
   readonly example: string;
   readonly shape: RegExp;
   /** True for minutes and hours, which ignore the graph's zone so that none is missing or repeated. */
@@ -42,7 +43,7 @@ export const firstIsoMonday = (year: number): number => mondayOf(Date.UTC(year, 
 const fromDate = ([year = 0, month = 1, day = 1, hour = 0, minute = 0]: readonly number[]): number =>
   Date.UTC(year, month - 1, day, hour, minute);
 
-function evenCalendar(lengthMs: number, example: string, shape: RegExp): Calendar {
+function evenScale(lengthMs: number, example: string, shape: RegExp): Scale {
   return {
     example,
     shape,
@@ -54,27 +55,34 @@ function evenCalendar(lengthMs: number, example: string, shape: RegExp): Calenda
   };
 }
 
+/** Returns the scale of weeks that start on a day. Each has the name of the ISO week that holds most of its days. */
+function weeklyScale(first: Weekday): Scale {
+  const shiftMs = (((weekdays.indexOf(first) + 3) % 7) - 3) * dayMs;
+  return {
+    example: "2026W38",
+    shape: /^(\d{4})W(\d\d)$/,
+    alwaysUtc: false,
+    floor: (wall) => mondayOf(wall - shiftMs) + shiftMs,
+    next: (start) => start + weekMs,
+    format(start) {
+      const monday = start - shiftMs;
+      const year = new Date(monday + 3 * dayMs).getUTCFullYear();
+      return `${year}W${String((monday - firstIsoMonday(year)) / weekMs + 1).padStart(2, "0")}`;
+    },
+    parse: ([year = 0, week = 0]) => firstIsoMonday(year) + (week - 1) * weekMs + shiftMs,
+  };
+}
+
 function monthStart(wall: number, monthsLater: number): number {
   const date = new Date(wall);
   return Date.UTC(date.getUTCFullYear(), date.getUTCMonth() + monthsLater);
 }
 
-const calendars: Readonly<Record<TimeKind, Calendar>> = {
-  minutely: evenCalendar(60_000, "20260915T0215", /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)$/),
-  hourly: evenCalendar(3_600_000, "20260915T02", /^(\d{4})(\d\d)(\d\d)T(\d\d)$/),
-  daily: evenCalendar(dayMs, "20260915", /^(\d{4})(\d\d)(\d\d)$/),
-  weekly: {
-    example: "2026W38",
-    shape: /^(\d{4})W(\d\d)$/,
-    alwaysUtc: false,
-    floor: mondayOf,
-    next: (start) => start + weekMs,
-    format(start) {
-      const year = new Date(start + 3 * dayMs).getUTCFullYear();
-      return `${year}W${String((start - firstIsoMonday(year)) / weekMs + 1).padStart(2, "0")}`;
-    },
-    parse: ([year = 0, week = 0]) => firstIsoMonday(year) + (week - 1) * weekMs,
-  },
+const scales: Readonly<Record<TimeKind, Scale>> = {
+  minutely: evenScale(60_000, "20260915T0215", /^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)$/),
+  hourly: evenScale(3_600_000, "20260915T02", /^(\d{4})(\d\d)(\d\d)T(\d\d)$/),
+  daily: evenScale(dayMs, "20260915", /^(\d{4})(\d\d)(\d\d)$/),
+  weekly: weeklyScale("mon"),
   monthly: {
     example: "202609",
     shape: /^(\d{4})(\d\d)$/,
@@ -86,51 +94,63 @@ const calendars: Readonly<Record<TimeKind, Calendar>> = {
   },
 };
 
-function wallStartOf(partition: string, calendar: Calendar): number | undefined {
-  const numbers = calendar.shape.exec(partition)?.slice(1).map(Number);
+const scaleOf = (kind: TimeKind, weekStart: Weekday | undefined): Scale =>
+  kind === "weekly" && weekStart ? weeklyScale(weekStart) : scales[kind];
+
+function wallStartOf(partition: string, scale: Scale): number | undefined {
+  const numbers = scale.shape.exec(partition)?.slice(1).map(Number);
   if (!numbers) return undefined;
-  const start = calendar.parse(numbers);
-  return calendar.format(start) === partition ? start : undefined;
+  const start = scale.parse(numbers);
+  return scale.format(start) === partition ? start : undefined;
 }
 
 const isRealTime = (partition: string): boolean =>
-  Object.values(calendars).some((calendar) => wallStartOf(partition, calendar) !== undefined);
+  Object.values(scales).some((scale) => wallStartOf(partition, scale) !== undefined);
 
 export function examplePartition(kind: TimeKind): string {
-  return calendars[kind].example;
+  return scales[kind].example;
 }
 
-/** Returns a partition's bounds, or undefined if it is not a period of the graph's kind. */
-export function boundsOf(partition: string, { kind, timezone }: Partitioning): Bounds | undefined {
+/** Returns a partition's bounds, or undefined if it is not a period of the graph's kind. A day off has bounds too. */
+export function boundsOf(partition: string, { kind, timezone, weekStart }: Partitioning): Bounds | undefined {
   if (kind === "none") return undefined;
-  const calendar = calendars[kind];
-  const start = wallStartOf(timeOf(partition), calendar);
+  const scale = scaleOf(kind, weekStart);
+  const start = wallStartOf(timeOf(partition), scale);
   if (start === undefined) return undefined;
-  const zone = calendar.alwaysUtc ? "UTC" : timezone;
+  const zone = scale.alwaysUtc ? "UTC" : timezone;
   const bounds = {
     start_ms: firstInstant(start, zone),
-    end_ms: firstInstant(calendar.next(start), zone),
+    end_ms: firstInstant(scale.next(start), zone),
     date: new Date(start).toISOString().slice(0, 10),
   };
   // A zone that crosses the date line can skip a whole day.
   return bounds.start_ms < bounds.end_ms ? bounds : undefined;
 }
 
-export function partitionAt(instant: number, kind: TimeKind, timezone: string): string {
-  const calendar = calendars[kind];
-  const zone = calendar.alwaysUtc ? "UTC" : timezone;
-  const start = calendar.floor(wallTime(instant, zone));
-  const next = calendar.next(start);
+/** Returns the name of the period that contains an instant, even if that is a day off. */
+export function partitionAt(instant: number, kind: TimeKind, timezone: string, weekStart?: Weekday): string {
+  const scale = scaleOf(kind, weekStart);
+  const zone = scale.alwaysUtc ? "UTC" : timezone;
+  const start = scale.floor(wallTime(instant, zone));
+  const next = scale.next(start);
   // Clocks that go back over midnight show yesterday's date when today has already begun.
-  return calendar.format(instant >= firstInstant(next, zone) ? next : start);
+  return scale.format(instant >= firstInstant(next, zone) ? next : start);
 }
 
 /** Returns the latest partition that has ended. */
 export function latestPartition(partitioning: Partitioning, nowMs: number): string {
-  const { kind, timezone } = partitioning;
+  const { kind, timezone, weekStart } = partitioning;
   if (kind === "none") return "none";
-  const open = boundsOf(partitionAt(nowMs, kind, timezone), partitioning);
-  return partitionAt((open?.start_ms ?? nowMs) - 1, kind, timezone);
+  const open = boundsOf(partitionAt(nowMs, kind, timezone, weekStart), partitioning);
+  return nearestPartition(partitionAt((open?.start_ms ?? nowMs) - 1, kind, timezone, weekStart), partitioning, -1);
+}
+
+/** Returns the period itself, or for a day off the nearest partition before or after it. */
+export function nearestPartition(time: string, partitioning: Partitioning, side: 1 | -1): string {
+  if (!isDayOff(partitioning, time)) return time;
+  const [found = time] =
+    side === 1 ? eachPartition(time, "99991231", partitioning) : eachPartition("10000101", time, partitioning, true);
+  return found;
 }
 
 const friendlySpelling = /^\d{4}-(?:W\d\d|\d\d(?:-\d\d(?:T\d\d(?::\d\d)?)?)?)$/i;
@@ -159,7 +179,7 @@ export function resolvePartition(typed: string, partitioning: Partitioning): str
   if (partition.includes("=")) return withKey(resolvePartition(timeOf(typed), partitioning), partitionKeyOf(partition));
   const { kind } = partitioning;
   // swale accepts any partition on any graph, but never accepted a spelling with dashes.
-  if (kind !== "none" && partition !== typed && wallStartOf(partition, calendars[kind]) === undefined) {
+  if (kind !== "none" && partition !== typed && wallStartOf(partition, scales[kind]) === undefined) {
     throw new OptionError(
       (option) =>
         `${quote(typed)} is not one of this graph's ${kind} partitions, such as ${examplePartition(kind)}; ${option("from")} and ${option("to")} take a range of those`,
@@ -175,7 +195,7 @@ export function resolvePartition(typed: string, partitioning: Partitioning): str
 
 /** Returns the graph's first or last partition within a period, which may be of a coarser or finer kind. */
 export function edgePartition(partition: string, partitioning: Partitioning, side: "first" | "last"): string {
-  const { kind, timezone } = partitioning;
+  const { kind, timezone, weekStart } = partitioning;
   if (kind === "none")
     throw new OptionError(
       (option) => `${option("from")} and ${option("to")} need a graph with a time partition, and this has none`,
@@ -184,38 +204,40 @@ export function edgePartition(partition: string, partitioning: Partitioning, sid
     throw new OptionError(
       (option) => `a range takes times, such as ${timeOf(partition)}; choose keys with ${option("keys")}`,
     );
-  if (wallStartOf(partition, calendars[kind]) !== undefined) return partition;
+  if (wallStartOf(partition, scales[kind]) !== undefined) return partition;
   const [span] = partitionKinds.flatMap((other) => boundsOf(partition, { kind: other, timezone }) ?? []);
-  if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone);
+  if (span) return partitionAt(side === "first" ? span.start_ms : span.end_ms - 1, kind, timezone, weekStart);
   throw new UsageError(
     `${quote(partition)} cannot start or end a range, since it is not a month, week, day or hour; ${kind} partitions look like ${examplePartition(kind)}`,
   );
 }
 
 /** Returns a lower bound on the number of partitions in a range, without listing them. */
-export function leastPartitions(from: string, to: string, { kind }: Partitioning): number {
-  if (kind === "none") return 0;
-  const calendar = calendars[kind];
-  const [first = 0, last = 0] = [from, to].map((partition) => wallStartOf(partition, calendar));
+export function leastPartitions(from: string, to: string, partitioning: Partitioning): number {
+  const { kind } = partitioning;
+  if (kind === "none" || skipsDays(partitioning)) return 0;
+  const scale = scales[kind];
+  const [first = 0, last = 0] = [from, to].map((partition) => wallStartOf(partition, scale));
   // No month is longer than January, and no zone has skipped more than a few days.
-  const january = calendar.floor(0);
-  return (last - first) / (calendar.next(january) - january) - 10;
+  const january = scale.floor(0);
+  return (last - first) / (scale.next(january) - january) - 10;
 }
 
-/** Yields every partition from `from` to `to`, which must be of the graph's kind. */
+/** Yields every partition from `from` to `to`, which must be of the graph's kind. It leaves out days off. */
 export function* eachPartition(
   from: string,
   to: string,
   partitioning: Partitioning,
   reverse = false,
 ): Generator<string> {
-  const { kind, timezone } = partitioning;
+  const { kind, timezone, weekStart } = partitioning;
   if (kind === "none") return;
-  const calendar = calendars[kind];
-  const [first = Number.NaN, last = Number.NaN] = [from, to].map((partition) => wallStartOf(partition, calendar));
-  const step = (start: number): number => (reverse ? calendar.floor(start - 1) : calendar.next(start));
+  const scale = scaleOf(kind, weekStart);
+  const [first = Number.NaN, last = Number.NaN] = [from, to].map((partition) => wallStartOf(partition, scale));
+  const step = (start: number): number => (reverse ? scale.floor(start - 1) : scale.next(start));
   for (let start = reverse ? last : first; start >= first && start <= last; start = step(start)) {
-    const partition = calendar.format(start);
-    if (calendar.alwaysUtc || timezone === "UTC" || boundsOf(partition, partitioning)) yield partition;
+    const partition = scale.format(start);
+    if (isDayOff(partitioning, partition)) continue;
+    if (scale.alwaysUtc || timezone === "UTC" || boundsOf(partition, partitioning)) yield partition;
   }
 }

@@ -1,8 +1,10 @@
-// Works out from when an asset's age counts. Materializing a partition late, or again, does not make it younger.
+// Works out from when an asset's age counts, and for how long. Materializing a partition late, or again, does not make it younger.
 
-import { partitionAt } from "../partitions/partition.js";
+import { skipsDays } from "../partitions/calendar.js";
+import { dayMs } from "../../util/time/zones.js";
+import { boundsOf, eachPartition, latestPartition, partitionAt } from "../partitions/partition.js";
 import { timeOf } from "../partitions/partition-keys.js";
-import { boundsIn, firstOf, type Timeline, ticksAfter } from "./timeline.js";
+import { boundsIn, firstOf, partitionsBefore, type Timeline, ticksAfter } from "./timeline.js";
 
 /** Returns when a partition is due: at the tick after its end, or else at the end of the next. `none` is never due. */
 export function dueAtMs(timeline: Timeline, partition: string): number {
@@ -11,10 +13,39 @@ export function dueAtMs(timeline: Timeline, partition: string): number {
   if (!bounds) return Infinity;
   const tick = firstOf(ticksAfter({ ...timeline, isCurrent: false }, bounds.end_ms - 1));
   if (tick?.partition === time) return tick.atMs;
-  const { kind, timezone } = timeline.partitioning;
-  const next = kind === "none" ? undefined : boundsIn(timeline, partitionAt(bounds.end_ms, kind, timezone));
+  const { kind, timezone, weekStart } = timeline.partitioning;
+  const next = kind === "none" ? undefined : boundsIn(timeline, partitionAt(bounds.end_ms, kind, timezone, weekStart));
   return next?.end_ms ?? bounds.end_ms;
 }
 
 export const ageFromMs = (timeline: Timeline, partition: string, materializedAtMs: number): number =>
   Math.min(materializedAtMs, dueAtMs(timeline, partition));
+
+/** Yields the spans in which no data is expected because of days off, from shortly before `fromMs` on. Some are empty. */
+function* pausesFrom(timeline: Timeline, fromMs: number): Generator<readonly [fromMs: number, toMs: number]> {
+  const { partitioning, isCurrent } = timeline;
+  const latest = latestPartition(partitioning, fromMs);
+  let day = partitionsBefore({ ...timeline, start: undefined }, latest, 1)[0] ?? latest;
+  for (const next of eachPartition(latest, "99991231", partitioning)) {
+    const [endMs = 0, nextStartMs = 0] = [boundsOf(day, partitioning)?.end_ms, boundsOf(next, partitioning)?.start_ms];
+    if (isCurrent) yield [endMs, nextStartMs];
+    else {
+      // The gap comes between Friday's data and Monday's, or between Thursday's and Friday's if that waits for Monday.
+      const [dueMs, nextDueMs] = [dueAtMs(timeline, day), dueAtMs(timeline, next)];
+      const [, later = next] = eachPartition(next, "99991231", partitioning);
+      const offMs = (boundsOf(later, partitioning)?.start_ms ?? 0) - endMs - dayMs;
+      yield [dueMs, Math.min(nextDueMs - dayMs, dueMs + offMs)];
+    }
+    day = next;
+  }
+}
+
+/** Returns when data whose age counts from `fromMs` becomes late. It does not age while days off delay the next. */
+export function lateAfterMs(timeline: Timeline, fromMs: number, withinMs: number): number {
+  let untilMs = fromMs + withinMs;
+  for (const [startMs, endMs] of skipsDays(timeline.partitioning) && untilMs < Infinity ? pausesFrom(timeline, fromMs) : []) {
+    if (startMs > untilMs) break;
+    untilMs += Math.max(0, endMs - Math.max(startMs, fromMs));
+  }
+  return untilMs;
+}

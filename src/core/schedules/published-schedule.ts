@@ -1,5 +1,7 @@
 // Builds the record of a published schedule, and works out which of its ticks are still due.
 
+import { addsPastDays, type Calendar } from "../partitions/calendar.js";
+import { partitionAt } from "../partitions/partition.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { isZone } from "../../util/time/zones.js";
@@ -12,15 +14,23 @@ import { boundsIn, firstOf, type Tick, type Timeline, ticksUpTo } from "./timeli
 /** How late a tick may start without `catchup`. */
 export const lateMs = 600_000;
 
-export function timelineOf({ cron, partition, timezone, start, current }: ScheduleRecord): Timeline {
+const calendarOf = ({ days, except, week_start }: ScheduleRecord): Calendar => ({
+  days,
+  except: except && new Set(except),
+  weekStart: week_start,
+});
+
+export function timelineOf(record: ScheduleRecord): Timeline {
+  const { cron, partition, timezone, start, current } = record;
   if (!isZone(timezone)) throw new UserError(`this Node does not know the time zone ${quote(timezone)}; upgrade it`);
-  return { schedule: parseCron(cron), partitioning: { kind: partition, timezone }, start, isCurrent: current };
+  const partitioning = { kind: partition, timezone, ...calendarOf(record) };
+  return { schedule: parseCron(cron), partitioning, start, isCurrent: current };
 }
 
 /** Checks that the old schedule covered every partition that the new one runs. */
 function coversSamePartitions(before: ScheduleRecord, { schedule, partitioning: { kind } }: Graph): boolean {
   if (!schedule || before.partition !== kind || kind === "none" || kind === "minutely") return false;
-  return coverageOf(parseCron(before.cron), kind) === "all";
+  return coverageOf(parseCron(before.cron), kind, calendarOf(before), before.current) === "all";
 }
 
 /** How many spans `earlier` keeps. Each pause adds one. */
@@ -46,12 +56,17 @@ export function scheduleRecordOf(
   const before = published?.schedule;
   const { schedule, partitioning, start, catchupMs } = graph;
   if (!schedule) return undefined;
-  const { kind, timezone } = partitioning;
+  const { kind, timezone, days, except, weekStart } = partitioning;
   const isSame = before?.cron === schedule.text && before.timezone === timezone && before.partition === kind;
+  // Days that did not exist at the time were not missed.
+  const addsDays = before && addsPastDays(calendarOf(before), partitioning, partitionAt(nowMs, "daily", timezone));
   return {
     cron: schedule.text,
     timezone,
     partition: kind,
+    days,
+    except: except && [...except],
+    week_start: weekStart,
     start,
     catchup_ms: catchupMs,
     current: graph.isCurrent || undefined,
@@ -61,7 +76,7 @@ export function scheduleRecordOf(
       : published && before?.partition === kind
         ? spansBefore(published, nowMs)
         : undefined,
-    expected_from_ms: before && (isSame || coversSamePartitions(before, graph)) ? before.expected_from_ms : nowMs,
+    expected_from_ms: before && !addsDays && (isSame || coversSamePartitions(before, graph)) ? before.expected_from_ms : nowMs,
   };
 }
 

@@ -1,5 +1,6 @@
 // Works out which partitions a graph has, and which of them each tick of its schedule runs.
 
+import { dayOffReason, isDayOff } from "../partitions/calendar.js";
 import { OptionError, UsageError, UserError } from "../../util/errors.js";
 import { limits } from "../limits.js";
 import {
@@ -9,6 +10,7 @@ import {
   edgePartition,
   latestPartition,
   leastPartitions,
+  nearestPartition,
   normalizePartition,
   type Partitioning,
   partitionAt,
@@ -54,14 +56,29 @@ export function firstOf<T>(values: Iterable<T>): T | undefined {
 
 /** Returns an occurrence's partition. One that a clock change pushes past midnight stays in its own day. */
 function partitionOf({ partitioning }: Timeline, { atMs, wall }: Occurrence): string | undefined {
-  const { kind, timezone } = partitioning;
+  const { kind, timezone, weekStart } = partitioning;
   if (kind === "none") return "none";
   if (kind === "minutely" || kind === "hourly") return partitionAt(atMs, kind, "UTC");
-  const name = partitionAt(wall, kind, "UTC");
+  const name = partitionAt(wall, kind, "UTC", weekStart);
   return timezone === "UTC" || boundsOf(name, partitioning) ? name : undefined;
 }
 
-/** Yields the ticks after `ms` in order. Each runs the previous tick's partition, or with `current` its own. */
+/**
+ * Returns the partition that an occurrence runs: that of the occurrence before it, or with `current` its own. In place
+ * of a day off it takes the next day that has ended, and with `current` the day that the last tick left open.
+ */
+function partitionRunBy(timeline: Timeline, before: Occurrence, own: Occurrence): string | undefined {
+  const { partitioning, isCurrent } = timeline;
+  const usual = partitionOf(timeline, isCurrent ? own : before);
+  if (usual === undefined || !isDayOff(partitioning, usual)) return usual;
+  const other = partitionOf(timeline, isCurrent ? before : own);
+  if (other === undefined) return undefined;
+  if (isCurrent) return isDayOff(partitioning, other) ? undefined : other;
+  const next = nearestPartition(usual, partitioning, 1);
+  return next < other ? next : undefined;
+}
+
+/** Yields the ticks after `ms` in order. An occurrence that has no partition to run is not a tick. */
 export function* ticksAfter(timeline: Timeline, ms: number): Generator<Tick> {
   const { schedule, partitioning, start, isCurrent } = timeline;
   if (!schedule) return;
@@ -69,7 +86,7 @@ export function* ticksAfter(timeline: Timeline, ms: number): Generator<Tick> {
   let before = firstOf(occurrencesUpTo(schedule, partitioning.timezone, from));
   if (!before) return;
   for (const occurrence of occurrencesAfter(schedule, partitioning.timezone, from)) {
-    const partition = partitionOf(timeline, isCurrent ? occurrence : before);
+    const partition = partitionRunBy(timeline, before, occurrence);
     if (partition !== undefined && partition >= (start ?? "")) yield { atMs: occurrence.atMs, partition };
     before = occurrence;
   }
@@ -81,23 +98,18 @@ export function* ticksUpTo(timeline: Timeline, ms: number): Generator<Tick> {
   if (!schedule) return;
   let later: Occurrence | undefined;
   for (const occurrence of occurrencesUpTo(schedule, partitioning.timezone, ms)) {
-    const partition = partitionOf(timeline, occurrence);
+    const partition = later && partitionRunBy(timeline, occurrence, later);
     if (partition !== undefined && partition < start) return;
-    const tick = timeline.isCurrent ? occurrence : later;
-    if (tick && partition !== undefined) yield { atMs: tick.atMs, partition };
+    if (later && partition !== undefined) yield { atMs: later.atMs, partition };
     later = occurrence;
   }
 }
 
 /** Checks whether some tick runs the partition. */
 export function isScheduled(timeline: Timeline, name: string): boolean {
-  const { schedule, partitioning } = timeline;
-  const bounds = boundsOf(name, partitioning);
-  if (!schedule || !bounds) return false;
-  for (const occurrence of occurrencesAfter(schedule, partitioning.timezone, bounds.start_ms - 1)) {
-    const partition = partitionOf(timeline, occurrence);
-    if (partition !== undefined && partition >= name) return partition === name;
-  }
+  const bounds = boundsOf(name, timeline.partitioning);
+  for (const { partition } of bounds ? ticksAfter({ ...timeline, start: undefined }, bounds.start_ms - 1) : [])
+    if (partition >= name) return partition === name;
   return false;
 }
 
@@ -121,6 +133,13 @@ export function latestIn(timeline: Timeline, nowMs: number): string {
   return last?.partition ?? latestPartition(timeline.partitioning, nowMs);
 }
 
+function dayOffError(day: string, partitioning: Partitioning): UsageError {
+  const [before, after] = [nearestPartition(day, partitioning, -1), nearestPartition(day, partitioning, 1)];
+  return new UsageError(
+    `there is no partition ${day}, since ${dayOffReason(partitioning, day)}; the nearest are ${before} and ${after}`,
+  );
+}
+
 /** Resolves a typed partition, which may be `latest`. It need not have a run. @throws UsageError */
 export function partitionIn(timeline: Timeline, typed: string, nowMs: number): string {
   const { partitioning, start } = timeline;
@@ -130,6 +149,7 @@ export function partitionIn(timeline: Timeline, typed: string, nowMs: number): s
       : resolvePartition(typed, partitioning);
   if (isMistakenTime(name, partitioning)) throw mistakenTimeError(name, partitioning);
   if (partitioning.kind !== "none") refuseShortDate(timeOf(typed));
+  if (isDayOff(partitioning, timeOf(name))) throw dayOffError(timeOf(name), partitioning);
   if (start === undefined || name >= start || !boundsOf(name, partitioning)) return name;
   throw new UsageError(`the partition ${name} is before the graph's first, ${start}; set an earlier "start" to run it`);
 }
@@ -143,7 +163,11 @@ export function rangeIn(timeline: Timeline, typed: PartitionRange, nowMs: number
   for (const text of [typed.from, typed.to]) refuseShortDate(text);
   if (from > to) throw new OptionError((option) => `${option("from")} ${from} is after ${option("to")} ${to}`);
   if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
-  return from < start ? { from: start, to } : { from, to };
+  const first = from < start ? start : from;
+  const range = { from: nearestPartition(first, partitioning, 1), to: nearestPartition(to, partitioning, -1) };
+  if (range.from <= range.to) return range;
+  if (first === to) throw dayOffError(to, partitioning);
+  throw new UsageError(`the graph has no partition from ${first} to ${to}, since its calendar leaves those days out`);
 }
 
 interface TimeChoice {

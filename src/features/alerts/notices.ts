@@ -1,5 +1,6 @@
 // Builds the notice for each kind of alert. Ids are derived from the event, so noticing it twice sends one alert.
 
+import type { Freshness } from "../assets/freshness.js";
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { assetIdIn } from "../../core/graph/graph.js";
 import { forKey, shownPartition } from "../../core/partitions/partition-keys.js";
@@ -102,7 +103,7 @@ export function assetLate(
   graph: Graph,
   node: Node,
   asset: string,
-  { untilMs, worstKey }: { readonly untilMs: number; readonly worstKey: string | undefined },
+  { fromMs, untilMs, worstKey }: Freshness,
   nowMs: number,
 ): Notice {
   const within = node.freshWithinMs ?? 0;
@@ -113,7 +114,7 @@ export function assetLate(
     at_ms: nowMs,
     asset,
     title: `${asset} of ${graph.name} is late`,
-    cause: `It should have new data within ${formatDuration(within)}, and has had none${forKey(worstKey)} since ${formatTime(untilMs - within)}.`,
+    cause: `It should have new data within ${formatDuration(within)}, and has had none${forKey(worstKey)} since ${formatTime(fromMs)}.`,
   };
 }
 

@@ -1,12 +1,14 @@
 // Decides whether an asset is late. Reports, metrics and alerts all use this rule.
 
 import type { Graph, Node } from "../../core/graph/graph.js";
-import { ageFromMs, dueAtMs } from "../../core/schedules/due-times.js";
+import { ageFromMs, dueAtMs, lateAfterMs } from "../../core/schedules/due-times.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import type { AppContext } from "../context.js";
 import type { KeyData, NewestData } from "./newest-data.js";
 
 export interface Freshness {
+  /** The time from which the asset's age counts. */
+  readonly fromMs: number;
   /** The time after which the asset is late. */
   readonly untilMs: number;
   /** The asset's state, or undefined while some data has never been materialized and is not late yet. */
@@ -40,9 +42,10 @@ export async function freshnessOf(
   const ages = await mapConcurrently(perKey, ageFrom);
   const fromMs = ages.reduce((earliest, each) => Math.min(earliest, each), Infinity);
   if (fromMs === Infinity) return undefined;
-  const untilMs = fromMs + freshWithinMs;
+  const untilMs = lateAfterMs(graph, fromMs, freshWithinMs);
   const isWhole = newest.length > 0 && perKey.every(({ data, isNew }) => data || isNew);
   return {
+    fromMs,
     untilMs,
     state: platform.clock.now() > untilMs ? "late" : isWhole ? "fresh" : undefined,
     worstKey: perKey[ages.indexOf(fromMs)]?.key,

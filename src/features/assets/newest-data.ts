@@ -6,7 +6,7 @@ import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/parti
 import type { Head } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { dataAtMs } from "../../core/runs/heads.js";
-import { dueAtMs } from "../../core/schedules/due-times.js";
+import { dueAtMs, lateAfterMs } from "../../core/schedules/due-times.js";
 import { keyedTimes, latestFirst } from "../../engine/sources/newest-success.js";
 import { type KeyList, keyListOf, keysAt, NoKeysError } from "../../engine/sources/partition-keys.js";
 import { LostError } from "../../storage/contract/errors.js";
@@ -87,7 +87,7 @@ async function searchEarlier(
   for (const [at, time] of times.reverse().entries()) {
     const { keys: stored, whole = false } = (await keysAt(records, graph.name, time)) ?? {};
     const had = new Set(stored);
-    const isLast = dueAtMs(graph, time) + freshWithinMs < platform.clock.now() && ++beyond > timesBeyond;
+    const isLast = lateAfterMs(graph, dueAtMs(graph, time), freshWithinMs) < platform.clock.now() && ++beyond > timesBeyond;
     await mapConcurrently([...open], async ([key, before]) => {
       const partition = withKey(time, key);
       const record = had.has(key)

@@ -102,12 +102,12 @@ class Query {
     const filter = labels.length > 0 && filterOf(statement.syntax, uses, labelsAt, !statement.mayHideClock);
     if (!filter) return {};
     const time = labels.find((label) => label.name === partitionColumn);
-    const { kind } = asset.partitioning;
+    const { kind, weekStart } = asset.partitioning;
     const [first, last] = time ? await session.spanOf(filter, time.type) : always;
     // Beside a time, DuckDB reads a text as a time too, whose date may differ from the one written.
     const slackMs = time?.type === "DATE" ? 2 * dayMs : 0;
     const [from, to] = [first - slackMs, last + slackMs].map((ms) =>
-      kind !== "none" && ms >= firstMs && ms <= lastMs ? partitionAt(ms, kind, "UTC") : undefined,
+      kind !== "none" && ms >= firstMs && ms <= lastMs ? partitionAt(ms, kind, "UTC", weekStart) : undefined,
     );
     const pick = async (partitions: readonly string[]): Promise<string[]> => {
       const values = partitions.map((partition) => labelsOf(partition, asset));
