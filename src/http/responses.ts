@@ -2,6 +2,7 @@
 // as descriptions (scripts/response-schemas.mjs), and the web UI uses the same types. The generator cannot
 // see through `ReturnType`, so these types must be written out.
 
+import type { Weekday } from "../core/partitions/calendar.js";
 import type { BranchDiff } from "../core/diffs/report.js";
 import type { Labels } from "../core/graph/graph.js";
 import type { Vars, VarsGroup } from "../core/graph/vars.js";
@@ -151,6 +152,10 @@ interface GraphSummary extends GraphStatus, Partial<Labels> {
   keyed?: true;
   partition?: PartitionKind;
   timezone?: string;
+  /** The weekdays that have a partition, such as mon-fri, unless all do. */
+  days?: string;
+  /** The day on which weeks start, unless that is Monday. */
+  week_start?: Weekday;
   schedule?: string;
   trigger?: "sources" | "any_source" | "keys";
   /** The latest runs, oldest first. */
@@ -160,6 +165,8 @@ interface GraphSummary extends GraphStatus, Partial<Labels> {
 interface GraphDetail extends GraphSummary, NodePage {
   /** The graph's variables, each with its default. */
   vars?: Vars;
+  /** The days that have no partition, by the names that those would have. */
+  except?: string[];
   /** The asset whose output lists the partition keys. */
   keys_from?: string;
   nodes: NodeOutline[];

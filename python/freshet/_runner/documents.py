@@ -47,7 +47,9 @@ class Writer:
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Returns options without those that are `None`, which stands for the default."""
-        return {key: self.value(value) for key, value in given.items() if value is not None}
+        # `except` is a keyword, so Python spells it `except_`.
+        named = {"except" if key == "except_" else key: value for key, value in given.items()}
+        return {key: self.value(value) for key, value in named.items() if value is not None}
 
     def node(self, call: BuilderCall) -> dict[str, Any]:
         options, body = self.options(call.options), call.body

@@ -55,7 +55,7 @@ export function hashCode(graph: Graph, node: Node): CodeHashes {
   const { params, cwd, each, writes, hasSchema, check } = node;
   const reached = callsFunction(params) || hasSchema ? functionOf(graph, node) : undefined;
   const python = pythonOf(graph, node);
-  const { kind, timezone } = graph.partitioning;
+  const { kind, timezone, weekStart } = graph.partitioning;
   // The time zone decides which hours a day holds.
   const zone = zonedKinds.includes(kind) ? timezone : undefined;
   const own = [
@@ -74,6 +74,7 @@ export function hashCode(graph: Graph, node: Node): CodeHashes {
     binding: python && bindingOf(graph, node, python),
     // A query's words have a position for each table, and it runs in the graph's time zone.
     query: params.operator === "sql" ? [bindingOf(graph, node, params), timezone] : undefined,
+    weekStart,
     // A TypeScript graph may give a schema to a Python function.
     schema: python && typeScriptOf(graph, node)?.helpers,
   };

@@ -1,5 +1,6 @@
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
-import { afterAllTimes, withKey } from "../../core/partitions/partition-keys.js";
+import { afterAllTimes, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { succeededWithData } from "../../core/runs/kept-outcomes.js";
@@ -59,6 +60,7 @@ export async function newestSuccess(
 ): Promise<PartitionRecord | undefined> {
   const checks = blockingChecks(nodeProducingId(producer, assetId), assetId);
   for await (const [partition, newest] of recordsOf(records, producer, assetId, key)) {
+    if (isDayOff(producer.partitioning, timeOf(partition))) continue;
     // The success that a failure replaced still serves, unless the results of its checks are unknown.
     const record = (succeededWithData(newest) || checks.length === 0) && (await lastGoodOf(records, newest));
     if (!record) continue;

@@ -1,5 +1,5 @@
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
-import { partitionAt } from "../../core/partitions/partition.js";
+import { nearestPartition, partitionAt } from "../../core/partitions/partition.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord } from "../../core/records/records.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
@@ -18,7 +18,7 @@ import { nextTick } from "../schedules/missing-runs.js";
 
 /** Returns the likely next partitions: the next tick's, the latest ended, the open, and the one after the last run. */
 async function nextPartitions(context: JobContext, graph: Graph, record: GraphRecord): Promise<string[]> {
-  const { kind, timezone } = graph.partitioning;
+  const { kind, timezone, weekStart } = graph.partitioning;
   if (kind === "none") return ["none"];
   const now = context.platform.clock.now();
   const [last] = await newestRuns(context, graph.name, 1, afterAllTimes);
@@ -26,7 +26,7 @@ async function nextPartitions(context: JobContext, graph: Graph, record: GraphRe
   return [
     nextTick(record, now)?.partition ?? [],
     latestIn(graph, now),
-    instants.map((ms) => partitionAt(ms, kind, timezone)),
+    instants.map((ms) => nearestPartition(partitionAt(ms, kind, timezone, weekStart), graph.partitioning, 1)),
   ].flat();
 }
 

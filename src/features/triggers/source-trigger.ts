@@ -1,6 +1,7 @@
 // Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
 // follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
+import { withEveryDay } from "../../core/partitions/calendar.js";
 import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
@@ -237,8 +238,10 @@ export class SourceTrigger {
         await outcomes.list({ pattern, limit: 1 }),
         await outcomes.list({ pattern, from: upTo, reverse: true, limit: 1 }),
       ];
+      // The source may begin or end on one of the graph's days off.
+      const everyDay = { ...graph, partitioning: withEveryDay(graph.partitioning) };
       const [first, last] = ends.map(
-        ([end]) => end && producer && partitionsUsing(source, graph, producer, timeOf(lastKeyPart(end.key))),
+        ([end]) => end && producer && partitionsUsing(source, everyDay, producer, timeOf(lastKeyPart(end.key))),
       );
       const [from, to] = [first?.[0] ?? graph.start, last?.at(-1)];
       if (from === undefined || to === undefined) continue;

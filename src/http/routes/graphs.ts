@@ -1,5 +1,6 @@
 // The routes that list, describe, backfill, pause and resume graphs, and the one that accepts stale results.
 
+import { formatDays } from "../../core/partitions/calendar.js";
 import * as z from "zod";
 import { shownLabels } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
@@ -34,6 +35,8 @@ async function summarize(app: AppContext, name: string) {
     keyed: graph?.keying && (true as const),
     partition: graph?.partitioning.kind,
     timezone: graph?.partitioning.timezone,
+    days: graph?.partitioning.days && formatDays(graph.partitioning.days),
+    week_start: graph?.partitioning.weekStart,
     schedule: graph?.schedule?.text,
     trigger: graph?.trigger,
     recent: await summariesWithoutVars(app, await runsAt(app, name, recent)),
@@ -87,12 +90,13 @@ export const graphRoutes = [
       response: "Graph",
     },
     async ({ app, params, query }) => {
-      const { nodes, vars, keying } = await findGraph(app, params.graph);
+      const { nodes, vars, keying, partitioning } = await findGraph(app, params.graph);
       const { items, next } = offsetPage(nodes, query);
       return {
         ...(await summarize(app, params.graph)),
         vars,
-        keys_from: keying && "from" in keying ? keying.from : undefined,
+        except: partitioning.except && [...partitioning.except],
+ keys_from: keying && "from" in keying ? keying.from : undefined,
         node_count: nodes.length,
         nodes: items.map(outlineOf),
         next,

@@ -1,4 +1,5 @@
 // The view of one graph.
+import { weekdayNames } from "../../../../src/core/partitions/calendar.js";
 import { useState } from "react";
 import { Link } from "wouter";
 import { paths, useApi, useListing } from "../../api/client.js";
@@ -10,7 +11,7 @@ import { modeOf, RequestOptions } from "../../components/request-options.js";
 import { Heading, Section } from "../../components/text.js";
 import { VarValues } from "../../components/vars.js";
 import { Drawing, type DrawingNode } from "../../drawing/drawing.js";
-import { plural, rangeLabel } from "../../format.js";
+import { plural, rangeLabel, timeLabel } from "../../format.js";
 import { useMayWrite, useParam } from "../../hooks.js";
 import { Progress } from "../backfills.js";
 import { NextTick } from "../overview.js";
@@ -57,12 +58,14 @@ function drawn({ graph, latest, nodes }: Detail): DrawingNode[] {
 }
 
 function Facts({ graph }: { readonly graph: Detail }) {
-  const { description, partition, timezone, schedule, node_count, keys_from } = graph;
+  const { description, partition, timezone, schedule, node_count, keys_from, days, except, week_start } = graph;
+  const calendar = days ? ` on ${days}` : week_start ? ` from ${weekdayNames[week_start]}` : "";
   return (
     <>
       {description && <span>{description}</span>}
       <span>{plural(node_count, "node")}</span>
-      {partition !== "none" && <span>{`${partition}, ${timezone}`}</span>}
+      {partition !== "none" && <span>{`${partition}${calendar}, ${timezone}`}</span>}
+      {except && <span title={except.map(timeLabel).join(", ")}>except {plural(except.length, "date")}</span>}
       {schedule && <code>{schedule}</code>}
       <span>
         {graph.next_firing && "Next "}
