@@ -1,6 +1,6 @@
 """The types of the builder's options, for editors and type checkers. freshet checks the values when it loads a file."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import date, timedelta
 from os import PathLike
 from typing import Any, Literal, TypedDict
@@ -47,6 +47,12 @@ class GraphOptions(Labels, total=False):
     """A cron expression with five fields, such as `30 2 * * *`."""
     start: str | date
     """The graph's first partition."""
+    days: str
+    """The weekdays that have a daily partition, such as `mon-fri`."""
+    except_: Collection[str | date]
+    """The dates that have no daily partition, such as holidays."""
+    week_start: str
+    """The day on which weekly partitions start, such as `sun`. The default is Monday."""
     catchup: Duration
     """How far back the daemon starts runs for ticks that it missed."""
     lookback: int

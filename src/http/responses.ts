@@ -2,10 +2,10 @@
 // as descriptions (scripts/response-schemas.mjs), and the web UI uses the same types. The generator cannot
 // see through `ReturnType`, so these types must be written out.
 
-import type { Weekday } from "../core/partitions/calendar.js";
 import type { BranchDiff } from "../core/diffs/report.js";
 import type { Labels } from "../core/graph/graph.js";
 import type { Vars, VarsGroup } from "../core/graph/vars.js";
+import type { Weekday } from "../core/partitions/calendar.js";
 import type { PartitionKind } from "../core/partitions/partition.js";
 import type { TokenRole } from "../core/records/records.js";
 import type { LogName } from "../core/records/store-keys.js";

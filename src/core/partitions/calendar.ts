@@ -58,7 +58,9 @@ export function formatDays(days: readonly Weekday[]): string {
 /** Checks whether `now` has a day before `today` that `before` left out. */
 export function addsPastDays(before: Calendar, now: Calendar, today: string): boolean {
   const isAdded = (day: Weekday): boolean => before.days?.includes(day) === false;
-  return (now.days ?? weekdays).some(isAdded) || [...(before.except ?? [])].some((day) => day < today && !isDayOff(now, day));
+  return (
+    (now.days ?? weekdays).some(isAdded) || [...(before.except ?? [])].some((day) => day < today && !isDayOff(now, day))
+  );
 }
 
 export const haveSameDays = (a: Calendar, b: Calendar): boolean =>

@@ -1,8 +1,9 @@
 // Converts between time partitions, such as `20260915`, and the spans of time that they cover.
-import { type Calendar, isDayOff, skipsDays, type Weekday, weekdays } from "./calendar.js";
+
 import { OptionError, UsageError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { dayMs, firstInstant, wallTime } from "../../util/time/zones.js";
+import { type Calendar, isDayOff, skipsDays, type Weekday, weekdays } from "./calendar.js";
 import { partitionKeyHint, partitionKeyOf, partitionKeyPattern, timeOf, withKey } from "./partition-keys.js";
 
 export const partitionKinds = ["none", "minutely", "hourly", "daily", "weekly", "monthly"] as const;

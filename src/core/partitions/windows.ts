@@ -1,6 +1,5 @@
 // Works out which partitions of an asset a source reads: its window.
 
-import { haveSameDays, isDayOff, skipsDays } from "./calendar.js";
 import { TaskError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { offsetMs } from "../../util/time/zones.js";
@@ -8,6 +7,7 @@ import type { AssetSource } from "../graph/graph.js";
 import { limits } from "../limits.js";
 import type { RunRef } from "../runs/task.js";
 import { boundsIn, partitionsIn, type Timeline } from "../schedules/timeline.js";
+import { haveSameDays, isDayOff, skipsDays } from "./calendar.js";
 import { type Bounds, boundsOf, type Partitioning, partitionAt, type TimeKind } from "./partition.js";
 import { timeOf } from "./partition-keys.js";
 

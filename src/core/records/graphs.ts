@@ -1,6 +1,7 @@
 // Records about a published graph: its schedule, partition keys and backfills.
 
 import type { Vars } from "../graph/vars.js";
+import type { Weekday } from "../partitions/calendar.js";
 import type { PartitionKind } from "../partitions/partition.js";
 import type { RunState } from "../statuses.js";
 import type { DeclaredPool } from "./deployment.js";
@@ -12,6 +13,9 @@ export interface ScheduleRecord {
   readonly cron: string;
   readonly timezone: string;
   readonly partition: PartitionKind;
+  readonly days?: readonly Weekday[];
+  readonly except?: readonly string[];
+  readonly week_start?: Weekday;
   readonly start?: string;
   readonly catchup_ms?: number;
   /** Set if a tick runs the partition that is still open. */

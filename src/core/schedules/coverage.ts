@@ -1,7 +1,7 @@
 // Works out how a cron expression's ticks are spread over partitions.
 
-import { type Calendar, type Weekday, weekdays } from "../partitions/calendar.js";
 import { dayMs } from "../../util/time/zones.js";
+import { type Calendar, type Weekday, weekdays } from "../partitions/calendar.js";
 import { partitionAt, type TimeKind } from "../partitions/partition.js";
 import type { Cron } from "./cron.js";
 

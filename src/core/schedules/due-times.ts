@@ -1,7 +1,7 @@
 // Works out from when an asset's age counts, and for how long. Materializing a partition late, or again, does not make it younger.
 
-import { skipsDays } from "../partitions/calendar.js";
 import { dayMs } from "../../util/time/zones.js";
+import { skipsDays } from "../partitions/calendar.js";
 import { boundsOf, eachPartition, latestPartition, partitionAt } from "../partitions/partition.js";
 import { timeOf } from "../partitions/partition-keys.js";
 import { boundsIn, firstOf, partitionsBefore, type Timeline, ticksAfter } from "./timeline.js";
@@ -43,7 +43,9 @@ function* pausesFrom(timeline: Timeline, fromMs: number): Generator<readonly [fr
 /** Returns when data whose age counts from `fromMs` becomes late. It does not age while days off delay the next. */
 export function lateAfterMs(timeline: Timeline, fromMs: number, withinMs: number): number {
   let untilMs = fromMs + withinMs;
-  for (const [startMs, endMs] of skipsDays(timeline.partitioning) && untilMs < Infinity ? pausesFrom(timeline, fromMs) : []) {
+  for (const [startMs, endMs] of skipsDays(timeline.partitioning) && untilMs < Infinity
+    ? pausesFrom(timeline, fromMs)
+    : []) {
     if (startMs > untilMs) break;
     untilMs += Math.max(0, endMs - Math.max(startMs, fromMs));
   }

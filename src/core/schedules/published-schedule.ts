@@ -1,11 +1,11 @@
 // Builds the record of a published schedule, and works out which of its ticks are still due.
 
-import { addsPastDays, type Calendar } from "../partitions/calendar.js";
-import { partitionAt } from "../partitions/partition.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import { isZone } from "../../util/time/zones.js";
 import type { Graph } from "../graph/graph.js";
+import { addsPastDays, type Calendar } from "../partitions/calendar.js";
+import { partitionAt } from "../partitions/partition.js";
 import type { GraphRecord, ScheduleRecord } from "../records/records.js";
 import { coverageOf } from "./coverage.js";
 import { parseCron } from "./cron.js";
@@ -76,7 +76,8 @@ export function scheduleRecordOf(
       : published && before?.partition === kind
         ? spansBefore(published, nowMs)
         : undefined,
-    expected_from_ms: before && !addsDays && (isSame || coversSamePartitions(before, graph)) ? before.expected_from_ms : nowMs,
+    expected_from_ms:
+      before && !addsDays && (isSame || coversSamePartitions(before, graph)) ? before.expected_from_ms : nowMs,
   };
 }
 

@@ -1,8 +1,8 @@
 // Works out which partitions a graph has, and which of them each tick of its schedule runs.
 
-import { dayOffReason, isDayOff } from "../partitions/calendar.js";
 import { OptionError, UsageError, UserError } from "../../util/errors.js";
 import { limits } from "../limits.js";
+import { dayOffReason, isDayOff } from "../partitions/calendar.js";
 import {
   type Bounds,
   boundsOf,
@@ -163,7 +163,7 @@ export function rangeIn(timeline: Timeline, typed: PartitionRange, nowMs: number
   for (const text of [typed.from, typed.to]) refuseShortDate(text);
   if (from > to) throw new OptionError((option) => `${option("from")} ${from} is after ${option("to")} ${to}`);
   if (to < start) throw new UsageError(`the range ends before the graph's first partition, ${start}`);
-  const first = from < start ? start : from;
+  const [, first = from] = [from, start].sort();
   const range = { from: nearestPartition(first, partitioning, 1), to: nearestPartition(to, partitioning, -1) };
   if (range.from <= range.to) return range;
   if (first === to) throw dayOffError(to, partitioning);

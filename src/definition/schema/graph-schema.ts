@@ -71,6 +71,7 @@ export function graphSchemaText(): string {
     renamed_from: name,
     // Editors pass TOML dates to the schema as strings.
     start: { type: ["string", "integer"] },
+    except: { type: "array", items: { type: ["string", "integer"] } },
   });
   const source = tableOf(
     survey((table) => readSource(table, header, [])),

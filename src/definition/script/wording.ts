@@ -61,6 +61,7 @@ const inPython: Rewrites = [
   ...inScripts,
   [/\ba table\b/, "a dict"],
   [/\ban array\b/g, "a list"],
+  [/(?<="|, )(except)(?=[",])/g, "$1_"],
   [/true or false/, "True or False"],
   [/, not null$/, ""],
   [/^add a \[\[node\]\] table$/, "decorate a function with @g.asset or @g.task"],
@@ -75,7 +76,7 @@ const inPython: Rewrites = [
 ];
 
 const python: Wording = {
-  key: (name) => name,
+  key: (name) => (name === "except" ? "except_" : name),
   message: (text) => rewritten(text, inPython),
   hint: (text) =>
     rewritten(text, [...inPython, [implied, ""], [/\b(\w+) = true\b/, "$1=True"], [/\b(\w+) = (?=["[\d])/g, "$1="]]),

@@ -8,7 +8,6 @@ import {
   examplePartition,
   normalizePartition,
   type Partitioning,
-  type PartitionKind,
   partitionAt,
   partitionKinds,
 } from "../../core/partitions/partition.js";
@@ -20,6 +19,7 @@ import { UsageError } from "../../util/errors.js";
 import { didYouMean, quote } from "../../util/text.js";
 import { parseInstant } from "../../util/time/parse-instant.js";
 import { isZone } from "../../util/time/zones.js";
+import { readCalendar } from "./calendar.js";
 import { readLabels, readName } from "./names.js";
 
 export type GraphHeader = Omit<Graph, "alerts" | "nodes" | "byName" | "byId" | "sources" | "vars">;
@@ -48,13 +48,14 @@ function readCron(table: Table): Cron | undefined {
   }
 }
 
-function checkSchedule(table: Table, cron: Cron, kind: PartitionKind): undefined {
+function checkSchedule(table: Table, cron: Cron, partitioning: Partitioning): undefined {
+  const { kind } = partitioning;
   if (kind === "minutely") return;
   if (kind === "none") {
     const hint = 'add partition = "daily", or current = true to rerun the graph at each tick';
     return table.report(["schedule"], 'a "schedule" needs a time partition', hint);
   }
-  const most = mostTicks(cron, kind);
+  const most = mostTicks(cron, kind, partitioning);
   const hint = "each partition runs once, so fire less often, choose a finer partition, or add current = true";
   if (most > 1) table.report(["schedule"], `"schedule" fires up to ${most} times in one ${kind} partition`, hint);
 }
@@ -73,7 +74,7 @@ function readStart(table: Table, partitioning: Partitioning | undefined): string
     const instant = parseInstant(text, partitioning.timezone);
     const hint = `write start = "2026-01-01", or "${examplePartition(kind)}"`;
     if (instant !== undefined) {
-      const key = partitionAt(instant, kind, partitioning.timezone);
+      const key = partitionAt(instant, kind, partitioning.timezone, partitioning.weekStart);
       if (boundsOf(key, partitioning)?.start_ms === instant) return key;
       // Rounding down would silently turn midnight in another time zone into the day before.
       return table.report(["start"], `"start" must be when a partition begins, and lies within ${key}`, hint);
@@ -106,10 +107,11 @@ function readKeying(table: Table): Keying | undefined {
  * Returns a warning about a schedule. Ambiguity is no error, since a graph that was published with it must still load.
  * Coverage is not part of validation, since it scans years of days.
  */
-function scheduleProblem({ schedule, partitioning: { kind } }: Graph): { problem: string; hint: string } | undefined {
+function scheduleProblem({ schedule, partitioning, isCurrent }: Graph): { problem: string; hint: string } | undefined {
+  const { kind } = partitioning;
   const ambiguity = schedule && cronAmbiguity(schedule);
   if (ambiguity || !schedule || kind === "none" || kind === "minutely") return ambiguity;
-  const coverage = coverageOf(schedule, kind);
+  const coverage = coverageOf(schedule, kind, partitioning, isCurrent);
   if (coverage === "all") return undefined;
   return coverage === "some"
     ? { problem: `does not fire in every ${kind} partition`, hint: "the others run only if you start them" }
@@ -155,8 +157,15 @@ export function readHeader(table: Table): { header: GraphHeader; kindIsKnown: bo
     );
   if (lookback > 0 && kindIsKnown && (kind ?? "none") === "none")
     table.refuse(["lookback"], '"lookback" needs a time partition', 'add partition = "daily"');
-  if (schedule && kindIsKnown && !isCurrent) checkSchedule(table, schedule, kind ?? "none");
-  const partitioning = { kind: kind ?? "none", timezone: readZone(table) };
+  const calendar = readCalendar(table, kindIsKnown ? (kind ?? "none") : undefined);
+  const partitioning = { kind: kind ?? "none", timezone: readZone(table), ...calendar };
+  if (schedule && kindIsKnown && !isCurrent) checkSchedule(table, schedule, partitioning);
+  if (schedule && isCurrent && calendar.days && coverageOf(schedule, "daily", calendar, true) === "none")
+    table.report(
+      ["schedule"],
+      '"schedule" never fires on one of the "days"',
+      'with "current", a tick runs its own day',
+    );
   const header = {
     name,
     id: name,

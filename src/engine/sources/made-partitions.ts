@@ -1,8 +1,8 @@
 // Finds the partitions of an asset that have been made, for a source with `all` or `partial`. A partition counts from
 // its first success that passes its checks, so no rerun, failure or expiry can drop it from a total unnoticed.
 
-import { isDayOff } from "../../core/partitions/calendar.js";
 import { type Graph, nodeProducingId } from "../../core/graph/graph.js";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
@@ -17,7 +17,9 @@ export function isCoveredByAll(producer: Graph, partition: string, key: string |
   const [time, own] = [timeOf(partition), partitionKeyOf(partition)];
   if (producer.keying ? own === undefined || own !== (key ?? own) : own !== undefined) return false;
   if (producer.partitioning.kind === "none") return time === "none";
-  return time >= (producer.start ?? "") && !isDayOff(producer.partitioning, time) && boundsIn(producer, time) !== undefined;
+  return (
+    time >= (producer.start ?? "") && !isDayOff(producer.partitioning, time) && boundsIn(producer, time) !== undefined
+  );
 }
 
 /** Lists the partitions that may have been made, in no order. With a key, the list has only that key's. */

@@ -1,5 +1,5 @@
-import { isDayOff } from "../../core/partitions/calendar.js";
 import { type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { afterAllTimes, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";

@@ -1,6 +1,5 @@
 // Builds the notice for each kind of alert. Ids are derived from the event, so noticing it twice sends one alert.
 
-import type { Freshness } from "../assets/freshness.js";
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { assetIdIn } from "../../core/graph/graph.js";
 import { forKey, shownPartition } from "../../core/partitions/partition-keys.js";
@@ -14,6 +13,7 @@ import type { RunView } from "../../core/runs/run-view.js";
 import { originalRerunOf } from "../../core/runs/task-state.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
+import type { Freshness } from "../assets/freshness.js";
 
 export const noticeId = (...parts: readonly (string | number)[]): string => sha256(parts.join("/")).slice(0, 32);
 

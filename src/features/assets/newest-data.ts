@@ -87,7 +87,8 @@ async function searchEarlier(
   for (const [at, time] of times.reverse().entries()) {
     const { keys: stored, whole = false } = (await keysAt(records, graph.name, time)) ?? {};
     const had = new Set(stored);
-    const isLast = lateAfterMs(graph, dueAtMs(graph, time), freshWithinMs) < platform.clock.now() && ++beyond > timesBeyond;
+    const isLast =
+      lateAfterMs(graph, dueAtMs(graph, time), freshWithinMs) < platform.clock.now() && ++beyond > timesBeyond;
     await mapConcurrently([...open], async ([key, before]) => {
       const partition = withKey(time, key);
       const record = had.has(key)

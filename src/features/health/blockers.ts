@@ -50,8 +50,8 @@ async function blocksReader(
   const { run, partition } = failure.listed;
   if (!run.bounds) return failure.isNewest;
   if (graph.partitioning.kind === "none") return true;
-  const { kind, timezone } = producer.partitioning;
-  const failedTime = kind === "none" ? "none" : partitionAt(run.bounds.start_ms, kind, timezone);
+  const { kind, timezone, weekStart } = producer.partitioning;
+  const failedTime = kind === "none" ? "none" : partitionAt(run.bounds.start_ms, kind, timezone, weekStart);
   const times = partitionsUsing(source, graph, producer, failedTime);
   if (!times || times.length > timesExamined) return true;
   if (failure.isNewest || graph.trigger) return times.length > 0;

@@ -1,5 +1,7 @@
 // Publishes and unpublishes graphs, with the checks that may refuse a definition.
+
 import type { Graph } from "../../core/graph/graph.js";
+import { weekdayNames } from "../../core/partitions/calendar.js";
 import type { Directories, GraphRecord, ScheduleRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { cronAmbiguity, cronFields } from "../../core/schedules/cron-ambiguity.js";
@@ -31,8 +33,8 @@ export interface PublishOptions {
   readonly together?: readonly Graph[];
 }
 
-const describePartitioning = ({ partitioning, keying }: Graph): string =>
-  `${partitioning.kind} partitions in ${partitioning.timezone}${keying ? ", with keys" : ""}`;
+const describePartitioning = ({ partitioning: { kind, timezone, weekStart }, keying }: Graph): string =>
+  `${kind} partitions${weekStart ? ` from ${weekdayNames[weekStart]}` : ""} in ${timezone}${keying ? ", with keys" : ""}`;
 
 /** Refuses a change of partitioning, after which the existing partitions would stand for other periods. */
 async function checkPartitioning(app: AppContext, graph: Graph, published: Graph | undefined): Promise<void> {

@@ -1,8 +1,8 @@
 // Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
 // follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
-import { withEveryDay } from "../../core/partitions/calendar.js";
 import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
+import { withEveryDay } from "../../core/partitions/calendar.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
 import { sleep } from "../../core/platform.js";

@@ -1,9 +1,9 @@
 // The routes that list, describe, backfill, pause and resume graphs, and the one that accepts stale results.
 
-import { formatDays } from "../../core/partitions/calendar.js";
 import * as z from "zod";
 import { shownLabels } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
+import { formatDays } from "../../core/partitions/calendar.js";
 import { checkSelection } from "../../core/runs/selection.js";
 import { chosenPartitions } from "../../core/schedules/timeline.js";
 import { workingDaemon } from "../../engine/coordination/lease-holders.js";
@@ -96,7 +96,7 @@ export const graphRoutes = [
         ...(await summarize(app, params.graph)),
         vars,
         except: partitioning.except && [...partitioning.except],
- keys_from: keying && "from" in keying ? keying.from : undefined,
+        keys_from: keying && "from" in keying ? keying.from : undefined,
         node_count: nodes.length,
         nodes: items.map(outlineOf),
         next,

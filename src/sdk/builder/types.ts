@@ -59,6 +59,12 @@ export interface GraphOptions<
   readonly catchup?: string | undefined;
   /** The graph's first partition, such as `2026-01-01`. */
   readonly start?: string | undefined;
+  /** The weekdays that have a daily partition, such as `mon-fri`. */
+  readonly days?: string | undefined;
+  /** The dates that have no daily partition, such as `2026-12-25`. */
+  readonly except?: readonly string[] | undefined;
+  /** The day on which weekly partitions start, such as `sun`. The default is Monday. */
+  readonly weekStart?: string | undefined;
   /**
    * Makes the daemon start each partition as soon as all of its sources exist, or any one of them, or as soon as
    * `keysFrom` lists its key. Use it in place of `schedule`.

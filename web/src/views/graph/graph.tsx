@@ -1,7 +1,8 @@
 // The view of one graph.
-import { weekdayNames } from "../../../../src/core/partitions/calendar.js";
+
 import { useState } from "react";
 import { Link } from "wouter";
+import { weekdayNames } from "../../../../src/core/partitions/calendar.js";
 import { paths, useApi, useListing } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Action } from "../../components/confirm.js";
