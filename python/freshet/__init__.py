@@ -12,7 +12,15 @@ def total(orders):
 """
 
 from freshet._context import Context, Partition
-from freshet._errors import ChangedError, LoadError, LockLostError, PermanentError, StateError, UnknownOutcomeError
+from freshet._errors import (
+    ChangedError,
+    LoadError,
+    LockLostError,
+    PermanentError,
+    RetryLater,
+    StateError,
+    UnknownOutcomeError,
+)
 from freshet._graph import Graph, dbt
 from freshet._load import load
 from freshet._operators import Operator, http, object_exists, python, shell, sql, state_key, subprocess
@@ -29,6 +37,7 @@ __all__ = [
     "Operator",
     "Partition",
     "PermanentError",
+    "RetryLater",
     "State",
     "StateError",
     "UnknownOutcomeError",

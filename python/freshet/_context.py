@@ -11,7 +11,7 @@ from freshet._errors import Skipped, TaskError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import datetime
-    from collections.abc import Iterator
+    from collections.abc import Awaitable, Callable, Iterator
     from typing import Any, NoReturn
 
     from freshet._state import State
@@ -142,6 +142,7 @@ class Context:
         task_id: str,
         idempotency_key: str,
         state: State,
+        throttle: Callable[[str], Any],
     ) -> None:
         self.partition = partition
         self.vars = Vars(vars)
@@ -159,6 +160,7 @@ class Context:
         self.state = state
         """A key-value store that all runs of this graph share, for cursors, locks and flags."""
         self.log = Log()
+        self._throttle = throttle
         self._skips: str | None = None
 
     @property
@@ -166,6 +168,14 @@ class Context:
         """The branch that the task runs on, or None in production. A result that depends on it is not promoted."""
         self.vars._used.add("#branch")
         return os.environ.get("FRESHET_BRANCH")
+
+    def throttle(self, pool: str) -> Awaitable[None]:
+        """Waits for a turn under a pool's `rate`. Call it just before each request, and `await` it in async code.
+
+        The first call uses the turn with which the task started.
+        """
+        waiting: Awaitable[None] = self._throttle(pool)
+        return waiting
 
     def skip(self, reason: str = "it had nothing to do") -> NoReturn:
         """Ends the task as skipped, which also skips the nodes that consume it."""

@@ -25,6 +25,7 @@ from freshet._runner.documents import document_of
 from freshet._runner.event_loop import EventLoop
 from freshet._runner.invoke import Invoker, NodeCode, find_function
 from freshet._runner.parameters import describe_parameters
+from freshet._runner.throttle import no_throttle
 from freshet._state import State
 from freshet._tables.files import TableFiles
 from freshet._tables.inputs import read
@@ -76,6 +77,7 @@ def context(
         task_id="test",
         idempotency_key="test",
         state=State(no_state),
+        throttle=no_throttle,
     )
 
 
@@ -108,7 +110,7 @@ def run_graph(
     vars: Mapping[str, Any] | None = None,
     stubs: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Runs a graph on the real engine, with a store in memory and no delay between retries.
+    """Runs a graph on the real engine, with a store in memory and no delay for retries, `RetryLater` or rates.
 
     Functions run in this process, one at a time, so mocks and breakpoints work. A stub is the output of a node or a
     source, or a function that replaces the node's. A node without a stub really runs, even if it is an operator.

@@ -14,7 +14,7 @@ import {
 } from "../definition/python/parameters.js";
 import { frameReader, messageFrame } from "../execution/launcher/protocol.js";
 import { transient } from "../execution/output.js";
-import { callOf, inputsOf, resultOf } from "../execution/python/calls.js";
+import { answerThrottle, callOf, inputsOf, resultOf } from "../execution/python/calls.js";
 import { withDbtNodes } from "../execution/python/dbt.js";
 import type { PythonReport } from "../execution/python/protocol.js";
 import { StateCalls } from "../execution/python/state-calls.js";
@@ -98,6 +98,8 @@ class PythonTest {
       this.receive = async (message) => {
         const report = message as PythonReport;
         if (report.type === "ended") resolve(resultOf(report.result));
+        else if (report.type === "throttle")
+          this.send({ type: "answer", id: report.id, ...(await answerThrottle(attempt, report.id, report.pool)) });
         else if (report.type === "state")
           this.send({ type: "answer", id: report.id, ...(await state.answer(report.request)) });
       };

@@ -8,6 +8,7 @@ import { join } from "node:path";
 import { type AssetSource, type Graph, hasParts, nodeNamed } from "../core/graph/graph.js";
 import { checkVars, type Vars } from "../core/graph/vars.js";
 import { partitionKeyOf, withKey } from "../core/partitions/partition-keys.js";
+import { noRateError } from "../core/pools/rate.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import { succeededWithData } from "../core/runs/kept-outcomes.js";
 import type { Execute } from "../core/runs/task.js";
@@ -91,7 +92,18 @@ function withStubs(document: ScriptDocument, stubs: TestRun["stubs"]): ScriptDoc
   // An optional source without a stub stays a source, and never comes.
   const absent = graph.sources.filter(isAbsent).map(({ name }) => ({ name, options: { optional: true } }));
   const { trigger, refresh, debounce, ...options } = document.graph as Record<string, unknown>;
-  return { ...document, graph: options, nodes, sources: absent };
+  const pools = graph.pools?.flatMap(({ pool, limit }) => (limit === undefined ? [] : [[pool, { limit }]]));
+  return { ...document, graph: { ...options, pools: Object.fromEntries(pools ?? []) }, nodes, sources: absent };
+}
+
+/** Keeps rates and a server's wish from delaying a test. `throttle` still refuses a pool that has no rate. */
+function withoutWaits(execute: Execute, { pools = [] }: Graph): Execute {
+  const rated = pools.flatMap(({ pool, rate }) => (rate === undefined ? [] : pool));
+  const take = async (_: number, pool: string) => (rated.includes(pool) ? undefined : noRateError(pool, rated));
+  return async (attempt) => {
+    const result = await execute({ ...attempt, throttle: { hasStartTurns: false, started() {}, used() {}, take } });
+    return result.kind === "failed" ? { ...result, retryAfterMs: undefined } : result;
+  };
 }
 
 function withDefaultKey({ keying, name }: Graph, partition: string): string {
@@ -111,10 +123,8 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
   const file = `${test.folder}/the graph`;
   const tables = join(tmpdir(), `freshet-tables-${randomUUID()}`);
   try {
-    const document = withStubs(
-      (await validateWithQueries(file, test.document, runtime.parseQueries)).document,
-      test.stubs,
-    );
+    const given = (await validateWithQueries(file, test.document, runtime.parseQueries)).document;
+    const document = withStubs(given, test.stubs);
     const graph = validated(document);
     const partition = withDefaultKey(graph, partitionIn(graph, test.partition ?? "latest", Date.now()));
     const vars = checkVars(graph, test.vars);
@@ -127,9 +137,9 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
     const engine = await Engine.start({
       ...app,
       role: "run",
-      execute: test.executor(runtime, state, graph),
+      execute: withoutWaits(test.executor(runtime, state, graph), validated(given)),
       tableWorker: runtime.tableWorker,
-      slots: { each: slots, pools: {} },
+      slots: { each: slots, pools: {}, isDefault: true },
       locate: processLocation,
       queueAlerts: queueRunAlerts,
       onError: (error) => stopping.abort(error),

@@ -5,7 +5,7 @@ export type { DbtOptions } from "../dbt/import/options.js";
 export type { Context, PartitionKind, TimePartition } from "../execution/functions/context.js";
 export type { NewTable, Table, TableColumn } from "../execution/functions/tables/types.js";
 export { dbt } from "./builder/dbt.js";
-export { PermanentError } from "./builder/errors.js";
+export { PermanentError, RetryLater, type RetryLaterOptions } from "./builder/errors.js";
 export { graph } from "./builder/graph.js";
 export * from "./builder/operators.js";
 export { type TableOptions, table } from "./builder/table.js";

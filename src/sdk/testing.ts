@@ -49,7 +49,7 @@ export interface TestResult<Nodes> {
 }
 
 /**
- * Runs a graph in this process, with an in-memory store. Retries have no delay, and `state` starts empty.
+ * Runs a graph in this process, with an in-memory store. Retries, `RetryLater` and rates cause no delay, and `state` starts empty.
  *
  * ```ts
  * const { status, outputs } = await runGraph(sales, { partition: "2026-09-15", stubs: { orders: [] } });

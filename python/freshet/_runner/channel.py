@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 HEADER_BYTES = 9
 READ_BYTES = 1 << 16
 POLL_SECONDS = 0.01
+STOPPED = {"error": "the worker has stopped", "kind": "StateError"}
 
 
 def write_all(descriptor: int, data: bytes) -> None:
@@ -60,15 +61,32 @@ class Channel:
         return self.commands.pop(0)
 
     def ask(self, request: Message) -> Message:
-        """Sends a call of State and waits for its answer. Several threads may wait at once."""
+        """Sends a call of State and waits for its answer."""
+        return self.answer_to(self.question({"type": "state", "request": request}))
+
+    def question(self, message: Message) -> int:
+        """Sends a message that the worker answers, and returns its number."""
         with self.writing:
             self.questions += 1
             number = self.questions
-        self.send({"type": "state", "id": number, "request": request})
+        self.send({**message, "id": number})
+        return number
+
+    def answer_to(self, number: int) -> Message:
+        """Waits for an answer. Several threads may wait at once."""
         while number not in self.answers:
             if not self.read_next(number):
-                return {"error": "the worker has stopped", "kind": "StateError"}
+                return STOPPED
         return self.answers.pop(number)
+
+    def poll(self, number: int) -> Message | None:
+        """Returns an answer if it has arrived."""
+        import select
+
+        while number not in self.answers and (self.unread or select.select([self.incoming], [], [], 0)[0]):
+            if not self.read_next(number):
+                return STOPPED
+        return self.answers.pop(number, None)
 
     def read_next(self, awaited: int | None = None) -> bool:
         """Reads one message, or gives another thread a moment to. Returns false at the end of the channel."""

@@ -8,11 +8,12 @@ from collections.abc import Awaitable
 from importlib import import_module
 
 from freshet._context import Context, Partition
-from freshet._errors import PermanentError, Skipped, StateError, TaskError
+from freshet._errors import PermanentError, RetryLater, Skipped, StateError, TaskError
 from freshet._inputs import Inputs, holds_tables, parse_tables, read_only, read_tables
-from freshet._outputs import Unstorable, encode, is_stream, library_of
+from freshet._outputs import Unstorable, encode, is_a, is_stream, library_of
 from freshet._runner.event_loop import EventLoop
 from freshet._runner.parameters import CONTEXT, Signature
+from freshet._runner.throttle import Throttle
 from freshet._state import State
 
 TYPE_CHECKING = False
@@ -79,6 +80,23 @@ def typed_vars(values: dict[str, Any], graph: Graph | None) -> dict[str, Any]:
     return {name: float(value) if type(defaults.get(name)) is float else value for name, value in values.items()}
 
 
+def retry_later_in(error: BaseException) -> RetryLater | None:
+    """Returns the error if it is a `RetryLater`, or the first of a group that has no other errors."""
+    if isinstance(error, RetryLater):
+        return error
+    is_group = any(each.__name__ == "BaseExceptionGroup" for each in type(error).__mro__)
+    found = [retry_later_in(each) for each in getattr(error, "exceptions", ())] if is_group else []
+    return found[0] if found and all(found) else None
+
+
+def text_of_after(after: Any) -> str:
+    if is_a(after, "datetime", "timedelta"):
+        return str(after.total_seconds())
+    if is_a(after, "datetime", "datetime"):
+        return str(after.astimezone().isoformat())
+    return "" if after is None else str(after)
+
+
 def failure(error: BaseException) -> Message:
     """Returns the result of a function that raised, and writes the traceback to the log."""
     if isinstance(error, TaskError):
@@ -86,6 +104,8 @@ def failure(error: BaseException) -> Message:
     from freshet._runner import tracebacks
 
     print(tracebacks.details(error), end="", file=sys.stderr)
+    if later := retry_later_in(error):
+        return {"kind": "later", "after": text_of_after(later.after), "error": tracebacks.summary(later)}
     cause = "final" if isinstance(error, PermanentError) else "transient"
     return {"kind": "failed", "error": tracebacks.summary(error), "cause": cause}
 
@@ -105,7 +125,8 @@ class Invoker:
         if "inputs" in call:
             self.inputs = Inputs(dict(call["inputs"]), dict(call["parts"]), dict(call["aliases"]), "item" in call)
             self.converted = {}
-        context = self.context_of(call, graph)
+        throttle = Throttle(self.channel, lambda: self.current is call)
+        context = self.context_of(call, graph, throttle)
         self.current = call
         tables: list[Message] = []
         try:
@@ -122,6 +143,7 @@ class Invoker:
             # A generator's code has run only now.
             if context._skips is not None:
                 raise Skipped
+            throttle.check_awaited()
             tables = self.files.staged if self.files else []
         except KeyboardInterrupt:
             raise
@@ -161,7 +183,7 @@ class Invoker:
             return "true"
         return encode(value, "its result", lambda table: self.table_files().write(table))
 
-    def context_of(self, call: Message, graph: Graph | None) -> Context:
+    def context_of(self, call: Message, graph: Graph | None, throttle: Throttle) -> Context:
         def ask(request: Message) -> Message:
             if self.current is not call:
                 raise StateError("its task has ended; finish each call before the function returns")
@@ -178,6 +200,7 @@ class Invoker:
             task_id=call["taskId"],
             idempotency_key=call["idempotencyKey"],
             state=State(ask),
+            throttle=throttle,
         )
 
     def call(self, code: NodeCode, context: Context) -> Any:

@@ -95,7 +95,7 @@ class Runner:
             return {"type": "ended", "result": failure(error), "isSpent": True}
         if len(sys.modules) > imported:
             self.baseline.measure()
-        if call.get("hasTimeout"):
+        if call.get("reportsStart"):
             self.channel.send({"type": "started"})
         result = self.invoker.run(code, call, self.nodes.by_name.get(call["graph"]))
         if len(result.get("output", "")) > self.output_length_max:

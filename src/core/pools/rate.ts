@@ -1,5 +1,6 @@
 // A pool's rate, such as "20/s".
 import { memoize } from "../../util/collections/memoize.js";
+import { clauses, didYouMean, quote } from "../../util/text.js";
 import { parseDuration } from "../../util/time/duration.js";
 import { dayMs } from "../../util/time/zones.js";
 import { limits } from "../limits.js";
@@ -21,3 +22,10 @@ export const parseRate = memoize((text: string): Rate | undefined => {
 
 export const isSameRate = (a: Rate | undefined, b: Rate | undefined): boolean =>
   a?.count === b?.count && a?.periodMs === b?.periodMs;
+
+/** Returns the error of `throttle` for a pool that is not among those with a rate. */
+export const noRateError = (pool: string, rated: readonly string[]): string =>
+  clauses(
+    `throttle cannot wait for the pool ${quote(pool)}, which has no rate`,
+    didYouMean(pool, rated) ?? 'give it one in the graph\'s "pools", such as "20/s"',
+  );

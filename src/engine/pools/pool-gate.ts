@@ -4,13 +4,13 @@
 
 import type { Cancel } from "../../core/platform.js";
 import { poolsOf } from "../../core/pools/queues.js";
+import { noRateError } from "../../core/pools/rate.js";
 import { describeRates, isLimited, PoolRules, type PoolTerms } from "../../core/pools/rules.js";
 import { type DeclaredPool, type Slots, slotsIn } from "../../core/records/records.js";
 import type { Throttle } from "../../core/runs/task.js";
 import { watchPoolRules } from "../../storage/records/pool-rules.js";
 import type { StopController } from "../../util/async/stop-controller.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import { clauses, didYouMean, quote } from "../../util/text.js";
 import type { ReleaseLease } from "../coordination/leases.js";
 import { EarlyClaims } from "./early-claims.js";
 import { Fence, type SetDeadline } from "./fence.js";
@@ -221,8 +221,7 @@ export class PoolGate {
       lineOf: (pool) => getOrCreate(this.lines, pool, () => new RateLine(this.options, pool)),
       refuse: (pool) => {
         const rated = [...this.rules.pools, ...declared.map((each) => each.pool)].filter((name) => ratesOf(name)[0]);
-        const hint = didYouMean(pool, rated) ?? 'give it one in the graph\'s "pools", such as "20/s"';
-        return clauses(`throttle cannot wait for the pool ${quote(pool)}, which has no rate`, hint);
+        return noRateError(pool, rated);
       },
     };
   }

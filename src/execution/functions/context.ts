@@ -61,6 +61,11 @@ export interface Context<
   readonly idempotencyKey: string;
   /** Aborts when the `timeout` passes, or when the run is cancelled or interrupted. Pass it to slow calls. */
   readonly signal: AbortSignal;
+  /**
+   * Waits for a turn under a pool's `rate`. Write `await throttle("api")` just before each request. The first call uses
+   * the turn with which the task started. It rejects when `signal` aborts.
+   */
+  readonly throttle: (pool: string) => Promise<void>;
   readonly log: Log;
   /** A key-value store that all runs of this graph share, for cursors, locks and flags. Its keys can have an expiry. */
   // biome-ignore lint/suspicious/noExplicitAny: one state holds keys of many types, and a caller may narrow it.

@@ -80,3 +80,11 @@ export const errorDetails = (thrown: unknown): string =>
   `${[thrown, ...causesOf(thrown)].map(detailOf).join("\ncaused by ")}\n`;
 
 export const isPermanent = (thrown: unknown): boolean => isError(thrown) && Symbol.for("freshet.permanent") in thrown;
+
+/** Returns the text of a `RetryLater`'s option `after`, or undefined for any other error. */
+export function retryLaterText(thrown: unknown): string | undefined {
+  if (!isError(thrown) || !(Symbol.for("freshet.later") in thrown)) return undefined;
+  const { after } = thrown as { after?: unknown };
+  if (types.isDate(after) && !Number.isNaN(after.getTime())) return after.toISOString();
+  return typeof after === "string" ? after : after === undefined || after === null ? "" : inspect(after, { depth: 0 });
+}

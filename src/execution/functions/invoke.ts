@@ -14,11 +14,13 @@ import type { Bucket } from "../../storage/contract/records.js";
 import { TaskError } from "../../util/errors.js";
 import { type Json, jsonNull } from "../../util/json/text.js";
 import { quote, someOf } from "../../util/text.js";
+import { retryLaterResult } from "../retry-later.js";
 import type { Context, Log } from "./context.js";
 import type { NodeCode } from "./draft.js";
-import { errorDetails, errorSummary, isPermanent } from "./errors.js";
+import { errorDetails, errorSummary, isPermanent, retryLaterText } from "./errors.js";
 import type { FunctionCall, Input } from "./protocol.js";
 import type { TableContent } from "./tables/table.js";
+import { reportUsed, ThrottleCalls, type ThrottleLink } from "./throttle-calls.js";
 import { encodeOutput, InputValue } from "./values.js";
 
 interface InvocationServices {
@@ -28,6 +30,7 @@ interface InvocationServices {
   logThrown(text: string): void;
   /** Returns the bucket that holds the graphs' State, as a task has it. */
   stateBucket(taskId: string): Promise<Bucket>;
+  throttleLink(): ThrottleLink;
 }
 
 function logTo(write: (text: string) => void): Log {
@@ -64,14 +67,17 @@ function watchedVars({ vars }: FunctionCall, used: Set<string>): Context["vars"]
 
 export function thrownResult(thrown: unknown, prefix = ""): AttemptResult {
   if (thrown instanceof TaskError) return { kind: "failed", error: thrown.message, cause: "final" };
+  const after = retryLaterText(thrown);
+  if (after !== undefined) return retryLaterResult(after, prefix + errorSummary(thrown), Date.now());
   return { kind: "failed", error: prefix + errorSummary(thrown), cause: isPermanent(thrown) ? "final" : "transient" };
 }
 
 export class Invocation {
-  // These three are created on first use, because most functions need none of them.
+  // These four are created on first use, because most functions need none of them.
   private aborting?: AbortController;
   private stateLifetime?: AbortController;
   private state?: Context["state"];
+  private throttling?: ThrottleCalls;
   private isOver = false;
   private usedVars?: Set<string>;
   /** The reason given to `skip`. The task skips even if the function catches what `skip` throws. */
@@ -100,11 +106,13 @@ export class Invocation {
           "its script did not define this node when it was loaded again; a script must build the same graph each time",
         );
       }
+      if (this.call.hasStartTurns) reportUsed(this.services.throttleLink(), 0);
       const result =
         output === undefined
           ? await code?.body?.call(undefined, this.context())
           : new InputValue(output).read("output");
       if (this.skips !== undefined) return this.succeeded(jsonNull);
+      this.throttling?.checkAwaited();
       const checked = code?.schema ? await code.schema["~standard"].validate(result) : { value: result };
       if (!("issues" in checked) || !checked.issues) {
         const tables: TableContent[] = [];
@@ -127,6 +135,7 @@ export class Invocation {
   /** Ends the function's watches and locks, and refuses its later calls of `state`. */
   abandon(): void {
     this.isOver = true;
+    this.throttling?.end();
     this.stateLifetime?.abort(new StoreError("its task has ended; await each call before the function returns"));
   }
 
@@ -173,6 +182,11 @@ export class Invocation {
       get signal() {
         self.aborting ??= new AbortController();
         return self.aborting.signal;
+      },
+      get throttle() {
+        self.aborting ??= new AbortController();
+        self.throttling ??= new ThrottleCalls(services.throttleLink(), self.aborting.signal);
+        return self.throttling.throttle;
       },
       get log() {
         log ??= logTo(services.log);

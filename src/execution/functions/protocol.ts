@@ -30,6 +30,7 @@ export interface FunctionCall {
   readonly inputs: readonly (readonly [node: string, value: Input])[];
   readonly item?: Input;
   readonly tableStart: Attempt["tableStart"];
+  readonly hasStartTurns?: boolean;
   /** An operator's output to validate with the node's schema. No function is called. */
   readonly output?: string;
 }
@@ -51,6 +52,8 @@ export type RunnerCommand =
   | { readonly type: "abort"; readonly task: number; readonly timeout?: string }
   /** Takes State and locks away from a function that ignores its signal and cannot be stopped. */
   | { readonly type: "abandon"; readonly task: number }
+  /** Answers a call of `throttle`. */
+  | { readonly type: "turn"; readonly task: number; readonly call: number; readonly error?: string }
   /** Drops a large value, which arrived as a data frame under its number. */
   | { readonly type: "forget"; readonly value: number }
   | { readonly type: "capture"; readonly graph: number; readonly wanted: Parameters<Capture>[1] }
@@ -79,6 +82,9 @@ export type RunnerReport =
   | { readonly type: "holds"; readonly files: readonly (readonly [path: string, stamp: string])[] }
   /** The script has set these environment variables. */
   | { readonly type: "variables"; readonly pairs: Pairs<string> }
+  /** A function waits in `throttle`, or has had the turn of that call. The call 0 is the task's start. */
+  | { readonly type: "throttle"; readonly task: number; readonly call: number; readonly pool: string }
+  | { readonly type: "used"; readonly task: number; readonly call: number }
   /** The runner has read another batch, and is about to act on it. */
   | { readonly type: "ack" }
   /**

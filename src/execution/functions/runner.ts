@@ -128,6 +128,7 @@ export class Runner implements RunnerEvents {
   report(report: RunnerReport): void {
     if (report.type === "ack") this.startAcked();
     else if (report.type === "ended") this.endSoon(report);
+    else if (report.type === "throttle" || report.type === "used") this.throttle(report);
     else if (report.type === "variables") this.addVariables(report.pairs);
     else if (report.type === "holds") for (const file of report.files) this.heldFiles.set(...file);
     else if (report.type === "failed") this.finishLoading({ failure: report.failure });
@@ -158,6 +159,17 @@ export class Runner implements RunnerEvents {
       this.child.send(command);
       void this.child.closed.then(() => resolve([]));
     });
+  }
+
+  private throttle(report: Extract<RunnerReport, { type: "throttle" | "used" }>): void {
+    const { task, call } = report;
+    const attempt = this.tasks.get(task)?.job.attempt;
+    if (report.type === "throttle")
+      void attempt?.throttle
+        .take(call, report.pool, attempt.log)
+        .then((error) => this.child.send({ type: "turn", task, call, error }));
+    else if (call === 0) attempt?.throttle.started(this);
+    else attempt?.throttle.used(call, this);
   }
 
   private addVariables(pairs: Pairs<string>): void {
@@ -226,6 +238,7 @@ export class Runner implements RunnerEvents {
       inputs,
       item,
       tableStart: task.job.attempt.tableStart,
+      hasStartTurns: task.job.attempt.throttle.hasStartTurns || undefined,
       output,
     };
     task.batch = child.send({ type: "start", task: task.number, call });

@@ -89,6 +89,7 @@ export class HttpOperator {
   async run(attempt: Attempt<ParamsOf<"http">>): Promise<AttemptResult> {
     const { url, method, timeout } = attempt.params;
     const label = `${method} ${attempt.mask(url).replace(/^([^/]*\/\/[^/:@]*):[^/]*@/, "$1:***@")}`;
+    attempt.throttle.started(this);
     const result = await withDeadline(this.clock, timeout.ms, attempt.signal, (signal) =>
       this.exchange(attempt, label, signal),
     ).catch((error) => failureOf(error, label));
@@ -115,7 +116,10 @@ export class HttpOperator {
     if (status >= 200 && status < 300) return success(response, label);
     const detail = await errorBody(response, redirectedTo, attempt);
     const error = `${label}: status ${status}${detail && `: ${detail}`}`;
-    const cause = isTransientStatus(status) ? "transient" : "permanent";
-    return { kind: "failed", error, cause, retryAfterMs: retryAfterMs(response.headers, this.clock.now()) };
+    const askedMs = retryAfterMs(response.headers, this.clock.now());
+    // A server that refuses too many requests and names a wait has found no fault, so that uses no retry.
+    const isPutOff = status === 429 && askedMs !== undefined;
+    const cause = isPutOff ? "later" : isTransientStatus(status) ? "transient" : "permanent";
+    return { kind: "failed", error, cause, retryAfterMs: askedMs };
   }
 }

@@ -35,11 +35,13 @@ export function createOperators(services: ProgramServices, env: Environment): Op
           http ??= import("./http.js").then(({ HttpOperator }) => new HttpOperator(services.clock, env));
           return (await http).run({ ...attempt, params });
         case "state_key":
+          attempt.throttle.started();
           return checkStateKey({ ...attempt, params }, services.clock);
         case "object_exists":
           sensor ??= import("./object-exists/sensor.js").then(
             ({ ObjectSensor }) => new ObjectSensor(services.clock, env),
           );
+          attempt.throttle.started(await sensor);
           return (await sensor).run({ ...attempt, params });
       }
     },

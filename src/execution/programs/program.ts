@@ -130,6 +130,7 @@ async function supervise(
       stop();
     });
   signal.addEventListener("abort", stop);
+  attempt.throttle.started();
   const ended = await exit;
   signal.removeEventListener("abort", stop);
   cancelTimeout?.();

@@ -7,7 +7,8 @@ import type { Attempt, AttemptResult, PythonTask } from "../../core/runs/task.js
 import { sortUpstreams } from "../../core/templates/scope.js";
 import { canonicalJson, JsonError } from "../../util/json/text.js";
 import { tooLarge } from "../output.js";
-import type { PythonCall, PythonResult } from "./protocol.js";
+import { retryLaterResult } from "../retry-later.js";
+import type { PythonCall, PythonResult, StateAnswer } from "./protocol.js";
 
 /** Returns the call without its inputs. `output` is an operator's, to validate with the node's schema. */
 export function callOf(attempt: Attempt, { graph }: Pick<PythonTask, "graph">, output: string | undefined): PythonCall {
@@ -39,8 +40,15 @@ export function inputsOf({ inputs, parts, aliases }: Attempt): Pick<PythonCall, 
   return { inputs: given, parts, aliases };
 }
 
+/** Waits for the turn of a call of `ctx.throttle`. */
+export async function answerThrottle({ throttle, log }: Attempt, id: number, pool: string): Promise<StateAnswer> {
+  const error = await throttle.take(id, pool, log);
+  return error === undefined ? { value: null } : { error, kind: "TaskError" };
+}
+
 export function resultOf(result: PythonResult): AttemptResult {
   if (result.kind === "failed") return result;
+  if (result.kind === "later") return retryLaterResult(result.after, result.error, Date.now());
   if (result.kind === "too_large") return tooLarge("its result");
   try {
     // Python escapes all that is not ASCII, so only the canonical text has the size that counts.

@@ -206,9 +206,10 @@ export class PythonProcess {
     if (report.type === "variables") for (const [name, value] of report.pairs) this.variables.set(name, value);
     if ("holds" in report) this.hold(report.holds ?? []);
     if (this.listener) this.listener.report(report);
-    // A thread that a task left behind may still call State.
-    else if (report.type === "state") this.send({ type: "answer", id: report.id, ...taskEnded });
-    else if (report.type !== "variables") this.answer?.(report);
+    // A thread that a task left behind may still call State or `throttle`.
+    else if (report.type === "state" || report.type === "throttle")
+      this.send({ type: "answer", id: report.id, ...taskEnded });
+    else if (report.type !== "variables" && report.type !== "used") this.answer?.(report);
   }
 
   private hold(lines: readonly TraceLine[]): void {

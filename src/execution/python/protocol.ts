@@ -48,7 +48,8 @@ export interface PythonCall extends FunctionName {
   /** How the paths of the tables that the function returns start. */
   readonly tableStart?: string;
   readonly isCheck?: boolean;
-  readonly hasTimeout?: boolean;
+  /** Asks for the report `started`. */
+  readonly reportsStart?: boolean;
   readonly isNative?: boolean;
   /** The file to which the task's child processes append their traces. */
   readonly trace?: string;
@@ -137,6 +138,7 @@ export type PythonResult =
       readonly tables?: readonly StagedTable[];
     }
   | { readonly kind: "too_large" }
+  | { readonly kind: "later"; readonly after: string; readonly error: string }
   | {
       readonly kind: "failed";
       readonly error: string;
@@ -167,4 +169,7 @@ export type PythonReport =
   /** The function's module is loaded, and its timeout begins. */
   | { readonly type: "started" }
   | { readonly type: "variables"; readonly pairs: Pairs<string> }
+  /** The function waits in `ctx.throttle`, or has had the turn of that call. */
+  | { readonly type: "throttle"; readonly id: number; readonly pool: string }
+  | { readonly type: "used"; readonly id: number }
   | { readonly type: "state"; readonly id: number; readonly request: StateRequest };

@@ -6,7 +6,7 @@ import { type Attempt, type AttemptResult, type PythonTask, withTrace } from "..
 import { systemClock } from "../../platform/clock.js";
 import { lost } from "../functions/attempt-results.js";
 import { transient } from "../output.js";
-import { callOf, inputsOf, resultOf } from "./calls.js";
+import { answerThrottle, callOf, inputsOf, resultOf } from "./calls.js";
 import type { ProcessListener, PythonProcess } from "./process.js";
 import type { EndedReport, PythonReport } from "./protocol.js";
 import type { StateBucket, StateCalls } from "./state-calls.js";
@@ -43,7 +43,14 @@ class RunningTask implements ProcessListener {
   report(report: PythonReport): void {
     const { runner, attempt } = this;
     if (report.type === "variables") attempt.addVariables(report.pairs);
-    else if (report.type === "started") this.startTimeout();
+    else if (report.type === "started") {
+      attempt.throttle.started(runner);
+      this.startTimeout();
+    } else if (report.type === "throttle")
+      void answerThrottle(attempt, report.id, report.pool).then((answer) =>
+        runner.send({ type: "answer", id: report.id, ...answer }),
+      );
+    else if (report.type === "used") attempt.throttle.used(report.id, runner);
     else if (report.type === "state") {
       this.state ??= import("./state-calls.js").then(
         ({ StateCalls }) => new StateCalls(this.stateBucket, attempt.graphId),
@@ -103,7 +110,8 @@ export async function runTask(runner: PythonProcess, job: PythonJob, traceFile: 
   if (item === undefined) keptInputs.delete(runner);
   else keptInputs.set(runner, inputs);
   const hasTimeout = output === undefined && "isolate" in params && params.timeout !== undefined;
-  const call = { ...callOf(attempt, task, output), hasTimeout, isNative: task.code.native, trace: traceFile };
+  const reportsStart = hasTimeout || (output === undefined && attempt.throttle.hasStartTurns);
+  const call = { ...callOf(attempt, task, output), reportsStart, isNative: task.code.native, trace: traceFile };
   runner.listener = running;
   if (hasTimeout) running.limitLoading();
   runner.send({ type: "start", call: hasInputs ? call : { ...call, ...inputsOf(attempt) } });

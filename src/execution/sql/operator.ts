@@ -74,6 +74,7 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
   const abort = (): void => stop.abort();
   signal.addEventListener("abort", abort);
   const cancelTimer = timeout && clock.after(timeout.ms, () => stop.abort("timeout"));
+  attempt.throttle.started();
   const answer = await client.request("query", { query, values, inputs, timezone, readsFiles, target }, cwd, stop);
   cancelTimer?.();
   signal.removeEventListener("abort", abort);

@@ -49,6 +49,10 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, bucket: Bucket, runtime:
         // Tests often expect failures, and the result has the error anyway.
         logThrown: () => {},
         stateBucket: async () => bucket,
+        throttleLink: () => ({
+          take: (call, pool) => attempt.throttle.take(call, pool, attempt.log),
+          used: (call) => attempt.throttle.used(call),
+        }),
       },
     );
     const timeout = params.operator === "function" ? params.timeout : undefined;

@@ -16,7 +16,7 @@ import { isInstalled, Packages, packageOf } from "./packages.js";
 
 /** The values that each freshet module exports. test/typescript/package.test.ts compares them with the real ones. */
 export const ownExports: Readonly<Record<string, readonly string[]>> = {
-  freshet: ["PermanentError", "dbt", "graph", "open", "table", ...operatorNames.map(camelCase)].sort(),
+  freshet: ["PermanentError", "RetryLater", "dbt", "graph", "open", "table", ...operatorNames.map(camelCase)].sort(),
   "freshet/state": ["ChangedError", "LockLostError", "PermissionError", "StateError", "UnknownOutcomeError", "connect"],
   "freshet/testing": ["runGraph"],
 };

@@ -63,6 +63,7 @@ function handle(command: RunnerCommand): void {
   else if (command.type === "start") tasks?.start(command.task, command.call);
   else if (command.type === "abort") tasks?.abort(command.task, command.timeout);
   else if (command.type === "abandon") tasks?.abandon(command.task);
+  else if (command.type === "turn") tasks?.giveTurn(command.task, command.call, command.error);
   else if (command.type === "forget") tasks?.values.delete(command.value);
   else if (command.type === "capture") void captureValues(command);
   else if (command.type === "locate") {

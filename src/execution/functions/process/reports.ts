@@ -48,7 +48,8 @@ const ackFrame = messageFrame<RunnerReport[]>(0, [{ type: "ack" }]);
 
 export const acknowledge = (): void => write(ackFrame);
 
-const isRoutine = (each: RunnerReport): boolean => each.type === "ended" && each.result.kind === "succeeded";
+const isRoutine = (each: RunnerReport): boolean =>
+  each.type === "ended" ? each.result.kind === "succeeded" : each.type === "throttle" || each.type === "used";
 
 export function report(...reports: RunnerReport[]): void {
   if (reports.length > 0) reportVariables(!reports.every(isRoutine));

@@ -13,6 +13,7 @@ import { type GraphDraft, type NodeCode, nodeCodeOf } from "../draft.js";
 import { errorDetails } from "../errors.js";
 import { Invocation, thrownResult } from "../invoke.js";
 import type { EndedReport, FunctionCall, Input } from "../protocol.js";
+import type { ThrottleLink } from "../throttle-calls.js";
 import { InputValue } from "../values.js";
 import type { FileTracer } from "./file-tracer.js";
 import { report, taskContext, writeLog } from "./reports.js";
@@ -21,6 +22,8 @@ interface Running {
   readonly invocation: Invocation;
   readonly busyBeforeMs: number;
   busyUntilAbortMs: number | undefined;
+  /** Receives the answer to each call of `throttle` that waits, by its number. */
+  turns?: Map<number, (error: string | undefined) => void>;
 }
 
 export class RunnerTasks {
@@ -55,6 +58,7 @@ export class RunnerTasks {
       stateBucket: this.stateBucket,
       log,
       logThrown: log,
+      throttleLink: () => this.throttleLink(task),
     });
     const running: Running = { invocation, busyBeforeMs: this.busyMs, busyUntilAbortMs: undefined };
     this.running.set(task, running);
@@ -83,6 +87,12 @@ export class RunnerTasks {
     taskContext.run(task, () => this.running.get(task)?.invocation.abandon());
   }
 
+  giveTurn(task: number, call: number, error: string | undefined): void {
+    const turns = this.running.get(task)?.turns;
+    turns?.get(call)?.(error);
+    turns?.delete(call);
+  }
+
   isRunning(task: number): boolean {
     return this.running.get(task) !== undefined;
   }
@@ -107,6 +117,20 @@ export class RunnerTasks {
     if (except !== undefined) this.ended.delete(except);
     report(...this.ended.values());
     this.ended = new Map();
+  }
+
+  private throttleLink(task: number): ThrottleLink {
+    return {
+      take: (call, pool) =>
+        new Promise((resolve) => {
+          const running = this.running.get(task);
+          if (!running) return;
+          running.turns ??= new Map();
+          running.turns.set(call, resolve);
+          report({ type: "throttle", task, call, pool });
+        }),
+      used: (call) => this.isRunning(task) && report({ type: "used", task, call }),
+    };
   }
 
   private readonly inputValue = (input: Input): InputValue =>
