@@ -57,6 +57,7 @@ export class Attempts {
     if (task && node && !process.hasLapsed) {
       const inputs = inputsById(node, JSON.parse(attempt.inputs.json));
       this.#checkRecorded(name, node, inputs, runId);
+      checker.wholeSources.started(name, node, inputs);
       if (member === undefined) this.#checkInputs(name, node, inputs, task, work);
     }
     this.running.add(running);
@@ -95,6 +96,7 @@ export class Attempts {
     for (const [upstream, output] of Object.entries(inputs)) {
       const source = node.sources.find((each) => each.id === upstream);
       if (source) this.checker.count("source read");
+      if (source?.isAll || (source?.isOptional && output === null)) continue;
       const isOf = (record) =>
         source
           ? record.key.startsWith(`swale.assets.${firstName(source.asset)}.`) && record.status === "succeeded"

@@ -8,6 +8,20 @@ import { countIn, runKey } from "./write-history.js";
 const minuteMs = 60_000;
 const firstMs = Date.UTC(2026, 8, 15);
 
+/** Tells whether `all` has no partition yet, or may have one that has never passed its checks. */
+function isWholeAwaited({ history, graphs }, runs) {
+  const results = (run) =>
+    history.recordsOf(run.id).filter(({ node, status }) => node === "root" && status === "succeeded");
+  const made = runs.filter((run) => results(run).length > 0);
+  const isUnchecked = (run) => {
+    const { checks } = graphs.get(run.definition).byId.get("root");
+    return checks.some((node) => node.check.severity === "error" && history.stateOf(run, node) !== "succeeded");
+  };
+  const isSkipUndone = (run) =>
+    history.currentRecord(run, { id: "root" })?.status !== "succeeded" && results(run).every(({ skipped }) => skipped);
+  return made.every(isSkipUndone) || made.some(isUnchecked);
+}
+
 /** Tells whether a source's consumer can only wait. */
 function isAwaited(checker, consumer, source) {
   const { history, graphs } = checker;
@@ -15,7 +29,8 @@ function isAwaited(checker, consumer, source) {
   const atMs = start_ms + source.offset * (end_ms - start_ms);
   const runs = [...history.under(`swale.runs.${source.asset.split("_")[0]}.`)].map(([, run]) => run);
   const run = runs.find(({ bounds }) => bounds.start_ms === atMs);
-  if (source.timeout || run?.state === "expired") return false;
+  if (source.timeout || source.isOptional || run?.state === "expired") return false;
+  if (source.isAll) return isWholeAwaited(checker, runs);
   if (!run) return true;
   const producer = graphs.get(run.definition).byId.get("root");
   const checks = producer.checks.filter(({ check }) => check.severity === "error");

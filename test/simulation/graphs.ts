@@ -85,6 +85,8 @@ const calendars = {
   },
 };
 
+const ways = [{}, {}, { all: true }, { all: true }, { optional: true }, { all: true, optional: true }];
+
 /** One or two graphs, of which the second may read the first. Each has its definitions, and the partitions that people ask for. */
 export async function randomGraphs(rng, { isScheduled, hasDaemons }) {
   const calendar = calendars[isScheduled ? rng.pick(["minutes", "minutes", "current"]) : "manual"];
@@ -93,10 +95,13 @@ export async function randomGraphs(rng, { isScheduled, hasDaemons }) {
     const header = { name, ...calendar.header };
     const timeout = rng.pick([undefined, "40s"]);
     const sources = [];
-    if (name === "b" && rng.chance(0.6)) sources.push({ name: "other", asset: "a_root", timeout });
+    if (name === "b" && rng.chance(0.6)) sources.push({ name: "other", asset: "a_root", timeout, ...rng.pick(ways) });
     if (sources.length > 0 && hasDaemons && rng.chance(0.5)) {
-      Object.assign(header, { schedule: undefined, current: undefined, trigger: "sources" });
+      Object.assign(header, { schedule: undefined, current: undefined, trigger: rng.pick(["sources", "any_source"]) });
       header.refresh = rng.chance(0.5);
+      // Every period would be ready at once, so `all` starts none.
+      if (sources[0].all) Object.assign(header, calendar.header, { trigger: undefined, refresh: true });
+      if (rng.chance(0.4)) header.debounce = "5s";
     } else if (rng.chance(0.2)) sources.push({ name: "before", asset: `${name}_root`, offset: -1, timeout });
     if (header.schedule && rng.chance(0.5)) header.catchup = "1h";
     if (header.schedule && !header.current && rng.chance(0.3)) header.lookback = 1;

@@ -3,6 +3,7 @@
 import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";
 import { Renames } from "./renames.js";
+import { WholeSources } from "./whole-sources.js";
 import { Writes } from "./writes.js";
 
 export class InvariantChecker {
@@ -16,6 +17,7 @@ export class InvariantChecker {
   backfills = new Map();
   attempts = new Attempts(this);
   renames = new Renames(this);
+  wholeSources = new WholeSources(this);
   #writes = new Writes(this);
   #events = [];
   #isReplaying = false;
@@ -89,6 +91,7 @@ export class InvariantChecker {
   wrote(key, value, isDurable) {
     this.note(key, value);
     this.#writes.wrote(key, value, isDurable);
+    this.wholeSources.wrote(key, value);
   }
 
   deleted(key) {
@@ -113,5 +116,6 @@ export class InvariantChecker {
     }
     this.#isReplaying = false;
     this.attempts.powerCut();
+    this.wholeSources.powerCut();
   }
 }

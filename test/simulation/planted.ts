@@ -16,6 +16,27 @@ export const plantedBugs = [
     breaks: /invariant 11: .* plan/,
   },
   {
+    name: "a source with `all` that drops a partition while it is rerun",
+    file: "src/engine/sources/made-partitions.ts",
+    right: "if (!isMaterialization(head) && !head.last_good) return undefined;",
+    wrong: "return undefined;",
+    breaks: /invariant 12: .* went without/,
+  },
+  {
+    name: "retention that takes no notice of `all`",
+    file: "src/features/retention/protected-runs.ts",
+    right: "wholes.set(await reader.assetIdOf(source.asset), producer);",
+    wrong: "",
+    breaks: /invariant 12: .* expired/,
+  },
+  {
+    name: "a debounce that never ends",
+    file: "src/features/triggers/debounce.ts",
+    right: "if (this.waiting.delete(partition)) this.onDue(partition);",
+    wrong: "",
+    breaks: /invariant 12: .* was not refreshed/,
+  },
+  {
     name: "a rerun count that is raised by name",
     file: "src/features/runs/rerun.ts",
     right: "...awaitingRestoration(view)]), ({ id }) => id)",

@@ -122,6 +122,7 @@ async function finishAll(sim) {
         if (checker.history.run(name)?.state === "active") command(sim, "run", { name, definition: definitions[0] });
   await expect(6, () => [...unended(), ...unfinishedWork(sim)]);
   await clock.run(10_000);
+  await expect(12, () => [...checker.wholeSources.unrefreshed()]);
   await expect(6, () => [...unended(), ...unfinishedWork(sim)]);
 }
 

@@ -5,6 +5,7 @@ import { type Graph, nodeProducingId } from "../../core/graph/graph.js";
 import { isDayOff } from "../../core/partitions/calendar.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
+import { isMaterialization } from "../../core/runs/heads.js";
 import { trimRecord } from "../../core/runs/trimmed-records.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import type { Records } from "../../storage/records/records.js";
@@ -36,8 +37,8 @@ export async function storedPartitions(
 }
 
 /**
- * Returns what stands in for a partition that is not ready: its last result that passed its checks, or the blocker if
- * retention has removed it, or undefined if it has never been made.
+ * Returns what stands in for a partition that is not ready: its last result that passed its checks, or undefined if it
+ * has never been made. One that was made but has no such result stays blocked, since a total without it would be wrong.
  */
 export async function lastMade(
   records: Records,
@@ -46,16 +47,20 @@ export async function lastMade(
   partition: string,
   blocker: SourceBlocker,
 ): Promise<SourcePartitionStatus | undefined> {
+  const getRun = () => records.getRun({ graph: producer.name, partition });
   if (blocker.isGone) {
-    const run = await records.getRun({ graph: producer.name, partition });
+    const run = await getRun();
     const graph = run && (await records.definitions.tryGet(run.definition));
     return graph && !nodeProducingId(graph, assetId) ? undefined : blocker;
   }
   const key = storeKeys.asset(assetId, partition);
   const head = await records.outcomes.read(key);
   if (!head || head.skipped) return head;
+  if (!isMaterialization(head) && !head.last_good) return undefined;
   const { result } = await checkedVersionOf(records, assetId, partition, head);
-  return (
-    result && { ...(result === head ? trimRecord(head, key) : result), isProvisional: result.fingerprint?.provisional }
-  );
+  if (result)
+    return { ...(result === head ? trimRecord(head, key) : result), isProvisional: result.fingerprint?.provisional };
+  // A first run is still making the partition. A backfill always has such runs, so they must not hold up the source.
+  const run = await getRun();
+  return blocker.hasFinished === false && run?.epoch === 0 ? undefined : blocker;
 }

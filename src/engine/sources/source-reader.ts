@@ -35,8 +35,9 @@ interface Examined {
 export interface BlockedSource extends SourceBlocker, Examined {
   /** The blocking partition's position in the window. */
   readonly position: number;
-  /** With `all` or `partial`: the partitions that have expired, and when the newest of the others was made. */
-  readonly gone?: readonly string[];
+  /** With `all` or `partial`: the partitions that were made, but have expired or have not passed their checks. */
+  readonly blocking?: readonly string[];
+  /** If some of them have expired: when the newest of the others was made. */
   readonly newestAtMs?: number;
 }
 
@@ -70,6 +71,8 @@ function readyOf(assetId: string, read: KeyedWindow, records: readonly SourceRes
   const version = digest(JSON.stringify([assetId, read, records.map(versionOf)]));
   return { ...read, ...mergeFlags(records), records, version };
 }
+
+const isBlocker = (part: SourcePartitionStatus | undefined): part is SourceBlocker => !!part && "problem" in part;
 
 const periodsOf = (partitions: readonly string[]): string[] => [...new Set(partitions.map(timeOf))];
 
@@ -227,7 +230,7 @@ export class SourceReader {
     return source.isAll ? getOrCreate(this.wholes, withKey(source.asset, key), read) : read();
   }
 
-  /** Reads the partitions of a window that have been made. It waits only for the first. */
+  /** Reads the partitions of a window that have been made. */
   private async madeIn(
     { asset, isAll }: AssetSource,
     producer: Graph,
@@ -240,14 +243,17 @@ export class SourceReader {
       return "problem" in part ? lastMade(this.records, producer, assetId, partition, part) : part;
     };
     const parts = await mapConcurrently(window.partitions, read, readsAtOnce);
-    const records = parts.filter((part): part is SourceResult => part !== undefined && !("problem" in part));
+    const records = parts.filter((part): part is SourceResult => part !== undefined && !isBlocker(part));
     const where = (test: (part: SourcePartitionStatus | undefined) => boolean): string[] =>
       window.partitions.filter((_, position) => test(parts[position]));
-    const gone = where((part) => part !== undefined && "problem" in part);
+    const blocking = where(isBlocker);
+    const gone = where((part) => isBlocker(part) && part.isGone === true);
     if (gone.length > 0) {
       const problem = `retention has removed ${someOf(gone.map(shownPartition))} of ${producer.name}`;
-      return { problem, isGone: true, position: 0, gone, newestAtMs: newestAtMs(records) };
+      return { problem, isGone: true, position: 0, blocking, newestAtMs: newestAtMs(records) };
     }
+    const unchecked = parts.find(isBlocker);
+    if (unchecked) return { ...unchecked, position: 0, blocking };
     const [first, last] = [window.partitions[0], window.partitions.at(-1)];
     if (records.length > 0 || (!isAll && first === undefined)) {
       const [partitions, unmade] = [where(Boolean), where((part) => !part)];
@@ -257,7 +263,7 @@ export class SourceReader {
     const nearest = isAll ? last : first;
     const blocker = nearest === undefined ? undefined : await this.part(producer, asset, nearest);
     const problem = `no partition of ${asset}${isAll ? "" : " in its range"} has been made yet${forKey(key)}`;
-    return { ...(blocker && "problem" in blocker && blocker), problem, position: 0 };
+    return { ...(isBlocker(blocker) && blocker), problem, position: 0 };
   }
 
   /** Returns true for an earlier partition of a window that has no run since its key had not appeared yet. */

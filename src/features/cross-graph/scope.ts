@@ -196,8 +196,8 @@ export class Scope {
     if (readsWhatIsMade(source)) {
       const status = await sourceStatus(run.linked.reader, source, run.name.partition);
       if (!("problem" in status)) return undefined;
-      if (!status.isGone && (await this.linksOf(run, source)).length > 0) return undefined;
-      partitions = status.gone ?? partitions;
+      if (!status.blocking && (await this.linksOf(run, source)).length > 0) return undefined;
+      partitions = status.blocking ?? partitions;
     }
     const { graph, asset, maker } = producer;
     let found: Obstacle | undefined;
