@@ -69,6 +69,8 @@ export const limits = {
   keys: 10_000,
   keysBytes: 900 * KiB,
   keyCharacters: 200,
+  /** One object in a list of keys. Its run's record holds it, and so does a variable of each program. */
+  keyItemBytes: 16 * KiB,
   /** A graph's vars together, as JSON. */
   varsCharacters: 16_384,
   lookback: 1000,

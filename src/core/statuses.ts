@@ -86,6 +86,8 @@ export interface NodeStatus {
 export interface RunStatus extends RunSummary {
   /** For an active run: whether a process is running it. */
   readonly served: boolean | undefined;
+  /** The object that was listed for its partition key, as JSON text. */
+  readonly item?: string | undefined;
   readonly nodes: readonly NodeStatus[];
 }
 

@@ -1,4 +1,4 @@
-import type { Cancel } from "../core/platform.js";
+import { type Cancel, sleep } from "../core/platform.js";
 import type { TypedBucket, TypedChange } from "../storage/records/typed-bucket.js";
 import type { Background } from "../util/async/background.js";
 import { UserError } from "../util/errors.js";
@@ -11,6 +11,24 @@ export interface JobContext extends AppContext {
   readonly background: Background;
   /** Aborts when the daemon stops being the leader. */
   readonly signal: AbortSignal;
+}
+
+/** How many runs share a batch, and so their commits. Other work can run between batches. */
+const runsAtOnce = 64;
+
+/** Maps runs in batches, and stops early if leadership ends. */
+export async function mapRuns<Run, Result>(
+  { platform, signal }: JobContext,
+  runs: readonly Run[],
+  apply: (run: Run) => Promise<Result>,
+): Promise<Result[]> {
+  const results: Result[] = [];
+  for (let at = 0; at < runs.length; at += runsAtOnce) {
+    if (at > 0) await sleep(platform.clock, 0);
+    if (at > 0 && signal.aborted) break;
+    results.push(...(await Promise.all(runs.slice(at, at + runsAtOnce).map(apply))));
+  }
+  return results;
 }
 
 /** Returns a `catch` handler that logs a `UserError` after `what`, so that the job can go on. It rethrows any other. */

@@ -65,7 +65,7 @@ test("the API pages through such keys, and finds each one's run and log", async 
 
 test("an item that cannot be a key stops the runs, and is named", async () => {
   const project = new Project([sh("a", "true")], { keys_from: "names" });
-  project.write("list.json", JSON.stringify(["acme", 7, "", null, { id: 1 }, "x".repeat(201)]));
+  project.write("list.json", JSON.stringify(["acme", 7, "", null, { name: 1 }, "x".repeat(201)]));
   project.graph([sh("list", "cat list.json", { produces: "names" })], { name: "h" }, "h.toml");
   await project.freshet("run h.toml");
   await project.freshet("publish graph.toml");

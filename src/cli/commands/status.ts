@@ -146,6 +146,7 @@ async function showRun(app: AppContext, graph: string, partition: string, flags:
     );
     const vars = Object.entries(status.vars ?? {}).map(([variable, value]) => `${variable}=${JSON.stringify(value)}`);
     if (vars.length > 0) terminal.print(oneLine(`vars: ${vars.join(" ")}`));
+    if (status.item) terminal.print(oneLine(`item: ${status.item}`));
     if (status.state !== "expired") printTable(nodeColumns, status.nodes);
     for (const { node, state, error, skip_reason, last_good } of status.nodes) {
       if (skip_reason) terminal.print(`${terminal.paint("dim", `${node}:`)} skipped: ${oneLine(skip_reason)}`);

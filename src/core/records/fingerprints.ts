@@ -79,6 +79,8 @@ export interface Fingerprint extends CodeHashes, StoredTracedFiles {
   readonly packages?: Hashes;
   /** The vars that it used, each as JSON or a hash of that. */
   readonly vars?: Hashes;
+  /** The hash of its run's item. */
+  readonly item?: string;
   /** The versions of its upstreams, and of its sources, by id. */
   readonly inputs?: Hashes;
   readonly sources?: Hashes;

@@ -1,4 +1,5 @@
 // Records about a run, and the requests that change runs.
+import type { Json } from "../../util/json/text.js";
 import type { RunVars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
 import type { RequestedOptions, RunState } from "../statuses.js";
@@ -26,6 +27,8 @@ export interface RunRecord extends StoredCounts, RunVars {
   /** The name of the branch that has the run. */
   readonly branch?: string;
   readonly bounds?: Bounds;
+  /** The object that `keys_from` listed for its partition key. */
+  readonly item?: Json;
   /** The ids of the targets of a partial run, which runs these nodes and their upstreams. */
   readonly only?: readonly string[];
   /** The epoch before which members' results are not kept. */
@@ -67,7 +70,7 @@ export interface FinishedRun extends Pick<RunRecord, "state" | "epoch" | "settle
   /** What its tasks ran under. */
   readonly terms: Pick<
     RunRecord,
-    "definition" | "vars" | "given_vars" | "bounds" | "file" | "work" | "backfilled" | "remade_at_epoch"
+    "definition" | "vars" | "given_vars" | "bounds" | "item" | "file" | "work" | "backfilled" | "remade_at_epoch"
   >;
 }
 

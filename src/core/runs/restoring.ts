@@ -102,16 +102,16 @@ export function restoredState(view: RunView, node: Node, old: NodeRecord): Ended
 /** Returns what an operation must remember of a run, so that a cancel can put the run back. */
 export function finishedFormOf(run: RunRecord): FinishedRun | undefined {
   if (run.state !== "complete" && run.state !== "failed") return run.before;
-  const { state, epoch, settled_at_ms, has_skips, only, definition, vars, given_vars, bounds } = run;
+  const { state, epoch, settled_at_ms, has_skips, only, definition, vars, given_vars, bounds, item } = run;
   const { file, work, backfilled, remade_at_epoch } = run;
-  const terms = { definition, vars, given_vars, bounds, file, work, backfilled, remade_at_epoch };
+  const terms = { definition, vars, given_vars, bounds, item, file, work, backfilled, remade_at_epoch };
   return { state, epoch, settled_at_ms, has_skips, only, terms };
 }
 
 /** Returns the fields that give a run its earlier terms back. Those that were not stored must be cleared. */
 export function termsOf({ terms }: FinishedRun): FinishedRun["terms"] {
-  const { definition, vars, given_vars, bounds, file, work, backfilled, remade_at_epoch } = terms;
-  return { definition, vars, given_vars, bounds, file, work, backfilled, remade_at_epoch };
+  const { definition, vars, given_vars, bounds, item, file, work, backfilled, remade_at_epoch } = terms;
+  return { definition, vars, given_vars, bounds, item, file, work, backfilled, remade_at_epoch };
 }
 
 /** Checks that no task has begun or ended since a run was last finished. */

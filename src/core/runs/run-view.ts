@@ -57,8 +57,8 @@ export class RunView {
     /** For nodes that await a rerun: the epoch in which their results stopped counting. */
     readonly superseded: ReadonlyMap<string, number> = new Map(),
   ) {
-    const { id, bounds, only, vars } = stored.value;
-    this.ref = { graph: name.graph, graphId: graph.id, partition: name.partition, id, bounds, vars };
+    const { id, bounds, only, vars, item } = stored.value;
+    this.ref = { graph: name.graph, graphId: graph.id, partition: name.partition, id, bounds, vars, item };
     this.records = graph.nodes.map(() => undefined);
     this.taskStates = graph.nodes.map(() => undefined);
     const targets = only?.flatMap((target) => graph.byId.get(target) ?? []);

@@ -32,6 +32,7 @@ export interface RunRef extends RunName {
   readonly graphId?: string;
   readonly bounds?: Bounds;
   readonly vars?: Vars;
+  readonly item?: Json;
 }
 
 /** A ready task in a queue. It is only a hint: a repeated or stale offer fails when the worker claims the task. */
@@ -109,6 +110,8 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly cwd: string;
   readonly inputs: TaskInputs;
   readonly item: Json | undefined;
+  /** The value of `partition.item`, in a graph with partition keys. */
+  readonly partitionItem?: Json;
   readonly bounds: Bounds | undefined;
   readonly vars: Vars | undefined;
   readonly parts: Node["parts"];

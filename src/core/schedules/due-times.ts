@@ -21,20 +21,22 @@ export function dueAtMs(timeline: Timeline, partition: string): number {
 export const ageFromMs = (timeline: Timeline, partition: string, materializedAtMs: number): number =>
   Math.min(materializedAtMs, dueAtMs(timeline, partition));
 
-/** Yields the spans in which no data is expected because of days off, from shortly before `fromMs` on. Some are empty. */
+/** Yields the spans that days off add to the waits for new data, from shortly before `fromMs` on. Most are empty. */
 function* pausesFrom(timeline: Timeline, fromMs: number): Generator<readonly [fromMs: number, toMs: number]> {
-  const { partitioning, isCurrent } = timeline;
+  const { partitioning, schedule, isCurrent } = timeline;
+  const startOf = (day: string): number => boundsOf(day, partitioning)?.start_ms ?? Infinity;
   const latest = latestPartition(partitioning, fromMs);
-  let day = partitionsBefore({ ...timeline, start: undefined }, latest, 1)[0] ?? latest;
+  let [day = latest] = partitionsBefore({ ...timeline, start: undefined }, latest, 1);
   for (const next of eachPartition(latest, "99991231", partitioning)) {
-    const [endMs = 0, nextStartMs = 0] = [boundsOf(day, partitioning)?.end_ms, boundsOf(next, partitioning)?.start_ms];
-    if (isCurrent) yield [endMs, nextStartMs];
+    const endMs = boundsOf(day, partitioning)?.end_ms ?? Infinity;
+    if (isCurrent) yield [endMs, startOf(next)];
+    else if (!schedule) yield [endMs + dayMs, startOf(next) + dayMs];
     else {
-      // The gap comes between Friday's data and Monday's, or between Thursday's and Friday's if that waits for Monday.
-      const [dueMs, nextDueMs] = [dueAtMs(timeline, day), dueAtMs(timeline, next)];
+      // The weekend comes after Friday's data, or before it if that waits for Monday's tick. A schedule that skips days
+      // has other gaps too, so a pause is no longer than the days off around the next day.
       const [, later = next] = eachPartition(next, "99991231", partitioning);
-      const offMs = (boundsOf(later, partitioning)?.start_ms ?? 0) - endMs - dayMs;
-      yield [dueMs, Math.min(nextDueMs - dayMs, dueMs + offMs)];
+      const dueMs = dueAtMs(timeline, day);
+      yield [dueMs + dayMs, Math.min(dueAtMs(timeline, next), dueMs + startOf(later) - endMs)];
     }
     day = next;
   }

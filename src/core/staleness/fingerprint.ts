@@ -25,6 +25,7 @@ import type { Vars } from "../graph/vars.js";
 import type { Bounds } from "../partitions/partition.js";
 import type { CodeHashes, Fingerprint, Hashes, NodeRecord, Outcome } from "../records/records.js";
 import { sha256 } from "../runs/ids.js";
+import type { RunRef } from "../runs/task.js";
 import { isOnlyTables, mayHoldTables, withTableIds } from "../tables/description.js";
 import { inputsSpelling, namesOf, respellReference } from "./names.js";
 import { bindingOf } from "./python-code.js";
@@ -125,6 +126,9 @@ export function varsUsedBy(node: Node, vars: Vars | undefined, used?: Iterable<s
   return names.length === 0 ? undefined : Object.fromEntries(names.map((name) => [name, fingerprintVar(vars[name])]));
 }
 
+/** Hashes a run's item. Every node depends on it, since it often only stands for data, as a file's size and time do. */
+export const hashOfItem = (item: Json | undefined): string | undefined => item && digest(item);
+
 export interface VersionedInput {
   /** The id of an upstream or a source. */
   readonly node: string;
@@ -136,15 +140,15 @@ export function fingerprintOf(
   node: Node,
   inputs: readonly VersionedInput[],
   reads: Hashes | undefined,
-  runVars: Vars | undefined,
+  run: Pick<RunRef, "vars" | "item">,
 ): Fingerprint {
   const { code, helpers, captured } = codeHashes(graph, node);
-  const [names, vars] = [namesOf(graph, node), varsUsedBy(node, runVars)];
+  const [names, vars, item] = [namesOf(graph, node), varsUsedBy(node, run.vars), hashOfItem(run.item)];
   const pairs = inputs.map(({ node: id, version }) => [id, version] as const);
-  if (node.sources.length === 0) return { code, helpers, captured, names, reads, vars, inputs: hashesOf(pairs) };
+  if (node.sources.length === 0) return { code, helpers, captured, names, reads, vars, item, inputs: hashesOf(pairs) };
   const isSource = ([id]: readonly [string, string]): boolean => node.sources.some((source) => source.id === id);
   const [upstreams, sources] = [hashesOf(pairs.filter((pair) => !isSource(pair))), hashesOf(pairs.filter(isSource))];
-  return { code, helpers, captured, names, reads, vars, inputs: upstreams, sources };
+  return { code, helpers, captured, names, reads, vars, item, inputs: upstreams, sources };
 }
 
 /** Marks a fingerprint as provisional if its task begins before the partition has ended. */

@@ -1,6 +1,7 @@
 // Decides which nodes of a run are not up to date, and why. `plan`, `why`, `--stale` and the scheduler all use it.
 
 import { present } from "../../util/errors.js";
+import type { Json } from "../../util/json/text.js";
 import { someOf } from "../../util/text.js";
 import { isServedByProduction, neededOnBranch } from "../branches/roles.js";
 import { functionOf, type Graph, inOrder, isHandler, type NameUse, type Node } from "../graph/graph.js";
@@ -19,6 +20,7 @@ import {
   codeHashes,
   fingerprintVar,
   hashesOf,
+  hashOfItem,
   isSameCode,
   type VersionedInput,
   versionOf,
@@ -154,7 +156,7 @@ export function findStaleCause(
   record: NodeRecord,
   inputs: readonly VersionedInput[] | undefined,
   dependencies: NodeDependencies,
-  { vars, hasEnded }: Pick<RunFacts, "vars" | "hasEnded">,
+  { vars, item, hasEnded }: Pick<RunFacts, "vars" | "item" | "hasEnded">,
 ): StaleCause | undefined {
   const { fingerprint } = record;
   // A skip from a backfill depends on nothing.
@@ -162,6 +164,7 @@ export function findStaleCause(
   if (!fingerprint) return { kind: "code", reason: "its result has no fingerprint" };
   if (fingerprint.provisional && hasEnded)
     return { kind: "provisional", reason: "it ran before its partition had ended" };
+  if (fingerprint.item !== hashOfItem(item)) return { kind: "var", reason: "the item of its partition key changed" };
   const code = codeChange(graph, node, fingerprint);
   const { reads, used, changedWrite, nameUse } = dependencies;
   if (code || nameUse) {
@@ -199,6 +202,7 @@ interface RunFacts {
   readonly missingReason: string;
   readonly asked?: ReadonlySet<Node>;
   readonly vars?: Vars;
+  readonly item?: Json;
   readonly isBackfill?: boolean;
   readonly isOnBranch?: boolean;
   readonly hasEnded: boolean;

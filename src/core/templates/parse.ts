@@ -22,7 +22,7 @@ type ReferenceTarget =
   | { readonly kind: "env"; readonly name: string }
   | { readonly kind: "var"; readonly name: string; readonly path: readonly string[] }
   | { readonly kind: "upstream"; readonly node: string; readonly path: readonly string[] }
-  | { readonly kind: "item"; readonly path: readonly string[] };
+  | { readonly kind: "item" | "partition_item"; readonly path: readonly string[] };
 
 export interface Reference {
   readonly source: ReferenceTarget;
@@ -51,6 +51,7 @@ function parseTarget(text: string): ReferenceTarget | undefined {
   const [first, ...rest] = path;
   if (path.includes("")) return undefined;
   if (root === "item") return { kind: "item", path };
+  if (root === "partition" && first === "item") return { kind: "partition_item", path: rest };
   if (root === "vars" && first && !first.includes("|")) return { kind: "var", name: first, path: rest };
   if (root === "upstream" && first && !first.includes("|")) return { kind: "upstream", node: first, path: rest };
   if (root === "env" && first && rest.length === 0 && /^[A-Za-z_]\w*$/.test(first)) return { kind: "env", name: first };
@@ -65,7 +66,7 @@ function hintFor(text: string): string {
     .filter((name) => name !== root)
     .map((name) => [name, ...path].join("."));
   return (
-    didYouMean(text, [...plainReferences, ...respelled.filter(parseTarget)]) ??
+    didYouMean(text, [...plainReferences, "partition.item", ...respelled.filter(parseTarget)]) ??
     `use partition, run.id, upstream.NODE, env.NAME or item; ${literalHint}`
   );
 }

@@ -18,12 +18,12 @@ export function renderText(template: Template, scope: TemplateScope): string {
   return plainText(resolveTemplate(template, scope));
 }
 
-/** Renders a template, with `escapeKey` applied to the partition key wherever that appears. */
+/** Renders a template, with `escapeKey` applied to the partition key and its item wherever they appear. */
 function renderWithKey(template: Template, scope: TemplateScope, escapeKey: (key: TemplateValue) => string): string {
   const pieces = resolveTemplate(template, scope);
-  return plainText(
-    pieces.map((piece) => (typeof piece !== "string" && isPartitionKeyValue(piece) ? escapeKey(piece) : piece)),
-  );
+  const isListed = (value: TemplateValue): boolean =>
+    isPartitionKeyValue(value) || value.reference.source.kind === "partition_item";
+  return plainText(pieces.map((piece) => (typeof piece !== "string" && isListed(piece) ? escapeKey(piece) : piece)));
 }
 
 /** Renders a State key. Those allow few characters, so a partition key is made safe as in `{{ partition }}`. */

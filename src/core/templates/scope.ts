@@ -14,6 +14,7 @@ import { clauses, didYouMean, quote, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import { taskFolder } from "../branches/places.js";
 import type { Node } from "../graph/graph.js";
+import { partitionItemOf } from "../partitions/key-list.js";
 import type { Bounds } from "../partitions/partition.js";
 import { partitionKeyOf } from "../partitions/partition-keys.js";
 import type { Environment } from "../platform.js";
@@ -164,6 +165,11 @@ export function valueOfReference(reference: Reference, scope: TemplateScope): Js
     case "item":
       if (scope.item === undefined) throw referenceError(reference, "this task has no item");
       return descend(reference, scope.item, source.path);
+    case "partition_item": {
+      const item = partitionItemOf(scope.run.partition, scope.run.item);
+      if (item === undefined) throw referenceError(reference, `the partition ${quote(scope.run.partition)} has no key`);
+      return descend(reference, item, source.path);
+    }
     case "env": {
       const value = Object.hasOwn(scope.env, source.name) ? scope.env[source.name] : undefined;
       if (value === undefined)

@@ -1,5 +1,6 @@
 import type { Graph, Keying } from "../../core/graph/graph.js";
 import { readGraphOptions } from "../../core/graph/options.js";
+import { startsOnSources } from "../../core/graph/sources.js";
 import type { Table, TableProblem } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import {
@@ -122,7 +123,7 @@ export function graphWarnings(graph: Graph): TableProblem[] {
   const consumed = new Set(graph.nodes.flatMap(({ sources }) => sources));
   const idle = graph.sources.flatMap((source, index) => {
     // With a trigger, an unconsumed source still decides when a run starts.
-    if (consumed.has(source) || graph.trigger) return [];
+    if (consumed.has(source) || startsOnSources(graph)) return [];
     const hint = (): string => `name ${quote(source.name)} in "consumes", or remove it`;
     return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
   });

@@ -78,6 +78,9 @@ export function templateReader(
           "is not a variable of this graph",
           didYouMean(source.name, Object.keys(vars ?? {})) ?? `declare ${source.name} with its default under [vars]`,
         );
+      } else if (source.kind === "partition_item") {
+        if (!header.keying || (source.path.length > 0 && "listed" in header.keying))
+          refuse("needs a list of items", 'add keys_from = "the_asset_that_lists_them" to [graph]');
       } else if (reference.text === "partition.by") {
         if (!header.keying) refuse("needs keys", 'add keys = ["acme"] to [graph]');
       } else if (source.kind === "plain" && source.name.startsWith("partition.") && !hasBounds) {

@@ -72,7 +72,7 @@ export function readSource(table: Table, header: GraphHeader, drafts: readonly U
 /** Checks `trigger`, `refresh` and `debounce`, which all need sources. */
 export function checkTrigger(
   table: Table,
-  { trigger, refresh, debounce, schedule, partitioning }: GraphHeader,
+  { trigger, refresh, debounce, schedule, partitioning, keying }: GraphHeader,
   sources: readonly AssetSource[],
 ): void {
   const hint = (): string => "add a [[source]] table";
@@ -83,12 +83,17 @@ export function checkTrigger(
   }
   if (debounce && !refresh && !startsOnSources({ trigger }))
     table.report(["debounce"], '"debounce" delays a refresh or a trigger, and there is neither', "add refresh = true");
-  if (refresh && sources.length === 0) table.report(["refresh"], '"refresh" needs a source', hint);
+  const hasList = keying !== undefined && "from" in keying;
+  if (trigger === "keys" && !hasList && !table.has("keys_from"))
+    table.report(["trigger"], '"trigger" has no list of keys to follow', 'add keys_from = "the_asset_that_lists_them"');
+  if (refresh && sources.length === 0 && !hasList) table.report(["refresh"], '"refresh" needs a source', hint);
   if (trigger && schedule) {
     table.report(
       ["trigger"],
       'it has both "trigger" and "schedule"',
-      "keep one; a scheduled run waits for its sources too",
+      trigger === "keys"
+        ? "give the schedule to the graph that lists the keys"
+        : "keep one; a scheduled run waits for its sources too",
     );
   }
 }

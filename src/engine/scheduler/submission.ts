@@ -187,7 +187,7 @@ async function reusableOutcome(
   const facts = { reads, sources, changedWrite };
   const inputs = upstreams.filter((each) => !isSource(each));
   const nowMs = platform.clock.now();
-  const run = { vars: view.run.vars, hasEnded: hasEnded(view.run.bounds, nowMs) };
+  const run = { vars: view.run.vars, item: view.run.item, hasEnded: hasEnded(view.run.bounds, nowMs) };
   return findStaleCause(view.graph, node, { ...old, fingerprint }, inputs, facts, run)
     ? undefined
     : reusedOutcome(old, nowMs);
@@ -226,7 +226,7 @@ export async function prepareSubmission(
     if (outcome) return endedState(progress, outcome);
     const { graph, run } = view;
     const fingerprint = (): Fingerprint => ({
-      ...markIfProvisional(platform.clock.now(), run.bounds, fingerprintOf(graph, node, all, reads, run.vars)),
+      ...markIfProvisional(platform.clock.now(), run.bounds, fingerprintOf(graph, node, all, reads, run)),
       env: hashEnv(fingerprintedEnv(graph, node), platform.env),
     });
     if (skipped)

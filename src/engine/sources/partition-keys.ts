@@ -2,21 +2,22 @@
 
 import type { Graph } from "../../core/graph/graph.js";
 import { formatBytes, limits } from "../../core/limits.js";
-import { partitionKeyHint, partitionKeyPattern } from "../../core/partitions/partition-keys.js";
+import { type ListedItems, parseKeyList } from "../../core/partitions/key-list.js";
 import type { KeysRecord } from "../../core/records/records.js";
-import { storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
+import { versionOf } from "../../core/staleness/fingerprint.js";
 import { noSync, type Records } from "../../storage/records/records.js";
 import { fullOutput, ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { UserError } from "../../util/errors.js";
-import { jsonItems, unquoteJson } from "../../util/json/text.js";
-import { clauses, plural, shorten, someOf } from "../../util/text.js";
+import type { Json } from "../../util/json/text.js";
+import { clauses } from "../../util/text.js";
 import { keyedTimes, newestSuccess } from "./newest-success.js";
 import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
 
 /** The asset in `keys_from` provides no usable list. */
 export class NoKeysError extends UserError {}
 
-/** The list has an item that is not a valid key. Skipping the item would make every total over the keys wrong. */
+/** The list is not valid. Skipping a bad item would make every total over the keys wrong. */
 export class BadKeysError extends NoKeysError {
   constructor(
     message: string,
@@ -26,46 +27,79 @@ export class BadKeysError extends NoKeysError {
   }
 }
 
+/** Nothing has materialized the asset in `keys_from` so far. */
+export class NoListYetError extends NoKeysError {}
+
 export interface KeyList {
   /** Sorted. */
   readonly keys: readonly string[];
-  /** With `keys_from`: the graph that produced the list, and when. */
-  readonly origin?: { readonly graph: string; readonly atMs: number } | undefined;
+  readonly items?: ListedItems;
+  /** With `keys_from`: the result that holds the list, and when it was made. */
+  readonly origin?: {
+    readonly producer: Graph;
+    readonly assetId: string;
+    readonly partition: string;
+    readonly atMs: number;
+  };
 }
 
-/** Returns a graph's partition keys, sorted, or none if it has no keys. @throws NoKeysError */
-export const currentKeys = async (records: Records, graph: Graph, onRead?: OnRead): Promise<readonly string[]> =>
-  (await keyListOf(records, graph, onRead)).keys;
+export const keysAssetOf = ({ keying }: Pick<Graph, "keying">): string | undefined =>
+  keying && "from" in keying ? keying.from : undefined;
 
-/** Like `currentKeys`, with the keys' origin. */
+/**
+ * Returns the keys that a period gets runs for, besides those that it already has, sorted. With `trigger = "keys"` a key
+ * belongs to one period, so those that have one are left out.
+ * @throws NoKeysError
+ */
+export async function currentKeys(records: Records, graph: Graph, onRead?: OnRead): Promise<readonly string[]> {
+  const { keys } = await keyListOf(records, graph, onRead);
+  if (graph.trigger !== "keys" || graph.partitioning.kind === "none") return keys;
+  reportRunsRead(graph, onRead);
+  const left = new Set(keys);
+  for await (const page of records.keySets.scan(keyPatterns.keysOf(graph.name)))
+    for (const { value } of page) for (const key of value.keys) left.delete(key);
+  return [...left];
+}
+
+const aboutList = (graph: Graph, why: string): string =>
+  `${graph.name} takes its keys from ${keysAssetOf(graph)}, ${why}`;
+
+/** Parses one output of the asset that lists a graph's keys. @throws NoKeysError */
+export function itemsIn(graph: Graph, output: Json, { producer, atMs }: NonNullable<KeyList["origin"]>): ListedItems {
+  const parsed = parseKeyList(output);
+  if (!("problem" in parsed)) return parsed;
+  const advice = parsed.isOfItems && `fix the list, and run ${producer.name} again`;
+  throw new BadKeysError(clauses(aboutList(graph, parsed.problem), advice), atMs);
+}
+
+/** The list that each graph read last, since every one of its runs needs it. */
+const lastLists = new WeakMap<Graph, { readonly id: string; readonly list: KeyList }>();
+
+/** Returns the keys that a graph lists now, or none if it has no keys. @throws NoKeysError */
 export async function keyListOf(records: Records, graph: Graph, onRead?: OnRead): Promise<KeyList> {
   const { keying } = graph;
   if (!keying || "listed" in keying) return { keys: keying?.listed ?? [] };
-  const noKeys = (why: string): NoKeysError =>
-    new NoKeysError(`${graph.name} takes its keys from ${keying.from}, ${why}`);
   const assetId = await assetIdFor(records, graph, keying.from, onRead);
   const producer = await producerOf(records, graph, assetId, onRead);
-  if (!producer) throw noKeys("which no graph of this store produces; publish or run that graph first");
-  if (producer.keying) throw noKeys("which has keys itself; produce the list in a graph without keys");
+  if (!producer)
+    throw new NoListYetError(
+      aboutList(graph, "which no graph of this store produces; publish or run that graph first"),
+    );
+  if (producer.keying)
+    throw new NoKeysError(aboutList(graph, "which has keys itself; produce the list in a graph without keys"));
   reportRunsRead(producer, onRead);
-  const [, record] = (await newestSuccess(records, producer, assetId)) ?? [];
-  if (!record) throw noKeys(`which has not been materialized yet; run ${producer.name} first`);
+  const [partition = "", record] = (await newestSuccess(records, producer, assetId)) ?? [];
+  if (!record)
+    throw new NoListYetError(aboutList(graph, `which has not been materialized yet; run ${producer.name} first`));
+  const origin = { producer, assetId, partition, atMs: record.terminated_at_ms };
+  const [id, last] = [`${assetId} ${versionOf(record)}`, lastLists.get(graph)];
+  if (last?.id === id) return { ...last.list, origin };
   const output = await fullOutput(records, record).catch(ignoreRemoved);
   if (output === undefined) return keyListOf(records, graph, onRead);
-  if (output[0] !== "[") throw noKeys(`whose output must be an array of keys, and is ${shorten(output, 60)}`);
-  const [good, bad] = [new Set<string>(), [] as string[]];
-  for (const item of jsonItems(output)) {
-    if (/^["\d-]/.test(item) && partitionKeyPattern.test(unquoteJson(item))) good.add(unquoteJson(item));
-    else bad.push(shorten(item, 60));
-    if (good.size > limits.keys)
-      throw noKeys(`which lists more than the limit of ${limits.keys}; let a key stand for a group`);
-  }
-  if (bad.length > 0) {
-    const { message } = noKeys(`which lists ${plural(bad.length, "item")} that cannot be a key: ${someOf(bad)}`);
-    const advice = `fix the list, and run ${producer.name} again`;
-    throw new BadKeysError(clauses(message, partitionKeyHint, advice), record.terminated_at_ms);
-  }
-  return { keys: [...good].sort(), origin: { graph: producer.name, atMs: record.terminated_at_ms } };
+  const items = itemsIn(graph, output, origin);
+  const list = { keys: [...items.keys()].sort(), items, origin };
+  lastLists.set(graph, { id, list });
+  return list;
 }
 
 export const keysAt = (records: Records, graph: string, time: string): Promise<KeysRecord | undefined> =>
@@ -102,7 +136,7 @@ export function recordKeys({ keySets }: Records, graph: string, time: string, ad
     if (keys.length === before.keys.length && whole === before.whole) return undefined;
     if (Buffer.byteLength(JSON.stringify(keys)) <= limits.keysBytes) return { ...before, keys: keys.sort(), whole };
     throw new UserError(
-      `the keys of ${graph} are past the limit of ${formatBytes(limits.keysBytes)} together; make them shorter`,
+      `the keys of ${graph} are past the limit of ${formatBytes(limits.keysBytes)} together; make them shorter${time === "none" ? ", let retention remove old runs, or use time partitions" : ""}`,
     );
   };
   return keySets.modify(storeKeys.keysAt(graph, time), add, noSync);

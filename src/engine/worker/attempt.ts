@@ -5,6 +5,7 @@ import { taskFolder } from "../../core/branches/places.js";
 import { bundleOf, type Graph, hasParts, type Node, pythonOf } from "../../core/graph/graph.js";
 import { isDbtCall, renderParams } from "../../core/graph/operators.js";
 import type { Pairs } from "../../core/graph/table.js";
+import { partitionItemOf } from "../../core/partitions/key-list.js";
 import type { Platform } from "../../core/platform.js";
 import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
@@ -151,7 +152,7 @@ export class Attempts {
         member === undefined && node.reads.length > 0
           ? await hashReads(platform.disk, graph, readPatterns(node, run, dirs), dirs)
           : undefined;
-      const taken = member === undefined ? fingerprintOf(graph, node, upstreams, reads, run.vars) : undefined;
+      const taken = member === undefined ? fingerprintOf(graph, node, upstreams, reads, run) : undefined;
       fingerprint = taken && markIfProvisional(clock.now(), run.bounds, taken);
       const params = renderParams(node.params, scope);
       const cwd = node.cwd ? resolve(taskFolder(dirs), renderFolder(node.cwd, scope)) : taskFolder(dirs);
@@ -177,6 +178,7 @@ export class Attempts {
         cwd,
         inputs,
         item,
+        partitionItem: graph.keying && partitionItemOf(run.partition, run.item),
         bounds: run.bounds,
         vars: run.vars,
         parts: node.parts,

@@ -80,7 +80,10 @@ export class LatenessMonitor {
     const { graph } = alerting;
     const data = await newestDataOf(this.context, graph, node, asset);
     if (data.listed)
-      this.keyed.set(data.listed.graph, (this.keyed.get(data.listed.graph) ?? new Set()).add(graph.name));
+      this.keyed.set(
+        data.listed.producer.name,
+        (this.keyed.get(data.listed.producer.name) ?? new Set()).add(graph.name),
+      );
     const freshness = await freshnessOf(this.context, graph, node, data);
     if (!freshness) return;
     const key = storeKeys.alertedAsset(assetIdIn(node, asset));

@@ -113,6 +113,11 @@ export async function newestDataOf(app: AppContext, graph: Graph, node: Node, as
   const { earliest, ...time } = await newestTime(app.records, graph, asset);
   const alone = { key: undefined, data: time.newest[0], firstTried: earliest };
   if (!graph.keying) return { ...time, perKey: [alone], listed: undefined };
+  // Each key runs only once, so the asset is as fresh as its latest arrival.
+  if (graph.trigger === "keys") {
+    const data = time.newest.reduce((a, b) => (a && a.madeAtMs >= b.madeAtMs ? a : b), alone.data);
+    return { ...time, perKey: [{ ...alone, data }], listed: undefined };
+  }
   const byKey = new Map(time.newest.map((data) => [partitionKeyOf(data.partition), data]));
   const list = await keyListOf(app.records, graph).catch(ignoring(NoKeysError, LostError));
   // While the list of keys cannot be read no run starts, which is when lateness matters most.

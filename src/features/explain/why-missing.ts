@@ -2,10 +2,10 @@ import { type Graph, nodeNamed } from "../../core/graph/graph.js";
 import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
 import { partitionKeyOf, shownPartitionKey, timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord, RunName } from "../../core/records/records.js";
-import { runLabel } from "../../core/records/store-keys.js";
+import { keyPatterns, lastKeyPart, runLabel } from "../../core/records/store-keys.js";
 import { boundsIn, partitionIn, ticksAfter } from "../../core/schedules/timeline.js";
 import { daemonWords } from "../../engine/coordination/lease-holders.js";
-import { keysAt } from "../../engine/sources/partition-keys.js";
+import { keyListOf, keysAssetOf, keysAt, NoKeysError } from "../../engine/sources/partition-keys.js";
 import { type BlockedSource, SourceReader } from "../../engine/sources/source-reader.js";
 import { withPresentNames } from "../../storage/records/names.js";
 import { NotFoundError } from "../../util/errors.js";
@@ -52,6 +52,23 @@ async function byTrigger(
   return { why: `its sources are ready, but no daemon has started it${rest}`, fix: ["start", graph.name, partition] };
 }
 
+async function byKeys(app: AppContext, graph: Graph, record: GraphRecord, partition: string): Promise<MissingReason> {
+  const key = partitionKeyOf(partition);
+  const list = await keyListOf(app.records, graph).catch((error) => {
+    if (!(error instanceof NoKeysError)) throw error;
+    return error;
+  });
+  if (list instanceof NoKeysError) return { why: list.message };
+  if (key === undefined) return { why: "no key has arrived for it" };
+  const shown = shownPartitionKey(key);
+  if (!list.items?.has(key)) return { why: `${keysAssetOf(graph)} does not list ${shown}` };
+  const runs = (await app.records.runs.keys(keyPatterns.runs(graph.name))).map(lastKeyPart);
+  const other = runs.find((each) => partitionKeyOf(each) === key);
+  if (other) return { why: `${shown} runs only once, and has its run in ${timeOf(other)}` };
+  if (record.paused) return { why: `${shown} is listed, but the graph is paused`, fix: ["resume", graph.name] };
+  return { why: `${shown} is listed, but no daemon has started it`, fix: ["start", graph.name, partition] };
+}
+
 async function bySchedule(app: AppContext, graph: Graph, record: GraphRecord, asked: string): Promise<MissingReason> {
   const [fix, partition] = [["start", graph.name, asked], timeOf(asked)];
   const bounds = boundsIn(graph, partition);
@@ -95,7 +112,12 @@ export async function whyNoRun(
   const run = { graph: graph.name, partition: partitionIn(graph, name.partition, platform.clock.now()) };
   const { why, fix, at } =
     (await byBackfill(app, graph, run.partition)) ??
-    (await (graph.trigger ? byTrigger : bySchedule)(app, graph, record, run.partition));
+    (await (graph.trigger === "keys" ? byKeys : graph.trigger ? byTrigger : bySchedule)(
+      app,
+      graph,
+      record,
+      run.partition,
+    ));
   const reason = `has not run, since ${runLabel(run)} has no run: ${why}`;
   return { ...missingNode(run, nodeNamed(graph, nodeName).name, reason, fix), at };
 }

@@ -9,13 +9,18 @@ import type { JobContext } from "../job-context.js";
  * of all keys, and no run fails to report it.
  * @throws NoKeysError
  */
-export async function currentKeysOrAlert({ records }: JobContext, graph: Graph): Promise<readonly string[]> {
+export async function currentKeysOrAlert(context: JobContext, graph: Graph): Promise<readonly string[]> {
   try {
-    return await currentKeys(records, graph);
+    return await currentKeys(context.records, graph);
   } catch (error) {
-    if (!(error instanceof BadKeysError)) throw error;
-    const alerting = await findAlertingGraph(records, graph.name);
-    if (alerting) await queueAlert(records, alerting, keysRefused(graph, error.message, error.listedAtMs));
+    await alertAboutKeys(context, graph, error);
     throw error;
   }
+}
+
+/** Sends an alert if the error is about a bad list. */
+export async function alertAboutKeys({ records }: JobContext, graph: Graph, error: unknown): Promise<void> {
+  if (!(error instanceof BadKeysError)) return;
+  const alerting = await findAlertingGraph(records, graph.name);
+  if (alerting) await queueAlert(records, alerting, keysRefused(graph, error.message, error.listedAtMs));
 }

@@ -142,7 +142,8 @@ async function adoptInto(
   request: string,
 ): Promise<Change> {
   const [{ name, promoted, replaces: present }] = candidates;
-  const run = present && present.state !== "expired" ? present : newRun(app, promoted, name.partition);
+  const base = present && present.state !== "expired" ? present : newRun(app, promoted, name.partition);
+  const run = { ...base, item: (await branch.records.getRun(name))?.item };
   const results = await mapConcurrently(
     candidates,
     async ({ node, run: from, rerun }) => {

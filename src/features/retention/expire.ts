@@ -21,8 +21,8 @@ export async function expire(
   const { definition, id, state } = run.value;
   // This is a separate record, since `start` may replace the run's own before everything is deleted.
   await records.expiring.put(storeKeys.expiring(id), { ...name, definitions: definitionsOf(run.value) }, noSync);
-  const { requested_at_ms, settled_at_ms, epoch, cancels, bounds, only, fired_at_ms } = run.value;
-  const kept = { settled_at_ms, id, epoch, cancels, bounds, only, fired_at_ms };
+  const { requested_at_ms, settled_at_ms, epoch, cancels, bounds, item, only, fired_at_ms } = run.value;
+  const kept = { settled_at_ms, id, epoch, cancels, bounds, item, only, fired_at_ms };
   const remains = { definition, requested_at_ms, state: "expired", ended_as: state, ...kept } as const;
   return (await records.runs.update(storeKeys.run(name), remains, run.revision)) !== "conflict";
 }

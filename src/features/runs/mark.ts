@@ -21,6 +21,7 @@ import { Secrets } from "../../core/secrets/secrets.js";
 import { fingerprintOf, plainVersion, versionOf } from "../../core/staleness/fingerprint.js";
 import { notReadyVersion } from "../../core/staleness/staleness.js";
 import { storedFilesIn } from "../../core/tables/description.js";
+import { itemFor, listedItems } from "../../engine/sources/key-items.js";
 import { lastDefinition } from "../../engine/sources/producers.js";
 import { storeMarks, storeOutput } from "../../storage/records/blob-values.js";
 import { storeTracedFiles } from "../../storage/records/traced-files.js";
@@ -114,7 +115,7 @@ async function marksFor(
     const reads = dirs && node.reads.length > 0 ? await planner.readsOf(node, run) : undefined;
     const expected = dirs && (await planner.expected.of(node, run));
     const fingerprint = {
-      ...fingerprintOf(graph, node, inputs, reads, run.vars),
+      ...fingerprintOf(graph, node, inputs, reads, run),
       ...(await storeTracedFiles(app.records.blobs, run.id, expected?.found)),
       env: await planner.dependencies.environment.current(node),
       packages: await planner.dependencies.environment.packages(node),
@@ -202,14 +203,15 @@ async function markNew(app: AppContext, name: RunName, options: RunMarkOptions, 
     return `${name.partition} is a node, and a partition comes first; write mark GRAPH PARTITION NODE`;
   const nodes = chosenNodes(published.graph, undefined, node);
   if (typeof nodes === "string") return nodes;
-  const fresh = runFor(app, name, published, node);
   const { graph, hash } = published;
+  const item = itemFor(await listedItems(app.records, graph), name.partition, undefined);
+  const fresh = { ...runFor(app, name, published, node), item };
   const marked = nodes.map((each) => each.name);
   const refusal =
     (await previewRefusal(options, runLabel(name), () => effectOfNew(app, name, graph, fresh, marked))) ??
     (await ownOrRefuse(app, graph));
   if (refusal) return refusal;
-  const run = { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars };
+  const run = { ...name, id: fresh.id, bounds: fresh.bounds, vars: fresh.vars, item };
   const subject = { graph, dirs: await publishedDirs(app, graph, hash), run };
   const marks = await marksFor(app, subject, nodes, output);
   const written = await writeRun(app, name, { ...fresh, marks: await storeMarks(blobs, fresh.id, marks) }, 0);

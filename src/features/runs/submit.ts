@@ -21,7 +21,9 @@ import {
 import { boundsIn } from "../../core/schedules/timeline.js";
 import { hasCutoff } from "../../core/staleness/fingerprint.js";
 import { hasEnded } from "../../core/staleness/staleness.js";
+import { itemFor, listedItems } from "../../engine/sources/key-items.js";
 import { putValue } from "../../storage/records/blob-values.js";
+import type { Json } from "../../util/json/text.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext, HashedGraph } from "../context.js";
 import type { Plan, Planner } from "../staleness/planner.js";
@@ -37,6 +39,8 @@ export interface RunRequest extends Selection {
   readonly work?: string;
   /** The time of the tick behind the request, for `current` and `lookback`. */
   readonly firedAtMs?: number;
+  /** The item for the partition's key, in case the present list does not have the key. */
+  readonly item?: Json;
   /** The planner, which `stale` requires. */
   readonly planner?: Planner;
   readonly backfill?: Omit<NonNullable<RunRecord["backfill"]>, "epoch">;
@@ -51,10 +55,17 @@ export interface PreparedRun {
 
 const nameOf = ({ definition, partition }: RunRequest): RunName => ({ graph: definition.graph.name, partition });
 
-function runFor(app: AppContext, request: RunRequest): RunRecord {
+/** Returns the item that a request gives to a run, which has `kept` one or is new. */
+async function itemOf({ records }: AppContext, request: RunRequest, kept: Json | undefined): Promise<Json | undefined> {
+  const { definition, partition, planner, item = kept } = request;
+  return itemFor(await (planner?.items() ?? listedItems(records, definition.graph)), partition, item);
+}
+
+async function runFor(app: AppContext, request: RunRequest, expired: RunRecord | undefined): Promise<RunRecord> {
   const { definition, partition, file, work, backfill } = request;
   return {
     ...newRun(app, definition, partition, request.vars),
+    item: definition.graph.keying && (await itemOf(app, request, expired?.item)),
     backfilled: request.isBackfill || undefined,
     fired_at_ms: request.firedAtMs,
     only: targetIds(definition.graph, request),
@@ -112,7 +123,8 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
   const { definition, partition, file, work, backfill, planner, only, isBackfill } = request;
   const changesDefinition = definition.hash !== view.run.definition;
   const vars = varsFor(definition.graph, view.run, request.vars);
-  const changesTerms = changesDefinition || !areSameVars(vars.vars, view.run.vars);
+  const item = definition.graph.keying && (await itemOf(app, request, view.run.item));
+  const changesTerms = changesDefinition || item !== view.run.item || !areSameVars(vars.vars, view.run.vars);
   const plan =
     request.stale && planner ? await planner.plan(partition, { only, vars: request.vars, isBackfill }) : undefined;
   // A backfill leaves an up-to-date run alone.
@@ -145,6 +157,7 @@ export async function planUpdate(app: AppContext, view: RunView, request: RunReq
     .filter(({ id }) => raise.includes(id));
   const fields = {
     ...vars,
+    item,
     backfilled,
     named: namedAfterRerun(view, named),
     fired_at_ms: request.firedAtMs ?? view.run.fired_at_ms,
@@ -182,7 +195,7 @@ export async function planSubmission(
     const stored = await app.records.runs.get(storeKeys.run(name));
     if (stored && !wants(stored.value)) return undefined;
     if (!stored || stored.value.state === "expired")
-      return { name, run: runFor(app, request), revision: stored?.revision ?? 0 };
+      return { name, run: await runFor(app, request, stored?.value), revision: stored?.revision ?? 0 };
     const view = await readRun(app, name);
     if (view?.revision !== stored.revision) continue;
     const update = await planUpdate(app, view, request);

@@ -2,7 +2,6 @@
 
 import { readsOwnPast } from "../../core/graph/graph.js";
 import { timeOf, withKey } from "../../core/partitions/partition-keys.js";
-import { sleep } from "../../core/platform.js";
 import type { RunName, RunRecord } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { finalRerunTime } from "../../core/runs/provisional.js";
@@ -13,30 +12,13 @@ import { pushTo } from "../../util/collections/get-or-create.js";
 import { plural } from "../../util/text.js";
 import { formatDuration, formatTime } from "../../util/time/duration.js";
 import type { HashedGraph } from "../context.js";
-import type { JobContext } from "../job-context.js";
+import { type JobContext, mapRuns } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
 import { isPartial, submitRun } from "../runs/submit.js";
 import { finalizeProvisionalRun } from "./provisional.js";
 import { hasAppliedTick, type TickWork, workForTicks } from "./tick-work.js";
 
-/** How many runs share a batch, and so their commits. Other work can run between batches. */
-const runsAtOnce = 64;
 const requester = { kind: "firing", by: "schedule" } as const;
-
-/** Maps runs in batches, and stops early if leadership ends. */
-async function mapRuns<Run, Result>(
-  { platform, signal }: JobContext,
-  runs: readonly Run[],
-  apply: (run: Run) => Promise<Result>,
-): Promise<Result[]> {
-  const results: Result[] = [];
-  for (let at = 0; at < runs.length; at += runsAtOnce) {
-    if (at > 0) await sleep(platform.clock, 0);
-    if (at > 0 && signal.aborted) break;
-    results.push(...(await Promise.all(runs.slice(at, at + runsAtOnce).map(apply))));
-  }
-  return results;
-}
 
 /** Starts or reruns one run for a tick. Returns `busy` if a `current` run is still active, so the tick must wait. */
 export async function applyTickWork(

@@ -10,6 +10,7 @@ import {
 } from "../../core/graph/graph.js";
 import { readsWhatIsMade } from "../../core/graph/sources.js";
 import { varsFor } from "../../core/graph/vars.js";
+import type { ListedItems } from "../../core/partitions/key-list.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Disk } from "../../core/platform.js";
 import type { Directories, Hashes, NodeRecord, RunName } from "../../core/records/records.js";
@@ -31,6 +32,7 @@ import {
 } from "../../core/staleness/staleness.js";
 import { referencesOf } from "../../core/templates/parse.js";
 import { type Completer, completerOf } from "../../engine/migrated-results.js";
+import { itemFor, listedItems } from "../../engine/sources/key-items.js";
 import type { TaskWork } from "../../engine/sources/source-partition.js";
 import { SourceReader } from "../../engine/sources/source-reader.js";
 import { loadCounts } from "../../storage/records/blob-values.js";
@@ -74,6 +76,7 @@ export class Planner {
   private readonly cutoffs = new Set<Node>();
   private readonly lostTables: LostTables;
   readonly disk: Disk;
+  private listed: Promise<ListedItems | undefined> | undefined;
   private completer: Promise<Completer | undefined> | undefined;
 
   constructor(
@@ -97,6 +100,12 @@ export class Planner {
     if (time > this.dependencies.changes.latestRequested && boundsIn(this.graph, time))
       this.dependencies.changes.latestRequested = time;
     return this;
+  }
+
+  /** Returns the items of the graph's list of partition keys, by which its runs are judged. */
+  items(): Promise<ListedItems | undefined> {
+    this.listed ??= listedItems(this.app.records, this.graph);
+    return this.listed;
   }
 
   /** Checks whether a node's rerun may leave its dependents fresh, in a partition that has been planned. */
@@ -141,7 +150,8 @@ export class Planner {
     const name = { graph: this.graph.name, partition };
     const [run, record] = [await this.app.records.getRun(name), stored(node)];
     if (!run || !record) return undefined;
-    const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars: varsFor(this.graph, run).vars };
+    const [{ vars }, item] = [varsFor(this.graph, run), itemFor(await this.items(), partition, run.item)];
+    const ref = { ...name, id: run.id, bounds: boundsIn(this.graph, partition), vars, item };
     return this.resultIn(ref, stored, node, record);
   }
 
@@ -270,7 +280,8 @@ export class Planner {
     const stays = (node: Node): boolean => keepsOutcome(node, recordOf(node), isBackfill);
     const named = rerun.flatMap((node) => [...rerunScope(nodeNamed(graph, node), true, stays)]);
     const bounds = boundsIn(graph, partition);
-    const ref = { ...name, id: id ?? "", bounds, vars };
+    const item = graph.keying && itemFor(await this.items(), partition, run?.item);
+    const ref = { ...name, id: id ?? "", bounds, vars, item };
     const factsByNode = await this.nodeFacts(ref, recordOf);
     const wanted = only && withUpstreams(only.flatMap((node) => graph.byName.get(node) ?? []));
     for (const node of wanted ?? graph.nodes) {
@@ -297,6 +308,7 @@ export class Planner {
         : "the partition has no run",
       asked: new Set([...(all ? graph.nodes.filter((node) => !stays(node)) : []), ...named]),
       vars,
+      item,
       isBackfill,
       isOnBranch: records.branch !== undefined,
       hasEnded: hasEnded(bounds, this.app.platform.clock.now()),

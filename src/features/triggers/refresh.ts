@@ -79,12 +79,12 @@ export async function changedSource(
   return undefined;
 }
 
-/** Brings a run up to date after a source changed, as `backfill --stale` would. Returns false if nothing changed. */
+/** Brings a run up to date after a source or else its item changed, as `backfill --stale` would. Returns whether it did. */
 export async function refreshRun(
   context: JobContext,
   definition: HashedGraph,
   { run, ...name }: ListedRun,
-  source: string,
+  source: string | undefined,
 ): Promise<boolean> {
   await ownAssets(context, definition.graph);
   const planner = (await publishedPlanners(context, definition))?.();
@@ -92,6 +92,7 @@ export async function refreshRun(
   const request = { definition, partition: name.partition, backfill: { id: "refresh" }, ...update };
   const wants = (now: RunRecord): boolean => now.id === run.id && now.state !== "cancelled";
   if (!(await submitRun(context, request, { kind: "refresh", by: "daemon" }, wants))) return false;
-  context.log("info", "refreshed", `refreshing ${runLabel(name)}: its source ${source} ran again`, name);
+  const cause = source === undefined ? "its item changed" : `its source ${source} ran again`;
+  context.log("info", "refreshed", `refreshing ${runLabel(name)}: ${cause}`, name);
   return true;
 }

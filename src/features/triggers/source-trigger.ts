@@ -1,7 +1,7 @@
 // Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
 // follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
-import { awaitedByTrigger, triggeringSources } from "../../core/graph/sources.js";
+import { awaitedByTrigger, startsOnSources, triggeringSources } from "../../core/graph/sources.js";
 import { withEveryDay } from "../../core/partitions/calendar.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing } from "../../core/partitions/windows.js";
@@ -21,6 +21,7 @@ import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
 import { isPartial, submitRun } from "../runs/submit.js";
 import { Debounce } from "./debounce.js";
+import { followsKeys, KeyTrigger } from "./key-trigger.js";
 import { ProvisionalRuns } from "./provisional-runs.js";
 import {
   changedSource,
@@ -54,6 +55,8 @@ export class SourceTrigger {
   private readonly hints = new LruCache<string, Map<string, number>>(hintsKept);
   private readonly throttle: Throttle;
   readonly debounce: Debounce;
+  /** Follows the graph's list of partition keys, if that can start or refresh its runs. */
+  readonly keyTrigger: KeyTrigger | undefined;
   /** Throttles the handling of notifications, which reads the list of partition keys. That list may be long. */
   private readonly changeThrottle: Throttle;
   /** The partition keys that are stored for each period, cached until the next notification. */
@@ -76,6 +79,7 @@ export class SourceTrigger {
     this.timers = new JobTimers(this.context);
     this.throttle = new Throttle(this.context, (partition) => this.checkSoon([partition]));
     this.debounce = new Debounce(this.context, definition.graph, (partition) => this.checkSoon([partition]));
+    this.keyTrigger = followsKeys(definition.graph) ? new KeyTrigger(this.context, definition) : undefined;
     this.changeThrottle = new Throttle(this.context, () => this.wake());
     this.provisional = new ProvisionalRuns(this.context, definition, (ended) => this.checkSoon(ended), onFinal);
   }
@@ -91,6 +95,7 @@ export class SourceTrigger {
 
   /** Sweeps again, since a producer's new `start` or partitioning changes its consumers' windows. */
   producerChanged(): void {
+    this.keyTrigger?.listChanged();
     this.needsSweep = true;
     this.wake();
   }
@@ -98,6 +103,7 @@ export class SourceTrigger {
   /** Checks a finished run, since it may be provisional, or a source may have changed while it was active. */
   runFinished(partition: string): void {
     this.open.delete(partition);
+    this.keyTrigger?.runFinished(partition);
     this.checkSoon([partition]);
   }
 
@@ -183,7 +189,7 @@ export class SourceTrigger {
     this.storedKeys.clear();
     this.keys = undefined;
     // An unreadable list of keys stops a trigger. Reading it now reports that.
-    if (graph.trigger) await this.currentKeys();
+    if (startsOnSources(graph)) await this.currentKeys();
     for (const source of graph.sources) {
       const assetId = await reader.assetIdOf(source.asset);
       const producer = changed.has(assetId) && (await reader.producerOf(source));

@@ -7,6 +7,7 @@ import type { GraphRecord, KeysRecord, RunName, RunRecord } from "../../core/rec
 import { storeKeys } from "../../core/records/store-keys.js";
 import { noNames } from "../../core/renames/name-table.js";
 import type { RunLimiter } from "../../engine/scheduler/run-limiter.js";
+import { keysAssetOf } from "../../engine/sources/partition-keys.js";
 import { definitionOf } from "../../engine/sources/producers.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { assetNames, type StoredNames } from "../../storage/records/names.js";
@@ -69,7 +70,10 @@ export class SourceTriggers {
   }
 
   readonly assetChanged = (assetId: string, partition: string): void => {
-    for (const trigger of this.byAsset.get(assetId) ?? []) trigger.assetChanged(assetId, partition);
+    for (const trigger of this.byAsset.get(assetId) ?? []) {
+      trigger.assetChanged(assetId, partition);
+      if (this.listRead(trigger) === assetId) trigger.keyTrigger?.listChanged(partition);
+    }
   };
 
   /** Notifies consumers of a forgotten partition key, which leaves no result for a watch to report. */
@@ -108,8 +112,16 @@ export class SourceTriggers {
     background.run(records.definitions.tryGet(definition).then((producer) => this.assetsChanged(producer, partition)));
   }
 
-  private assetsRead({ definition: { graph } }: SourceTrigger, { table } = this.names): string[] {
-    return graph.sources.map(({ asset, isOwn }) => (isOwn ? assetIdOf(graph, asset) : table.idOf(asset)));
+  /** Returns the id of the asset that lists a graph's partition keys, if its trigger follows that. */
+  private listRead({ definition, keyTrigger }: SourceTrigger, { table } = this.names): string | undefined {
+    const asset = keyTrigger && keysAssetOf(definition.graph);
+    return asset && table.idOf(asset);
+  }
+
+  private assetsRead(trigger: SourceTrigger, names = this.names): string[] {
+    const { graph } = trigger.definition;
+    const ids = graph.sources.map(({ asset, isOwn }) => (isOwn ? assetIdOf(graph, asset) : names.table.idOf(asset)));
+    return ids.concat(this.listRead(trigger, names) ?? []);
   }
 
   private index(trigger: SourceTrigger): void {
@@ -141,6 +153,6 @@ export class SourceTriggers {
     const trigger = new SourceTrigger(this.context, this.limiter, { graph, hash }, onFinal);
     this.byGraph.set(name, trigger);
     this.index(trigger);
-    trigger.wake();
+    trigger.producerChanged();
   }
 }

@@ -11,7 +11,14 @@ import { sql } from "./operators.js";
 import type { Graph, GraphOptions } from "./types.js";
 
 type None = Record<never, never>;
-type KeyedBy<Keys> = [Keys] extends [undefined] ? unknown : { readonly by: string };
+type KeyedBy<Keys> = [Keys] extends [undefined]
+  ? unknown
+  : {
+      /** The run's partition key. */
+      readonly by: string;
+      /** The object that `keysFrom` listed for the key, or else the key itself. It is frozen. */
+      readonly item: unknown;
+    };
 
 /**
  * Creates a graph. Make it the file's default export, alone or in an array of graphs.

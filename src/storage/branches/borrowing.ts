@@ -21,7 +21,8 @@ const taskStateKey = /^(freshet\.claims\.)(\w+)/;
 
 function borrowedRun(branch: BranchRef, run: RunRecord): RunRecord {
   const { definition, requested_at_ms, state, settled_at_ms, bounds, only, has_skips, ended_as, removed_tables } = run;
-  const terms = { definition, bounds, only, vars: run.vars, given_vars: run.given_vars, backfilled: run.backfilled };
+  const { vars, given_vars, item, backfilled } = run;
+  const terms = { definition, bounds, only, vars, given_vars, item, backfilled };
   const own = { id: runIdOn(branch.id, run.id), branch: branch.name, epoch: 0, cancels: 0 };
   return { ...terms, requested_at_ms, state, settled_at_ms, has_skips, ended_as, removed_tables, ...own };
 }

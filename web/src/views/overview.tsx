@@ -105,7 +105,8 @@ function Attention() {
 export function NextTick({ graph }: { readonly graph: Api["GraphSummary"] }) {
   if (graph.paused) return <Badge state="paused" />;
   if (graph.next_firing === undefined) {
-    const how = graph.trigger ? "When its sources are ready" : "On request";
+    const how =
+      graph.trigger === "keys" ? "For each new key" : graph.trigger ? "When its sources are ready" : "On request";
     return <span className="muted">{graph.definition === undefined ? "Not published" : how}</span>;
   }
   return (

@@ -50,6 +50,7 @@ function Facts({
   nodes,
   vars,
   given_vars,
+  item,
 }: Detail) {
   const stale = nodes.filter((node) => node.stale).length;
   return (
@@ -73,6 +74,13 @@ function Facts({
         {published && published !== definition && ", since replaced"}
       </span>
       <VarValues vars={vars} given={given_vars} />
+      {item && (
+        <ul className="vars" aria-label="Item">
+          <li>
+            <code title={item}>{`item = ${item}`}</code>
+          </li>
+        </ul>
+      )}
     </>
   );
 }
