@@ -20,10 +20,13 @@ if TYPE_CHECKING:
 class Partition:
     """The partition that a run processes."""
 
-    def __init__(self, key: str, by: str | None, bounds: Mapping[str, Any] | None, timezone: str) -> None:
+    def __init__(
+        self, key: str, by: str | None, bounds: Mapping[str, Any] | None, timezone: str, item: Any = None
+    ) -> None:
         self.key = key
         """The partition's name, such as `20260915`. It is always safe to use in a file name."""
         self._by = by
+        self._item = item
         self._bounds = bounds
         self._timezone = timezone
 
@@ -39,6 +42,13 @@ class Partition:
         if self._by is None:
             raise TaskError('ctx.partition.by needs partition keys; give the graph keys=["acme"]')
         return self._by
+
+    @property
+    def item(self) -> Any:
+        """The dict that `keys_from` listed for the run's partition key, or else the key itself."""
+        if self._item is None and self._by is None:
+            raise TaskError('ctx.partition.item needs partition keys; give the graph keys_from="an_asset"')
+        return self._by if self._item is None else self._item
 
     @property
     def start(self) -> datetime.datetime:

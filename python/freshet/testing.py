@@ -61,15 +61,18 @@ def context(
     vars: Mapping[str, Any] | None = None,
     item: Any = None,
     by: str | None = None,
+    partition_item: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
 ) -> Context:
     """Returns a `ctx` with which to call a function directly. With `date`, its partition is that day in UTC."""
+    if by is None and partition_item is not None:
+        by = str(partition_item["id"])
     bounds = None
     if date is not None:
         start_ms = datetime.datetime.combine(date, datetime.time(), datetime.timezone.utc).timestamp() * 1000
         bounds = {"start_ms": start_ms, "end_ms": start_ms + 86_400_000, "date": date.isoformat()}
     return Context(
-        partition=Partition(f"{date:%Y%m%d}" if date else "none", by, bounds, "UTC"),
+        partition=Partition(f"{date:%Y%m%d}" if date else "none", by, bounds, "UTC", partition_item),
         vars=vars or {},
         inputs=inputs or {},
         item=item,
@@ -107,6 +110,7 @@ def run_graph(
     graph: Graph,
     *,
     partition: str | datetime.date | None = None,
+    partition_item: Mapping[str, Any] | None = None,
     vars: Mapping[str, Any] | None = None,
     stubs: Mapping[str, Any] | None = None,
 ) -> Result:
@@ -133,6 +137,7 @@ def run_graph(
         "document": document_of(graph),
         "folder": os.path.dirname(os.path.abspath(graph._call.statement[0])),
         "partition": partition if partition is None else str(partition),
+        "partitionItem": None if partition_item is None else encode(partition_item, "partition_item"),
         "vars": vars and json.loads(encode(vars, "vars")),
         "stubs": described,
         "tablesFolder": folder,

@@ -30,6 +30,7 @@ interface Request {
   readonly document: PythonDocument;
   readonly folder: string;
   readonly partition: string | null;
+  readonly partitionItem: string | null;
   readonly vars: Vars | null;
   readonly stubs: Readonly<Record<string, Stub>>;
   /** The test's own folder, which gets the files of the tables among the outputs. */
@@ -53,7 +54,7 @@ class PythonTest {
 
   constructor(readonly send: (message: object) => void) {}
 
-  async run({ document, folder, partition, vars, stubs, tablesFolder }: Request): Promise<string> {
+  async run({ document, folder, partition, partitionItem, vars, stubs, tablesFolder }: Request): Promise<string> {
     const print = (text: string): void => void process.stderr.write(text);
     const hasDbt = document.nodes.some(({ kind }) => kind === "dbt");
     const byName = new Map(Object.entries(stubs));
@@ -61,6 +62,7 @@ class PythonTest {
       document: withParameterEdges(hasDbt ? withDbtNodes(document, folder, print, refuse).document : document),
       folder,
       partition: partition ?? undefined,
+      partitionItem: partitionItem ?? undefined,
       vars: vars ?? undefined,
       stubs: new Map(Array.from(byName, ([name, { output }]) => [name, output === undefined ? "function" : "output"])),
       executor: (runtime, state, graph) => this.executor(runtime, state, graph, byName),

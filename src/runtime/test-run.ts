@@ -7,7 +7,8 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { type AssetSource, type Graph, hasParts, nodeNamed } from "../core/graph/graph.js";
 import { checkVars, type Vars } from "../core/graph/vars.js";
-import { partitionKeyOf, withKey } from "../core/partitions/partition-keys.js";
+import { keyOfItem } from "../core/partitions/key-list.js";
+import { partitionKeyHint, partitionKeyOf, timeOf, withKey } from "../core/partitions/partition-keys.js";
 import { noRateError } from "../core/pools/rate.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import { succeededWithData } from "../core/runs/kept-outcomes.js";
@@ -30,7 +31,7 @@ import { openRecords } from "../storage/records/records.js";
 import { fullOutput } from "../storage/records/trimmed-records.js";
 import { FolderTables } from "../storage/tables/folder.js";
 import { UserError } from "../util/errors.js";
-import { type Json, jsonNull, memberMap } from "../util/json/text.js";
+import { canonicalJson, type Json, jsonNull, memberMap } from "../util/json/text.js";
 import { clauses } from "../util/text.js";
 import { Runtime } from "./runtime.js";
 
@@ -39,6 +40,8 @@ export interface TestRun {
   /** `graph.dir`. */
   readonly folder: string;
   readonly partition: string | undefined;
+  /** The JSON of the object whose `id` is the run's partition key. */
+  readonly partitionItem: string | undefined;
   readonly vars: Vars | undefined;
   /** For each stubbed node or source, whether the stub is its whole output or replaces its function. */
   readonly stubs: ReadonlyMap<string, "output" | "function">;
@@ -106,7 +109,14 @@ function withoutWaits(execute: Execute, { pools = [] }: Graph): Execute {
   };
 }
 
-function withDefaultKey({ keying, name }: Graph, partition: string): string {
+function withDefaultKey({ keying, name }: Graph, partition: string, item: Json | undefined): string {
+  if (item !== undefined) {
+    const key = keyOfItem(item);
+    if (!keying) throw new UserError(`${name} has no partition keys, so its runs have no item`);
+    if (key === undefined) throw new UserError(`the partition's item has no valid "id"; ${partitionKeyHint}`);
+    if (key === (partitionKeyOf(partition) ?? key)) return withKey(timeOf(partition), key);
+    throw new UserError(`the partition ${partition} has another key than its item, whose "id" is ${key}`);
+  }
   if (!keying || partitionKeyOf(partition) !== undefined) return partition;
   if ("listed" in keying) return withKey(partition, keying.listed[0]);
   throw new UserError(`${name} takes its keys from another graph, so give a partition such as "${partition}=KEY"`);
@@ -126,7 +136,8 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
     const given = (await validateWithQueries(file, test.document, runtime.parseQueries)).document;
     const document = withStubs(given, test.stubs);
     const graph = validated(document);
-    const partition = withDefaultKey(graph, partitionIn(graph, test.partition ?? "latest", Date.now()));
+    const item = test.partitionItem === undefined ? undefined : canonicalJson(test.partitionItem);
+    const partition = withDefaultKey(graph, partitionIn(graph, test.partition ?? "latest", Date.now()), item);
     const vars = checkVars(graph, test.vars);
     await app.records.tables.put(storeKeys.tables, { location: tables, id: "test" });
     const bundle = document.language ? undefined : "memory";
@@ -145,7 +156,7 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
       onError: (error) => stopping.abort(error),
     });
     const dirs = { dir: test.folder, work: process.cwd() };
-    const prepare = () => prepareRun(app, { definition, partition, vars });
+    const prepare = () => prepareRun(app, { definition, partition, item, vars });
     const view = await engine.serveAndStop({ graph: graph.name, partition }, { dirs, prepare }, stopping.signal);
     const records = graph.nodes.flatMap((node) => view.currentRecordOf(node) ?? []);
     const outputs = records.filter(succeededWithData).map(async (record) => {

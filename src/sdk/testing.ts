@@ -33,6 +33,8 @@ export interface TestOptions<Kind extends PartitionKind, Nodes, Vars = object> {
   readonly vars?: Partial<Vars> | undefined;
   /** The partition to run. The default is the latest one that has ended, with the first of the graph's `keys`. */
   readonly partition?: string | undefined;
+  /** The value of `partition.item`, in a graph with `keysFrom`. Its `id` is the run's partition key. */
+  readonly partitionItem?: { readonly id: string | number; readonly [name: string]: unknown } | undefined;
   /** Replacements for the bodies of nodes, by name. A node without a stub really runs, even if it is an operator. */
   readonly stubs?: { readonly [Name in keyof Nodes]?: Stub<Kind, Nodes[Name]> } | undefined;
 }

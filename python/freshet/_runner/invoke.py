@@ -191,8 +191,9 @@ class Invoker:
                 raise StateError("only the task's own process can use it; return the value to that process")
             return self.channel.ask(request)
 
+        listed = json.loads(call.get("partitionItem", "null"))
         return Context(
-            partition=Partition(call["partition"], call.get("by"), call.get("bounds"), call["timezone"]),
+            partition=Partition(call["partition"], call.get("by"), call.get("bounds"), call["timezone"], listed),
             vars=typed_vars(call.get("vars") or {}, graph),
             inputs=self.inputs,
             item=json.loads(call.get("item", "null")),

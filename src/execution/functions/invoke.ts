@@ -41,9 +41,10 @@ function logTo(write: (text: string) => void): Log {
   return Object.assign(at(""), { debug: at(""), info: at(""), warn: at("warning: "), error: at("error: ") });
 }
 
-function partitionOf({ partition: key, bounds }: FunctionCall): Context["partition"] {
+function partitionOf({ partition: key, partitionItem, bounds }: FunctionCall): Context["partition"] {
   const by = partitionKeyOf(key);
-  const names = by === undefined ? { key } : { key: safePartition(key), by };
+  const item = partitionItem && new InputValue(partitionItem).read("partition.item");
+  const names = by === undefined ? { key } : { key: safePartition(key), by, item };
   if (bounds) return { ...names, start: new Date(bounds.start_ms), end: new Date(bounds.end_ms), date: bounds.date };
   if (timeOf(key) === "none") return names;
   const get = (): never => {

@@ -21,6 +21,7 @@ export interface FunctionCall {
   readonly graphId: string;
   readonly node: string;
   readonly partition: string;
+  readonly partitionItem?: string;
   readonly bounds?: Bounds;
   readonly vars?: Vars;
   readonly parts?: Attempt["parts"];

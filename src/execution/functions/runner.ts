@@ -229,6 +229,7 @@ export class Runner implements RunnerEvents {
       graphId,
       node,
       partition,
+      partitionItem: task.job.attempt.partitionItem,
       bounds,
       vars,
       parts,

@@ -20,6 +20,7 @@ export function callOf(attempt: Attempt, { graph }: Pick<PythonTask, "graph">, o
     function: params.operator === "python" ? params.function : undefined,
     partition: by === undefined ? partition : safePartition(partition),
     by,
+    partitionItem: attempt.partitionItem,
     bounds,
     timezone: attempt.timezone,
     vars,

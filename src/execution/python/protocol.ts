@@ -32,6 +32,7 @@ export interface FunctionName {
 export interface PythonCall extends FunctionName {
   readonly partition: string;
   readonly by?: string;
+  readonly partitionItem?: string;
   readonly bounds?: Bounds;
   readonly timezone: string;
   readonly vars?: Vars;

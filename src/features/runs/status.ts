@@ -155,7 +155,12 @@ export async function runStatus(app: AppContext, view: RunView): Promise<RunStat
     const last_good = await shownLastGood(records, view.recordOf(node));
     nodes[node.index] = { ...(nodes[node.index] as NodeStatus), last_good };
   });
-  return { ...runSummaryOf(view.ref, view.run), served: view.run.state === "active" ? served : undefined, item: view.run.item, nodes };
+  return {
+    ...runSummaryOf(view.ref, view.run),
+    served: view.run.state === "active" ? served : undefined,
+    item: view.run.item,
+    nodes,
+  };
 }
 
 /** Returns a run's status. An expired run has no nodes. @throws NotFoundError if there is no such run. */

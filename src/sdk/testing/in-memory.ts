@@ -23,6 +23,7 @@ import { parseValue } from "../../util/json/values.js";
 
 interface Options {
   readonly partition?: string | undefined;
+  readonly partitionItem?: object | undefined;
   readonly stubs?: object | undefined;
   readonly vars?: object | undefined;
 }
@@ -77,7 +78,12 @@ function executor(code: ReadonlyMap<unknown, NodeCode>, bucket: Bucket, runtime:
 export async function runDraft(given: unknown, options: Options = {}): Promise<object> {
   const draft = draftOf(given);
   if (!draft) throw new UserError("runGraph takes one graph, as graph(…) gives it");
-  checkOptions("runGraph's options", options, { partition: "string", stubs: "object", vars: "object" });
+  checkOptions("runGraph's options", options, {
+    partition: "string",
+    partitionItem: "object",
+    stubs: "object",
+    vars: "object",
+  });
   const code = nodeCodeOf(draft);
   const stubs = new Map<string, "output" | "function">();
   for (const [name, stub] of Object.entries(options.stubs ?? {})) {
@@ -93,6 +99,7 @@ export async function runDraft(given: unknown, options: Options = {}): Promise<o
     document: JSON.parse(draftToJson(draft)),
     folder: process.cwd(),
     partition: options.partition,
+    partitionItem: options.partitionItem && JSON.stringify(options.partitionItem),
     vars: options.vars as Vars | undefined,
     stubs,
     executor: (runtime, state) => executor(code, state, runtime),
