@@ -23,6 +23,7 @@ const rows = {
   "Runs in one `--from` and `--to`": ["partitionsInRange", "partitionsInBackfill"],
   "Runs of one range or backfill that only wait": ["waitingRuns"],
   "A graph's sources; the items of `reads` or `writes`": ["sources", "paths"],
+  "The item of a partition key": ["keyItemBytes"],
   "A graph's partition keys": ["keys", "keyCharacters", "keysBytes"],
   "A graph's `vars` together": ["varsCharacters"],
   "`lookback`": ["lookback"],

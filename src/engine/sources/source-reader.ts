@@ -15,7 +15,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { someOf } from "../../util/text.js";
 import { anySuccess, newestSuccess } from "./newest-success.js";
 import { OwnPast } from "./own-past.js";
-import { currentKeys, keysAt, NoKeysError } from "./partition-keys.js";
+import { currentKeys, keyListOf, keysAt, NoKeysError } from "./partition-keys.js";
 import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
 import {
   mergeFlags,
@@ -340,7 +340,7 @@ export class SourceReader {
     const own = producer.keying && partitionKeyOf(run.partition);
     const isAll = producer.keying !== undefined && own === undefined;
     const [partitions, records] = [[] as string[], [] as SourceResult[]];
-    for (const key of isAll ? await currentKeys(this.records, producer, this.onRead) : [own]) {
+    for (const key of isAll ? (await keyListOf(this.records, producer, this.onRead)).keys : [own]) {
       const lookup = getOrCreate(this.newest, withKey(asset, key), () => {
         this.effort++;
         return newestSuccess(this.records, producer, assetId, key);
