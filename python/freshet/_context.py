@@ -11,7 +11,7 @@ from freshet._errors import Skipped, TaskError
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import datetime
-    from collections.abc import Awaitable, Callable, Iterator
+    from collections.abc import Awaitable, Callable, Iterator, Sequence
     from typing import Any, NoReturn
 
     from freshet._state import State
@@ -85,6 +85,14 @@ class Partition:
         return datetime.datetime.fromtimestamp(self._bound(name) / 1000, zoneinfo.ZoneInfo(self._timezone))
 
 
+class Range(Partition):
+    """The span of a batch's partitions. Its key names the first and the last, as in `20260101-20260331`."""
+
+    @property
+    def date(self) -> datetime.date:
+        raise TaskError("a batch has no ctx.partition.date; use its start and end, or ctx.partitions")
+
+
 class Vars(Mapping[str, "Any"]):
     """A run's variables, as items or attributes. It notes which are read, since only those make the node stale."""
 
@@ -153,8 +161,11 @@ class Context:
         idempotency_key: str,
         state: State,
         throttle: Callable[[str], Any],
+        partitions: Sequence[Partition] | None = None,
     ) -> None:
         self.partition = partition
+        self.partitions = partitions or [partition]
+        """The partitions that this task processes, in order. There is one, unless the node has `batch`."""
         self.vars = Vars(vars)
         """The run's variables. The node becomes stale when one that its function read has a new value."""
         self.inputs = inputs

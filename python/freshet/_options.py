@@ -111,6 +111,10 @@ class NodeOptions(Labels, total=False):
     """Runs each attempt of the function in a new process."""
     once: bool
     """Keeps the node from becoming stale after it succeeds."""
+    batch: int
+    """The most adjacent partitions that one task processes. It returns a dict by partition key, a table or None."""
+    partition_by: str
+    """The column by which the table of a batch is split into partitions."""
     in_backfills: bool
     """Whether backfills run the node."""
     skip_on: int

@@ -53,6 +53,7 @@ export const limits = {
   partitionsInBackfill: 1_000_000,
   activeRuns: 10_000,
   /** The active runs of one backfill, whose record lists them. */
+  batch: 10_000,
   backfillRuns: 1000,
   /** The open runs of one range or backfill that are only waiting. */
   waitingRuns: 10_000,

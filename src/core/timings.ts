@@ -10,6 +10,8 @@ export const defaultTimings = {
   logPeriodMs: 50,
   /** How long a task may wait for a slot after its claim. With 0, a task is claimed only for a free slot. */
   earlyClaimMs: 0,
+  /** How long the tasks of a batch that has stopped growing wait for the upstreams of their neighbours. */
+  batchWaitMs: 300_000,
   /** The time between a program's SIGTERM and its SIGKILL. */
   killGraceMs: 5000,
   /** How long a function may take to end after its signal aborts, and how long a runner may take to answer. */

@@ -92,7 +92,7 @@ export class Leader {
       hasFolder,
       isHeldBack: (graph) => this.admitted?.has(graph) === false,
     });
-    this.backfiller = new Backfiller(context, limiter, slotsOf);
+    this.backfiller = new Backfiller(context, limiter, slotsOf, this.together);
     this.retention = new Retention(context, options);
     this.cron = runsSchedules ? new CronScheduler(context, this.inOrder, once?.atMs) : undefined;
     this.waitingTicks = runsSchedules ? new WaitingTicks(context) : undefined;
@@ -209,6 +209,10 @@ export class Leader {
   /** Holds back a graph's runs until a catch-up has started them all, so that the oldest gets the first turn. */
   private readonly inOrder: InOrder = (graph, start) =>
     this.limiter.holdFor(graph, async () => this.supervisor.considerAll(await start()));
+
+  /** Holds back a graph's batches until all of these runs have started, so that their tasks can fill them. */
+  private readonly together: InOrder = (graph, start) =>
+    this.scheduler.together(graph, async () => this.supervisor.considerAll(await start()));
 
   private considerGraph(graph: string): void {
     if (this.admitted?.has(graph) === false) return;

@@ -168,6 +168,11 @@ export class Engine<Options extends EngineOptions = EngineOptions> {
     return served;
   }
 
+  /** Holds back a graph's batches until `start` has ended, by when the runs that belong together must be served. */
+  together(graph: string, start: () => Promise<unknown>): Promise<void> {
+    return present(this.scheduler, "the engine's own scheduler").together(graph, start);
+  }
+
   /** Serves one run and then stops the engine. @throws the signal's reason, if it aborts before the run finishes. */
   async serveAndStop(name: RunName, options: ServeOptions, signal: AbortSignal): Promise<RunView> {
     const aborted = signal.aborted ? undefined : once(signal, "abort").then(() => undefined);

@@ -143,6 +143,7 @@ export class Runtime {
 
   readonly tableWorker: TableWorker = {
     seal: async (...request) => (await this.openSql()).seal(...request),
+    split: async (...request) => (await this.openSql()).split(...request),
     merge: async (...request) => (await this.openSql()).merge(...request),
   };
 

@@ -2,7 +2,7 @@
 import type { Client, OpenOptions } from "./client/types.js";
 
 export type { DbtOptions } from "../dbt/import/options.js";
-export type { Context, PartitionKind, TimePartition } from "../execution/functions/context.js";
+export type { BatchContext, Context, PartitionKind, TimePartition } from "../execution/functions/context.js";
 export type { NewTable, Table, TableColumn } from "../execution/functions/tables/types.js";
 export { dbt } from "./builder/dbt.js";
 export { PermanentError, RetryLater, type RetryLaterOptions } from "./builder/errors.js";

@@ -175,7 +175,7 @@ export const plantedBugs = [
   },
   {
     name: "an old offer that is taken up after its run has expired",
-    file: "src/engine/worker/worker.ts",
+    file: "src/engine/worker/claims.ts",
     right: ' || run.state === "expired";',
     wrong: ";",
     breaks: /invariant 3/,

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable
 from importlib import import_module
 
-from freshet._context import Context, Partition
+from freshet._context import Context, Partition, Range
 from freshet._errors import PermanentError, RetryLater, Skipped, StateError, TaskError
 from freshet._inputs import Inputs, holds_tables, parse_tables, read_only, read_tables
 from freshet._outputs import Unstorable, encode, is_a, is_stream, library_of
@@ -192,8 +192,10 @@ class Invoker:
             return self.channel.ask(request)
 
         listed = json.loads(call.get("partitionItem", "null"))
+        by, timezone, batch = call.get("by"), call["timezone"], call.get("partitions", ())
         return Context(
-            partition=Partition(call["partition"], call.get("by"), call.get("bounds"), call["timezone"], listed),
+            partition=(Range if batch else Partition)(call["partition"], by, call.get("bounds"), timezone, listed),
+            partitions=[Partition(each["partition"], by, each["bounds"], timezone, listed) for each in batch],
             vars=typed_vars(call.get("vars") or {}, graph),
             inputs=self.inputs,
             item=json.loads(call.get("item", "null")),

@@ -88,7 +88,9 @@ class PlanRunner {
   }
 
   private async runGroup({ steps, passes }: StepGroup): Promise<void> {
-    const { setWaiting, leave } = await this.entering.run("", () => this.window.enter());
+    const { setWaiting, leave } = await this.entering.run("", () =>
+      this.window.hasRoomFor(1).then(() => this.window.enter()),
+    );
     try {
       if (this.isStopped) return;
       let reason: string | undefined;

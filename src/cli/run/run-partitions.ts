@@ -1,5 +1,7 @@
 import { resolve } from "node:path";
+import { wavesOf } from "../../core/batches/waves.js";
 import { readsOwnPast } from "../../core/graph/graph.js";
+import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Slots } from "../../core/records/deployment.js";
 import type { HeartbeatRecord, RunName } from "../../core/records/records.js";
@@ -144,12 +146,25 @@ export async function runAll(
 
   let isStopped = false;
   async function runRange(): Promise<void> {
-    const window = new RunWindow(concurrentRunsFor(slots), waitingRunsMax(graph));
+    const { size, most } = wavesOf(graph, new Set(partitions.map(partitionKeyOf)).size, concurrentRunsFor(slots));
+    const window = new RunWindow(most, waitingRunsMax(graph));
     const opened: Promise<void>[] = [];
-    for (const [at, partition] of partitions.entries()) {
-      const { setWaiting, leave } = await window.enter();
+    /** Resolves once the scheduler has the run, or another process does. */
+    const open = (at: number, partition: string): Promise<void> =>
+      new Promise((isServed) => {
+        const { setWaiting, leave } = window.enter();
+        const onWaiting = (isWaiting: boolean): void => {
+          setWaiting(isWaiting);
+          isServed();
+        };
+        opened.push(runAt(at, partition, onWaiting).catch(interruption.fail).finally(leave).finally(isServed));
+      });
+    for (let first = 0; first < partitions.length; first += size) {
+      const wave = partitions.slice(first, first + size);
+      await window.hasRoomFor(wave.length);
       if (isStopped) break;
-      opened.push(runAt(at, partition, setWaiting).catch(interruption.fail).finally(leave));
+      const served = Promise.all(wave.map((partition, at) => open(first + at, partition)));
+      if (size > 1) await engine.together(graph.name, () => served);
     }
     await Promise.all(opened);
   }

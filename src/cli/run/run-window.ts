@@ -11,13 +11,17 @@ export class RunWindow {
     private readonly waitingMax: number,
   ) {}
 
-  /** Waits until another run may be opened. Only one caller may wait at a time. */
-  async enter(): Promise<{ readonly setWaiting: OnWaiting; leave(): void }> {
-    while (this.open - Math.min(this.waiting, this.waitingMax) >= this.workingMax) {
+  /** Waits until this many more runs may be opened. Only one caller may wait at a time. */
+  async hasRoomFor(count: number): Promise<void> {
+    while (this.open - Math.min(this.waiting, this.waitingMax) + count > this.workingMax) {
       await new Promise<void>((wake) => {
         this.wake = wake;
       });
     }
+  }
+
+  /** Opens a run, for which there must be room. */
+  enter(): { readonly setWaiting: OnWaiting; leave(): void } {
     this.open++;
     let waits = false;
     const setWaiting = (isWaiting: boolean): void => {

@@ -18,6 +18,8 @@ export const readRunOptions = (table: Table) => ({
   once: table.boolean("once", "After a success, the node reruns only when a command names it.") ?? false,
   branchable: readBranchable(table),
   inBackfills: table.boolean("in_backfills", "With false, backfills skip the node.") ?? true,
+  batch: table.integer("batch", 1, limits.batch, "The most adjacent partitions that one task processes."),
+  partitionBy: table.string("partition_by", "The column by which the table of a batch is split into partitions."),
   rearms: table.boolean("rearm", "Reruns a handler whenever an upstream has a newer result.") ?? false,
 });
 

@@ -25,6 +25,15 @@ export interface StoredOutput {
   readonly output_blob?: BlobRef & { readonly has_tables?: true };
 }
 
+/** The partitions whose tasks shared an attempt. */
+export interface BatchSpan {
+  readonly first: string;
+  readonly last: string;
+  readonly size: number;
+  /** The id under which the attempt ran, once it has ended. */
+  readonly task_id?: string;
+}
+
 export interface Outcome extends StoredOutput {
   readonly status: Status;
   readonly terminated_at_ms: number;
@@ -39,6 +48,7 @@ export interface Outcome extends StoredOutput {
   /** Set if the task was cancelled before it started, and this repeats the result of the task with that count. */
   readonly restored?: { readonly rerun: number; readonly epoch: number; readonly run_id: string };
   readonly accepted?: readonly AcceptanceRecord[];
+  readonly batch?: BatchSpan;
   readonly fingerprint?: Fingerprint;
   /** The version that dependents fingerprint. A task state has it only if it differs from `plainVersion`. */
   readonly version?: string;
@@ -82,7 +92,7 @@ export interface StateKey {
 export type TaskPhase =
   /** Submitted and free to claim: a new handler, or an attempt that its worker released. */
   | { readonly state: "queued" }
-  | { readonly state: "running"; readonly worker: string }
+  | { readonly state: "running"; readonly worker: string; readonly batch?: BatchSpan }
   | {
       readonly state: "waiting";
       readonly for: "retry" | "sensor" | "source";

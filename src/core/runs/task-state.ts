@@ -189,6 +189,7 @@ export function nodeRecordOf(
     attempts: task.attempt,
     started_at_ms: task.started_at_ms,
     members: task.mapping?.members,
+    batch: task.batch,
     checks: check?.assetId,
     marked: task.marked,
     reused: task.reused,

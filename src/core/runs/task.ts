@@ -2,12 +2,13 @@
 
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import type { Json } from "../../util/json/text.js";
+import type { BatchPartition } from "../batches/range.js";
 import type { DbtLink } from "../dbt/link.js";
 import type { Graph, Node, PythonFunctionCode } from "../graph/graph.js";
 import type { Params } from "../graph/operators.js";
 import type { Pairs } from "../graph/table.js";
 import type { Vars } from "../graph/vars.js";
-import type { Bounds } from "../partitions/partition.js";
+import type { Bounds, Partitioning } from "../partitions/partition.js";
 import type { Directories, RunName, StateKey, Status, StoredOutput, TaskProgress } from "../records/records.js";
 import type { TaskName } from "../records/store-keys.js";
 import { joinTraces, type Trace } from "../staleness/trace.js";
@@ -22,6 +23,8 @@ export interface Upstream extends StoredOutput {
   readonly version: string;
   /** A skipped upstream has no output. */
   readonly skipped?: true;
+  /** For a source of a batch: that every task reads the same, or how to label the partitions by which `output` is kept. */
+  readonly inBatch?: "shared" | { readonly partitioning: Partitioning; readonly hasKeys: boolean };
   /** Set if the output only shows a query the columns of an optional source that has not come. */
   readonly isSample?: true;
 }
@@ -33,6 +36,8 @@ export interface RunRef extends RunName {
   readonly bounds?: Bounds;
   readonly vars?: Vars;
   readonly item?: Json;
+  /** Set if this stands for the runs of a batch, whose partitions `partition` and `bounds` then span. */
+  readonly partitions?: readonly BatchPartition[];
 }
 
 /** A ready task in a queue. It is only a hint: a repeated or stale offer fails when the worker claims the task. */
@@ -47,6 +52,8 @@ export interface Offer extends TaskName {
   readonly resumes: boolean;
   readonly upstreams: readonly Upstream[];
   readonly item?: Json;
+  /** Set for a batch: the offers of its later partitions. */
+  readonly rest?: readonly Offer[];
 }
 
 export interface TaskLog {
@@ -113,6 +120,7 @@ export interface Attempt<P extends Params = Params> extends RunName {
   /** The value of `partition.item`, in a graph with partition keys. */
   readonly partitionItem?: Json;
   readonly bounds: Bounds | undefined;
+  readonly partitions?: RunRef["partitions"];
   readonly vars: Vars | undefined;
   readonly parts: Node["parts"];
   /** The assets that the node consumes whose nodes have other names, each with that name. */

@@ -31,6 +31,7 @@ export function boundDefault(reference: Reference, vars: Vars | undefined): Boun
   const { source } = reference;
   if (source.kind === "plain" && /^partition\.(date|start|end)$/.test(source.name))
     return boundJson(reference, jsonOf("2000-01-01"));
+  if (reference.text === "partitions") return boundJson(reference, canonicalJson('["20000101"]'));
   const value = source.kind === "var" && source.path.length === 0 ? vars?.[source.name] : undefined;
   return value === undefined ? undefined : boundJson(reference, canonicalJson(JSON.stringify(value)));
 }

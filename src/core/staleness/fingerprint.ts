@@ -76,6 +76,8 @@ export function hashCode(graph: Graph, node: Node): CodeHashes {
     // A query's words have a position for each table, and it runs in the graph's time zone.
     query: params.operator === "sql" ? [bindingOf(graph, node, params), timezone] : undefined,
     weekStart,
+    // A batch's inputs and output have another shape, which is the same for every size.
+    batch: node.batch && (node.partitionBy ?? true),
     // A TypeScript graph may give a schema to a Python function.
     schema: python && typeScriptOf(graph, node)?.helpers,
   };

@@ -68,6 +68,8 @@ export interface StagedTable extends Pick<TableShape, "from"> {
   readonly isUnordered?: boolean;
   /** True if the file is the user's, which must be copied and not moved. */
   readonly isBorrowed?: boolean;
+  /** True if it is a part of a table that has been searched for secrets. */
+  readonly isSearched?: boolean;
 }
 
 export const partitionColumn = "_partition";

@@ -2,6 +2,7 @@
 
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { TaskError } from "../../util/errors.js";
+import type { BatchPartition } from "../batches/range.js";
 import type { LocalTable, StagedTable, StoredTable, TableFile, TableShape } from "./description.js";
 
 /** Says where a store's tables lie, if not in its own folder. */
@@ -78,10 +79,23 @@ export interface Sealed extends TableShape {
   readonly found?: FoundText;
 }
 
+/** Asks for the table of a batch as one file for each partition. */
+export interface SplitRequest extends StagedTable, Pick<SealRequest, "refused"> {
+  /** The column that dates the rows. */
+  readonly by: string;
+  readonly partitions: readonly BatchPartition[];
+  readonly targets: readonly string[];
+  readonly timezone: string;
+  /** True if the partitions are shorter than a day. */
+  readonly needsTimes: boolean;
+}
+
 /** Works on table files, outside the engine's process. */
 export interface TableWorker {
   /** Checks a file, syncs it and describes it. @throws TaskError */
   seal(request: SealRequest, cwd: string, signal: StopSignal): Promise<Sealed>;
+  /** Writes the targets, unless it finds refused text. @throws TaskError */
+  split(request: SplitRequest, cwd: string, signal: StopSignal): Promise<FoundText | null>;
   /** Writes a table of several parts as one file. @throws TaskError */
   merge(table: LocalTable, target: string, cwd: string, signal: StopSignal): Promise<void>;
 }

@@ -7,6 +7,7 @@ const plainReferences = [
   "partition.end",
   "partition.date",
   "partition.by",
+  "partitions",
   "run.id",
   "run.summary",
   "run.attempt",

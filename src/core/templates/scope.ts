@@ -4,6 +4,7 @@ import { TaskError } from "../../util/errors.js";
 import {
   canonicalJson,
   type Json,
+  jsonArray,
   jsonChild,
   jsonMembers,
   jsonObject,
@@ -135,6 +136,8 @@ function plainValue(reference: Reference, name: PlainReference, scope: TemplateS
       if (key === undefined) throw referenceError(reference, `the partition ${quote(run.partition)} has no key`);
       return jsonOf(key);
     }
+    case "partitions":
+      return jsonArray((run.partitions ?? [run]).map(({ partition }) => jsonOf(safePartition(partition))));
     case "run.id":
       return jsonOf(taskId(run.graph, run.partition, node.name, rerun));
     case "run.summary":

@@ -4,6 +4,7 @@ import { isTable, Table } from "../../core/graph/table.js";
 import { limits } from "../../core/limits.js";
 import { quote } from "../../util/text.js";
 import { readAlert } from "./alert.js";
+import { checkBatches } from "./batch.js";
 import { readDefaults } from "./defaults.js";
 import { linkNodes } from "./edges.js";
 import { readHeader } from "./graph.js";
@@ -111,6 +112,7 @@ export function validateDocument(
     top.report([], `it has more edges than the limit of ${limits.edges}; route them through one shared node`);
 
   const nodes = drafts.map(({ node }) => node);
+  checkBatches(drafts, nodes, hasBounds);
   const byName = new Map(nodes.map((node) => [node.name, node]));
   return { graph: { ...header, vars, pools, sources, alerts, nodes, byName, byId: byName }, errors };
 }

@@ -14,9 +14,10 @@ import type { Background } from "../../util/async/background.js";
 import type { Budget } from "../../util/async/budget.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
 import type { StateKeyWatcher } from "../sources/state-key-watcher.js";
+import type { Batches } from "./batches.js";
 import type { Liveness } from "./liveness.js";
 import { type TaskWait, waitInOnce } from "./once-waits.js";
-import type { ReadyTasks } from "./ready-tasks.js";
+import type { ReadyTask, ReadyTasks } from "./ready-tasks.js";
 import type { Admission } from "./run-limiter.js";
 import type { SchedulerOptions } from "./scheduler.js";
 import type { OfferStep } from "./steps.js";
@@ -26,6 +27,7 @@ import type { SubmissionCache } from "./submission-cache.js";
 export interface SchedulerServices
   extends Pick<SchedulerOptions, "records" | "platform" | "feed" | "turns" | "countsLosses" | "once"> {
   readonly offers: ReadyTasks;
+  readonly batches: Batches;
   readonly liveness: Liveness;
   readonly stateKeys: StateKeyWatcher;
   readonly submissions: SubmissionCache;
@@ -49,6 +51,7 @@ interface Pending {
   readonly kind: string;
   readonly revision: number;
   cancel: Cancel | undefined;
+  isWaiting: boolean;
 }
 
 /** Puts a backfill's tasks below those of any `priority`. */
@@ -77,14 +80,20 @@ export class Actions {
     return this.awaited > 0;
   }
 
-  /** Counts one action as only waiting. Returns a function that undoes this. */
-  countAsWaiting(isAwaited = false): Cancel {
+  /** Counts a task's action as only waiting. Returns a function that undoes this. */
+  countAsWaiting(task: TaskRef, isAwaited = false): Cancel {
+    const pending = this.pending.get(this.numberOf(task));
     const count = (change: number): void => {
+      if (pending) pending.isWaiting = change > 0;
       this.waits += change;
       if (isAwaited) this.awaited += change;
     };
     count(1);
     return () => count(-1);
+  }
+
+  pendingFor(node: Node): Readonly<Pick<Pending, "kind" | "isWaiting">> | undefined {
+    return this.pending.get(this.numberOf(this.task(node)));
   }
 
   task(node: Node, member?: number): TaskRef {
@@ -102,7 +111,7 @@ export class Actions {
     const revision = this.view.taskStateOf(task.node, task.member)?.revision ?? 0;
     const earlier = this.pending.get(id);
     if (earlier?.kind === kind && earlier.revision === revision) return;
-    const pending: Pending = { kind, revision, cancel: undefined };
+    const pending: Pending = { kind, revision, cancel: undefined, isWaiting: false };
     this.pending.set(id, pending);
     earlier?.cancel?.();
     pending.cancel = start(revision);
@@ -140,7 +149,7 @@ export class Actions {
         cancel = this.enqueue(task, dirs, step, revision, detail());
       };
       const waits = [
-        this.countAsWaiting(isAwaited),
+        this.countAsWaiting(task, isAwaited),
         ms < Infinity ? clock.after(ms, go) : undefined,
         wake && this.services.stateKeys.whenSet(wake, go),
       ];
@@ -163,7 +172,7 @@ export class Actions {
 
   /** Adds a task to the ready tasks, as soon as its run is admitted. */
   private enqueue(task: TaskRef, dirs: Directories, step: OfferStep, revision: number, detail: OfferDetail): Cancel {
-    const { offers, background } = this.services;
+    const { offers, batches, background } = this.services;
     const { run, node, member } = task;
     const { progress, resumes } = step;
     const { age = offers.nextAge(), onReady } = detail;
@@ -180,11 +189,12 @@ export class Actions {
       node.priority -
       (backfillOf(this.view.run) ? backfillPenalty : 0) -
       (this.view.graph.keying ? partitionKeysPenalty : 0);
-    const ready = { task, view: this.view, priority, age, offer, onLeave: onReady?.() };
-    if (this.admission.mayOffer) return offers.add(ready);
+    const ready: ReadyTask = { task, view: this.view, priority, age, offer, onLeave: onReady?.() };
+    const add = (): Cancel => (node.batch ? batches.add(ready, progress, dirs) : offers.add(ready));
+    if (this.admission.mayOffer) return add();
     let withdraw: Cancel | undefined;
     const stopWaiting = this.admission.whenGranted(() => {
-      withdraw = offers.add(ready);
+      withdraw = add();
     });
     return () => {
       stopWaiting();

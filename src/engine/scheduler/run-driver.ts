@@ -13,6 +13,7 @@ import { recoverResult, type TaskRef } from "../../storage/records/task-results.
 import { fullUpstreams, hasTrimmedOutput } from "../../storage/records/trimmed-records.js";
 import { Actions, type OfferDetail, type SchedulerServices } from "./actions.js";
 import { MemberDriver } from "./members.js";
+import { type Outlook, outlookIn } from "./outlook.js";
 import { prepareRestoration } from "./restoration.js";
 import type { Admission } from "./run-limiter.js";
 import { SourceWait } from "./source-wait.js";
@@ -59,6 +60,15 @@ export class RunDriver {
     const { actions } = this;
     if (this.phase !== "driving" || this.view.isBehind || this.isFinishing) return false;
     return !actions.isWorking && !actions.hasAwaitedWait && !this.hasLiveAttempt();
+  }
+
+  outlookOf({ id }: Node, neighbour: string): Outlook {
+    const { view, admission, actions } = this;
+    const node = view.graph.byId.get(id);
+    if (view.isBehind) return "soon";
+    // The run may be queued behind the one that asks.
+    if (!node || !this.dirs || admission.entry || admission.awaitsPermit) return "never";
+    return outlookIn(view, actions, node, neighbour, this.context.now());
   }
 
   start(): void {
@@ -214,6 +224,7 @@ export class RunDriver {
     const isRunning = this.hasLiveAttempt();
     if (this.actions.isWorking || isRunning) this.admission.request(isRunning);
     else if (this.busy.size > 0) this.admission.releaseWhileWaiting();
+    this.services.batches.runChanged(this.view.ref);
     this.finishIfDone();
   }
 

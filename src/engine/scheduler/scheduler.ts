@@ -1,6 +1,7 @@
 // The scheduler reads runs from the store and offers their ready tasks. All of its state is in the store, so it may die
 // at any moment, and two schedulers only repeat each other's work.
 
+import type { Node } from "../../core/graph/graph.js";
 import { type Cancel, every, type Platform } from "../../core/platform.js";
 import type { Directories, RunName, RunRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -19,9 +20,11 @@ import { StateKeyWatcher } from "../sources/state-key-watcher.js";
 import type { LocalWorker } from "../turns/local-worker.js";
 import type { Turns } from "../turns/turns.js";
 import type { SchedulerServices } from "./actions.js";
+import { Batches } from "./batches.js";
 import { type FleetLiveness, Liveness } from "./liveness.js";
 import { LocalOffers } from "./local-offers.js";
 import type { OnceRules } from "./once-waits.js";
+import type { Outlook } from "./outlook.js";
 import { QueueOffers } from "./queue-offers.js";
 import { RunDriver } from "./run-driver.js";
 import { Admission, type RunLimiter } from "./run-limiter.js";
@@ -77,6 +80,7 @@ interface DrivenRun {
   readonly abandon: Cancel;
   restart(): void;
   onlyWaits(): boolean;
+  outlookOf(node: Node, neighbour: string): Outlook;
 }
 
 export class Scheduler {
@@ -92,10 +96,18 @@ export class Scheduler {
       ? new QueueOffers(fleet.queue, fleet.slotsOf, turns, platform.clock)
       : new LocalOffers(worker, turns, platform.clock);
     const liveness = new Liveness(records, platform, background, self, fleet);
+    const batches = new Batches({
+      offers,
+      turns,
+      platform,
+      hasTicks: countsLosses,
+      outlookOf: (run, node, neighbour) => this.driven.get(storeKeys.run(run))?.outlookOf(node, neighbour) ?? "never",
+    });
     this.services = {
       records,
       platform,
       offers,
+      batches,
       liveness,
       feed,
       turns,
@@ -109,6 +121,7 @@ export class Scheduler {
     };
     this.stopPolling = every(platform.clock, pollMs, () => {
       offers.repeatUnclaimed();
+      batches.poll();
       liveness.checkAll();
     });
   }
@@ -122,6 +135,11 @@ export class Scheduler {
     if (this.isStopped) return Promise.resolve(undefined);
     const run = this.driven.get(storeKeys.run(name)) ?? this.startDriving(name, options);
     return run.finished;
+  }
+
+  /** Holds back a graph's batches until `start` has ended, by when it must have handed over the runs that it starts. */
+  together(graph: string, start: () => Promise<unknown>): Promise<void> {
+    return this.services.batches.together(graph, start);
   }
 
   abandon(name: RunName): void {
@@ -185,6 +203,7 @@ export class Scheduler {
       unfollow();
       unobserve?.();
       this.driven.delete(storeKeys.run(name));
+      this.services.batches.runChanged(name);
       if (view) background.run(close(view));
       resolve(error ? Promise.reject(error) : view);
     };
@@ -226,6 +245,7 @@ export class Scheduler {
       abandon: () => end(),
       restart: () => driver && reset(driver.view),
       onlyWaits: () => driver?.onlyWaits ?? false,
+      outlookOf: (node: Node, neighbour: string) => driver?.outlookOf(node, neighbour) ?? "soon",
     };
     this.driven.set(storeKeys.run(name), run);
     return run;

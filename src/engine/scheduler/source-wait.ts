@@ -65,7 +65,7 @@ export class SourceWait {
       if (after === "stale") return check();
       state = "waiting";
       cleanUps.push(
-        this.actions.countAsWaiting(),
+        this.actions.countAsWaiting(task),
         platform.clock.after(taskState.until_ms - platform.clock.now(), wake),
       );
       this.onWaiting();
@@ -129,7 +129,7 @@ export class SourceWait {
           continue;
         }
         const producer = present(await reader.producerOf(source), "a ready source's producer");
-        sources.push(await asUpstream(records, view.ref.id, source, status, producer));
+        sources.push(await asUpstream(records, view.ref.id, node, source, status, producer));
       }
       return await prepareSubmission(context, node, sources);
     } catch (error) {

@@ -23,14 +23,19 @@ function byKey({ partitions, isList }: ReadySource, times: readonly string[], ou
   return times.map((time) => jsonObject(byTime.get(time) ?? []));
 }
 
-/** Returns the outputs of a source's partitions as its consumers get them. @throws TaskError */
-export async function outputOfSource(store: Records, name: string, ready: ReadySource, producer: Graph): Promise<Json> {
-  const { records, isList, times } = ready;
+async function outputsOf(store: Records, name: string, { records }: ReadySource): Promise<Json[]> {
   const outputs: Json[] = [];
   for (const record of records) {
     if (record.output_in) outputs.push(await fullOutput(store, record));
     else outputs.push(await loadOutput(store.blobs, record).catch(asTaskError(`its source ${name}`)));
   }
+  return outputs;
+}
+
+/** Returns the outputs of a source's partitions as its consumers get them. @throws TaskError */
+export async function outputOfSource(store: Records, name: string, ready: ReadySource, producer: Graph): Promise<Json> {
+  const { isList, times } = ready;
+  const outputs = await outputsOf(store, name, ready);
   const span = { partitioning: producer.partitioning, hasTimes: isList, hasKeys: times !== undefined };
   const table =
     (isList || times) && outputs.some(mayHoldTables)
@@ -38,6 +43,32 @@ export async function outputOfSource(store: Records, name: string, ready: ReadyS
       : undefined;
   const values = times ? byKey(ready, times, outputs) : outputs;
   return table ?? (isList ? jsonArray(values) : (values[0] ?? jsonNull));
+}
+
+/** Checks whether every partition of a consumer reads the same of a source. */
+const isSharedInBatch = ({ isLatest, isAll }: AssetSource, producer: Graph | undefined): boolean =>
+  isLatest || isAll || producer?.partitioning.kind === "none";
+
+/** Returns a source's value for a node. For a batch, rows stay apart by partition, so that it can take each once. */
+async function valueFor(
+  store: Records,
+  { batch, params }: Node,
+  source: AssetSource,
+  ready: ReadySource,
+  producer: Graph,
+): Promise<{ readonly value: Json; readonly inBatch?: Upstream["inBatch"] }> {
+  const isShared = batch !== undefined && isSharedInBatch(source, producer);
+  const outputs = batch && !isShared ? await outputsOf(store, source.name, ready) : [];
+  const isQueried = params.operator === "sql" && params.inputs.includes(source.name);
+  if (!outputs.some((output) => isQueried || tablesOfAsset(output).length > 0))
+    return {
+      value: await outputOfSource(store, source.name, ready, producer),
+      inBatch: isShared ? "shared" : undefined,
+    };
+  return {
+    value: jsonObject(ready.partitions.map((partition, at) => [partition, outputs[at] ?? jsonNull])),
+    inBatch: { partitioning: producer.partitioning, hasKeys: ready.times !== undefined },
+  };
 }
 
 /** Checks whether a source as a whole was skipped. Among several partitions, a skipped one is null instead. */
@@ -48,6 +79,7 @@ export const isSkipped = (source: AssetSource, { records, isList, times }: Ready
 export async function asUpstream(
   store: Records,
   runId: string,
+  node: Node,
   source: AssetSource,
   ready: ReadySource,
   producer: Graph,
@@ -61,8 +93,8 @@ export async function asUpstream(
     throw new TaskError(`its source ${name} is ${sizes}; let the producer write files and output their paths`);
   }
   return store.largeValues.spend(bytes, async () => {
-    const value = await outputOfSource(store, name, ready, producer);
-    return { node: id, status: "succeeded", version, ...(await storeOutput(store.blobs, runId, value)) };
+    const { value, inBatch } = await valueFor(store, node, source, ready, producer);
+    return { node: id, status: "succeeded", version, inBatch, ...(await storeOutput(store.blobs, runId, value)) };
   });
 }
 
@@ -79,17 +111,19 @@ export async function asAbsent(
   version: string,
 ): Promise<Upstream> {
   const { params } = node;
-  const absent = { node: source.id, status: "succeeded", version } as const;
+  const producer = await reader.producerOf(source);
+  const shared = node.batch && isSharedInBatch(source, producer) ? "shared" : undefined;
+  const absent = { node: source.id, status: "succeeded", version, inBatch: shared } as const;
   const isTable = params.operator === "sql" && params.inputs.includes(source.name);
   if (!isTable || mentionedUpstreams(node).has(source.name)) return { ...absent, output: jsonNull };
-  const [producer, sample] = [await reader.producerOf(source), await reader.sampleOf(source, run)];
+  const sample = await reader.sampleOf(source, run);
   if (!producer || !sample) {
     const unknown = `${source.asset} has never been made, so the query cannot know its columns`;
     throw new TaskError(`its source ${source.name} has not come, and ${unknown}; make any partition of it first`);
   }
-  const value = await outputOfSource(store, source.name, sample, producer);
+  const { value, inBatch } = await valueFor(store, node, source, sample, producer);
   const [table] = tablesOfAsset(value);
   // The query's operator empties a list of objects, once it has the types of their columns.
   const empty = table && textOfTable({ $table: table.$table, columns: table.columns, rows: 0, bytes: 0, parts: [] });
-  return { ...absent, isSample: true, ...(await storeOutput(store.blobs, run.id, empty ?? value)) };
+  return { ...absent, inBatch, isSample: true, ...(await storeOutput(store.blobs, run.id, empty ?? value)) };
 }

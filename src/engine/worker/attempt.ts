@@ -9,7 +9,6 @@ import { partitionItemOf } from "../../core/partitions/key-list.js";
 import type { Platform } from "../../core/platform.js";
 import type { Directories, Fingerprint, StateKey, TaskProgress } from "../../core/records/records.js";
 import { blobNames } from "../../core/records/store-keys.js";
-import { outputById } from "../../core/renames/parts.js";
 import { idempotencyKey, taskId } from "../../core/runs/ids.js";
 import type {
   AttemptResult,
@@ -20,9 +19,7 @@ import type {
   Throttle,
   Upstream,
 } from "../../core/runs/task.js";
-import { completeFingerprint, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
-import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
-import { fingerprintOf, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
+import { hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { mayHoldTables } from "../../core/tables/description.js";
 import type { TableWorker } from "../../core/tables/ports.js";
 import { renderFolder } from "../../core/templates/render.js";
@@ -33,13 +30,11 @@ import type { Records } from "../../storage/records/records.js";
 import { checkKey } from "../../storage/validate.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { TaskError, UserError } from "../../util/errors.js";
-import { type Json, memberMap } from "../../util/json/text.js";
-import { quote, someOf } from "../../util/text.js";
 import { TaskSecrets, withoutSecrets } from "../task-secrets.js";
+import { conclude, fingerprintBefore } from "./conclusion.js";
 import { LogWriter } from "./log-writer.js";
 import { TablesPlace } from "./tables-place.js";
 import type { TaskTables } from "./task-tables.js";
-import { mayHaveTracedFiles, storeAttemptFiles } from "./traced-files.js";
 
 export interface AttemptsOptions {
   readonly branchTasks?: BranchTasks;
@@ -63,6 +58,8 @@ export interface Assignment {
   readonly node: Node;
   readonly progress: TaskProgress;
   readonly signal: StopSignal;
+  /** Set for a batch: all of its tasks in order, of which this is the first. */
+  readonly batch?: readonly Assignment[];
   readonly throttle: Throttle;
 }
 
@@ -70,20 +67,8 @@ export interface FinishedAttempt {
   readonly result: AttemptResult;
   /** What the attempt depended on. A member's has only its variables and files; the rest is in its node's. */
   readonly fingerprint?: Fingerprint;
-}
-
-const failedCheck: AttemptResult = { kind: "failed", error: "the check returned false", cause: "final" };
-
-/** Checks that an output has a value for each of the node's assets. @throws TaskError */
-function checkParts({ assets }: Node, output: Json): void {
-  const outputs = memberMap(output);
-  const missing = assets.filter((asset) => !outputs.has(asset));
-  if (missing.length === 0) return;
-  const fields = assets.map((asset) => `${quote(asset)}: …`);
-  const shape = `{${someOf(fields, 8)}}`;
-  throw new TaskError(
-    `its output lacks ${someOf(missing.map(quote))}; with a list in "produces" it is an object by asset name: ${shape}`,
-  );
+  /** For a batch: how it ended for each of its first tasks, and its id. It has not run for any later ones. */
+  readonly batch?: { readonly each: readonly FinishedAttempt[]; readonly taskId: string | undefined };
 }
 
 const hasOtherName = ({ asset, name }: Node): boolean => asset !== undefined && asset !== name;
@@ -121,22 +106,30 @@ export class Attempts {
   async run(assignment: Assignment): Promise<FinishedAttempt> {
     const { offer, graph, node, progress, signal } = assignment;
     const { records, platform, localize, branchTasks, onNotReady } = this.options;
-    const { run, member, upstreams } = offer;
+    const { member, upstreams } = offer;
     const { rerun, attempt } = progress;
     const { env, clock } = platform;
     let secrets = this.secrets.ofGraph(graph);
     let log: LogWriter | undefined;
     let tables: TaskTables | undefined;
     let fingerprint: Fingerprint | undefined;
+    const batch =
+      assignment.batch &&
+      new (await import("./batch-attempt.js")).BatchAttempt(this.options, this.tablesPlace, assignment.batch);
+    const endWith = (result: AttemptResult): FinishedAttempt => batch?.endAll(result) ?? { result, fingerprint };
     this.tablesPlace.begin();
     try {
       secrets = this.secrets.withProjectFiles(secrets, offer.dirs);
       const local = localize ? await localize(graph, node, offer.dirs) : offer.dirs;
-      const dirs = branchTasks ? await branchTasks.place({ graph, node, run, dirs: local }) : local;
-      const execute = branchTasks?.around({ graph, node, run, dirs }, this.options.execute) ?? this.options.execute;
-      const loading = this.inputs.get(upstreams) ?? loadInputs(this.outputs, graph, upstreams);
+      const placing =
+        branchTasks && (batch?.placeOnBranch(local) ?? branchTasks.place({ graph, node, run: offer.run, dirs: local }));
+      const dirs = placing ? await placing : local;
+      const loading =
+        batch?.loadInputs(this.outputs) ?? this.inputs.get(upstreams) ?? loadInputs(this.outputs, graph, upstreams);
       if (member !== undefined) this.inputs.set(upstreams, loading);
       let [inputs, { item }] = [await loading, offer];
+      const run = batch?.run() ?? offer.run;
+      const execute = branchTasks?.around({ graph, node, run, dirs }, this.options.execute) ?? this.options.execute;
       const files = this.tablesPlace.known ?? (await this.tablesPlace.find());
       const start = this.tablesPlace.startOf(assignment);
       const openTables = async (): Promise<TaskTables> => {
@@ -148,16 +141,17 @@ export class Attempts {
         [inputs, item] = await tables.localize(inputs, item);
       }
       const scope = { run, dirs, env, node, member, rerun, attempt, inputs, item };
-      const reads =
-        member === undefined && node.reads.length > 0
-          ? await hashReads(platform.disk, graph, readPatterns(node, run, dirs), dirs)
-          : undefined;
-      const taken = member === undefined ? fingerprintOf(graph, node, upstreams, reads, run) : undefined;
-      fingerprint = taken && markIfProvisional(clock.now(), run.bounds, taken);
+      if (batch) await batch.takeFingerprints(dirs);
+      else if (member === undefined) {
+        const patterns = node.reads.length > 0 && readPatterns(node, run, dirs);
+        const reads = patterns ? await hashReads(platform.disk, graph, patterns, dirs) : undefined;
+        fingerprint = fingerprintBefore(assignment, reads, clock.now());
+      }
       const params = renderParams(node.params, scope);
       const cwd = node.cwd ? resolve(taskFolder(dirs), renderFolder(node.cwd, scope)) : taskFolder(dirs);
       secrets = this.secrets.ofTask(secrets, node, params, cwd);
-      log = new LogWriter(records.logs, blobNames.log(run.id, node.id, { member, rerun, attempt }), secrets, platform);
+      const logName = blobNames.log(offer.run.id, node.id, { member, rerun, attempt });
+      log = new LogWriter(batch?.log ?? records.logs, logName, secrets, platform);
       const dbt = isDbtCall(node.params)
         ? new (await import("../../dbt/link/worker.js")).WorkerLink(records, clock, { graph, node, dirs })
         : undefined;
@@ -180,11 +174,13 @@ export class Attempts {
         item,
         partitionItem: graph.keying && partitionItemOf(run.partition, run.item),
         bounds: run.bounds,
+        partitions: run.partitions,
         vars: run.vars,
         parts: node.parts,
         aliases: aliasesOf(node),
         assets: hasParts(node) ? node.assets : undefined,
-        isCheck: node.check !== undefined,
+        // A query's rows are counted as a whole, unless they can be told apart by partition.
+        isCheck: node.check !== undefined && (params.operator !== "sql" || node.partitionBy === undefined),
         timezone: graph.partitioning.timezone,
         tableStart: files && `${files.folder}/${start}`,
         script:
@@ -207,34 +203,23 @@ export class Attempts {
       // A program that is told to stop may exit 0 with its work half done.
       if (signal.aborted) return { result: { kind: "lost" } };
       let result = withoutSecrets(unmasked, secrets);
+      if (batch)
+        return await batch.conclude(result, {
+          scope,
+          cwd,
+          startedAtMs,
+          files,
+          secrets,
+          hasTableInputs: tables !== undefined,
+        });
       if (result.kind === "succeeded" && mayHoldTables(result.output)) tables ??= await openTables();
       if (tables) result = await tables.complete(result, secrets);
-      // A failed check is the only failure that a later change can make stale.
-      if (result.kind === "succeeded" || (result.kind === "failed" && node.check)) {
-        const [{ trace }, variables] = [result, hashEnv(fingerprintedEnv(graph, node, result.trace?.variables), env)];
-        if (variables) fingerprint = { code: "", ...fingerprint, env: variables };
-        if (result.usedVars)
-          fingerprint = { code: "", ...fingerprint, vars: varsUsedBy(node, run.vars, result.usedVars) };
-        if (trace?.packages) fingerprint = { code: "", ...fingerprint, packages: trace.packages };
-        if (mayHaveTracedFiles(graph, node, trace)) {
-          const found = await storeAttemptFiles(records, platform, { graph, node, run, dirs, startedAtMs, trace });
-          if (found.found || found.found_blob) fingerprint = { code: "", ...fingerprint, ...found };
-        }
-      }
-      if (result.kind !== "succeeded") return { result, fingerprint };
-      if (node.check && result.output === "false") return { result: failedCheck, fingerprint };
-      const hasSkipped = result.skips !== undefined;
-      if (hasParts(node) && !hasSkipped) checkParts(node, result.output);
-      if (member === undefined && fingerprint && node.reads.length + node.writes.length > 0) {
-        const declared = hasSkipped ? { ...node, writes: [] } : node;
-        fingerprint = await completeFingerprint(platform.disk, graph, declared, scope, fingerprint);
-      }
-      return { result: hasParts(node) ? { ...result, output: outputById(node, result.output) } : result, fingerprint };
+      return await conclude(this.options, assignment, scope, startedAtMs, { result, fingerprint });
     } catch (error) {
       if (error instanceof TaskError) {
-        if (tables && signal.aborted) return { result: { kind: "lost" } };
+        if ((tables || batch) && signal.aborted) return { result: { kind: "lost" } };
         const cause = error.isTransient ? "transient" : "final";
-        return { result: { kind: "failed", error: secrets.maskError(error.message), cause }, fingerprint };
+        return endWith({ kind: "failed", error: secrets.maskError(error.message), cause });
       }
       this.inputs.delete(upstreams);
       if (!onNotReady || !(error instanceof UserError)) throw error;
@@ -243,6 +228,7 @@ export class Attempts {
       return { result: workerNotReady(reason) };
     } finally {
       await log?.close();
+      if (log && batch) await batch.log?.copyEnd(log.recent());
       if (tables) await tables.close();
       this.tablesPlace.end(assignment);
     }

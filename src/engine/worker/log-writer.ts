@@ -25,7 +25,7 @@ export class LogWriter implements TaskLog {
   private failure?: { readonly error: unknown };
 
   constructor(
-    private readonly logs: Logs,
+    private readonly logs: Pick<Logs, "append">,
     private readonly name: string,
     secrets: Secrets,
     private readonly platform: Pick<Platform, "clock" | "timings">,

@@ -2,7 +2,7 @@
 
 import type { Node, RetryPolicy } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
-import type { Fingerprint, StoredOutput, TaskProgress, TaskState } from "../../core/records/records.js";
+import type { BatchSpan, Fingerprint, StoredOutput, TaskProgress, TaskState } from "../../core/records/records.js";
 import type { AttemptResult, Offer } from "../../core/runs/task.js";
 import {
   cancelledOutcome,
@@ -133,4 +133,10 @@ export function stateAfter(
   if (!stop.aborted) return { state: "queued", ...progress, losses: progress.losses + 1 };
   if (cancelledIn === undefined) return { state: "queued", ...progress };
   return endedState({ ...progress, epoch: cancelledIn }, cancelledOutcome(nowMs));
+}
+
+/** Notes in a task's outcome, if it has one, which partitions shared its attempt. */
+export function endedInBatch(state: TaskState | Promise<TaskState>, batch: BatchSpan): TaskState | Promise<TaskState> {
+  if (state instanceof Promise) return state.then((stored) => endedInBatch(stored, batch));
+  return state.state === "ended" ? { ...state, batch } : state;
 }

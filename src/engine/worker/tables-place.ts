@@ -66,7 +66,7 @@ export class TablesPlace {
 
   /** Drops what an attempt left on this machine. */
   end(assignment: Assignment): void {
-    this.files?.discard?.(this.startOf(assignment));
+    for (const each of assignment.batch ?? [assignment]) this.files?.discard?.(this.startOf(each));
     if (--this.running === 0) this.files?.tidy?.();
   }
 

@@ -27,7 +27,13 @@ import {
   tablesOfAsset,
   textOfTable,
 } from "../../core/tables/description.js";
-import { noPlaceForTables, type TableFiles, type TableWorker, writerOf } from "../../core/tables/ports.js";
+import {
+  type FoundText,
+  noPlaceForTables,
+  type TableFiles,
+  type TableWorker,
+  writerOf,
+} from "../../core/tables/ports.js";
 import { Inputs } from "../../core/templates/scope.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import { lastGoodOf } from "../../storage/records/heads.js";
@@ -60,6 +66,11 @@ export interface AttemptFiles {
   /** How the names of the files start that it shares with its node's other members. */
   readonly sharedStart: string;
   readonly merged: MergedTables;
+}
+
+export function refusalOfTable(secrets: Secrets, found: FoundText): TaskError {
+  const column = `the column ${quote(found.column)} of its table`;
+  return new TaskError(secrets.refusal(found.text, column, "leave it out") ?? `${column} holds a secret`);
 }
 
 export class TaskTables {
@@ -218,12 +229,10 @@ export class TaskTables {
     if (fetched) this.releases.push(fetched.release);
     const previous =
       before && fetched?.missing.length === 0 ? { ...before, path: join(files.folder, before.file) } : undefined;
-    const request = { ...staged, target: join(files.folder, file), previous, refused: secrets.refusedPattern };
+    const refused = staged.isSearched ? undefined : secrets.refusedPattern;
+    const request = { ...staged, target: join(files.folder, file), previous, refused };
     const { isIdentical, found, ...sealed } = await this.worker.seal(request, this.cwd, this.task.signal);
-    if (found) {
-      const column = `the column ${quote(found.column)} of its table`;
-      throw new TaskError(secrets.refusal(found.text, column, "leave it out") ?? `${column} holds a secret`);
-    }
+    if (found) throw refusalOfTable(secrets, found);
     const isSame = before && (isIdentical || sealed.sha256 === before.sha256);
     const hashed = sha256(`${sealed.sha256} ${staged.from}`).slice(0, 32);
     // The last table may have kept its id from an earlier file with these bytes, while its own order was another.

@@ -10,44 +10,31 @@ import type { Offer, RunRef } from "../../core/runs/task.js";
 import { runningState } from "../../core/runs/task-state.js";
 import type { Queue } from "../../storage/contract/queue.js";
 import type { Watch } from "../../storage/contract/records.js";
-import { isLocalError } from "../../storage/records/definitions.js";
-import { presentName } from "../../storage/records/graph-naming.js";
-import { noSync } from "../../storage/records/records.js";
 import { Background } from "../../util/async/background.js";
 import { singleFlight } from "../../util/async/single-flight.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { ChurnMap } from "../../util/collections/churn-map.js";
-import { present } from "../../util/errors.js";
 import { type Place, PoolGate, type PoolGateOptions } from "../pools/pool-gate.js";
 import type { LocalWorker, OfferOrigin } from "../turns/local-worker.js";
 import type { Turns } from "../turns/turns.js";
-import { Attempts, type AttemptsOptions, workerNotReady } from "./attempt.js";
+import { type Assignment, Attempts, type AttemptsOptions, type FinishedAttempt } from "./attempt.js";
+import { type Claim, Claims, type HeldTask, longestStretch, spanOf, tasksOf } from "./claims.js";
 import { CurrentRuns } from "./current-runs.js";
 import { areSmall, InputMemory } from "./input-memory.js";
-import { type EndedAttempt, stateAfter, unstartedState, waitingState } from "./next-state.js";
+import { endedInBatch, stateAfter, unstartedState } from "./next-state.js";
 import { UncertainWrites } from "./uncertain-writes.js";
 
 export interface WorkerOptions extends AttemptsOptions, PoolGateOptions {
   readonly turns: Turns;
 }
 
-/** A task from the moment its offer is taken until its operator has ended. */
-interface HeldTask extends EndedAttempt {
-  readonly stop: StopController;
-  /** The revision of the task state, once this worker has claimed the task. */
-  revision: number | undefined;
-  cancelledIn: number | undefined;
-}
-
-/** Checks whether an offer's run has expired, and so has no task states left to refuse the claim. */
-const isGone = (run: RunRecord | undefined, offer: Offer): boolean =>
-  run?.id !== offer.run.id || run.state === "expired";
-
 export class Worker implements LocalWorker {
   onRoom: LocalWorker["onRoom"];
   private readonly background: Background;
   private readonly attempts: Attempts;
-  private readonly held = new ChurnMap<number, HeldTask>();
+  /** For each slot that is in use, its task or the tasks of its batch. */
+  private readonly held = new ChurnMap<number, readonly HeldTask[]>();
+  private readonly claims: Claims;
   private readonly inputMemory: InputMemory;
   private taken = 0;
   private readonly gate: PoolGate;
@@ -68,8 +55,9 @@ export class Worker implements LocalWorker {
     this.runs = new CurrentRuns(records, platform.clock);
     this.gate = new PoolGate(options, this.stopping.signal);
     this.uncertainWrites = new UncertainWrites(records, turns, leases.heartbeat.id, (key) =>
-      this.held.values().some(({ offer }) => storeKeys.taskState(offer.run.id, offer) === key),
+      this.heldTasks().some(({ offer }) => storeKeys.taskState(offer.run.id, offer) === key),
     );
+    this.claims = new Claims(options, this.runs, this.uncertainWrites);
     this.gate.onRoom = (name) => {
       this.served.get(name)?.();
       this.onRoom?.(name);
@@ -117,7 +105,7 @@ export class Worker implements LocalWorker {
   }
 
   activeRuns(): RunRef[] {
-    return [...new Map(this.held.values().map(({ offer: { run } }) => [run.id, run])).values()];
+    return [...new Map(this.heldTasks().map(({ offer: { run } }) => [run.id, run])).values()];
   }
 
   /** Stops taking tasks, and resolves once those in progress have ended. */
@@ -131,12 +119,16 @@ export class Worker implements LocalWorker {
   /** Stops all tasks and releases them, so that they run again without using a retry. */
   async stop(): Promise<void> {
     const drained = this.drain();
-    for (const { stop } of this.held.values()) stop.abort();
+    for (const { stop } of this.heldTasks()) stop.abort();
     await drained;
     await this.attempts.close();
     this.stopChecking?.();
     this.runWatch?.stop();
     await this.gate.stop();
+  }
+
+  private heldTasks(): HeldTask[] {
+    return this.held.values().flat();
   }
 
   private async takeOffers(name: string, queue: Queue<Offer>): Promise<void> {
@@ -149,7 +141,7 @@ export class Worker implements LocalWorker {
       }
       const offer = await queue.take(name, this.stopping.signal, room);
       if (!offer) continue;
-      // `work` deals with a definition that cannot be read.
+      // The claim deals with a definition that cannot be read.
       const graph = await this.options.records.definitions.get(offer.progress.definition).catch(() => undefined);
       this.background.run(this.useSlot(this.gate.placeIn(name, graph?.pools), offer));
     }
@@ -158,85 +150,93 @@ export class Worker implements LocalWorker {
   /** Keeps a place in its pools for a task until its operator has ended, which is before its result is written. */
   private async useSlot(place: Place, coming: Offer | Promise<Offer | undefined>, origin?: OfferOrigin): Promise<void> {
     const [number, stop] = [this.taken++, new StopController()];
-    let held: HeldTask | undefined;
+    let claims: readonly Claim[] = [];
     try {
       const entering = this.gate.enter(place, stop);
       if (entering !== true && !(await entering)) return;
       const offer = coming instanceof Promise ? await coming : coming;
       if (!offer || this.isStopping) return;
-      held = { offer, stop, revision: undefined, cancelledIn: undefined };
-      this.held.set(number, held);
-      await this.work(place, held, origin);
+      const tasks = tasksOf(offer, stop);
+      this.held.set(number, tasks);
+      if (offer.rest) claims = this.keepAdjacent(number, await this.claims.claimAll(tasks, origin?.view.graph));
+      else {
+        const claim = await this.claims.claim(tasks[0] as HeldTask, origin?.view.graph, origin?.view);
+        if (claim) claims = [claim];
+      }
+      if (claims[0]) await this.work(place, claims[0], claims);
     } finally {
-      if (held?.revision === undefined) origin?.decline();
+      if (claims.length === 0) origin?.decline();
       this.held.take(number);
       const leaving = this.gate.leave(place);
       if (leaving) await leaving;
     }
   }
 
-  /** Claims and runs a task. It awaits nothing before the claim unless it must, so that the claim joins this turn. */
-  private async work(place: Place, held: HeldTask, origin: OfferOrigin | undefined): Promise<void> {
-    const { leases, records, platform, turns } = this.options;
-    const { offer, stop } = held;
-    const current = this.runs.get(offer.run);
-    const { run, atMs: seenAtMs } = current instanceof Promise ? await current : current;
-    // A scheduler repeats its offers in each epoch.
-    if (!run || isGone(run, offer) || run.epoch > offer.progress.epoch) return;
-    const graph =
-      origin?.view.graph ??
-      (await records.definitions.get(offer.progress.definition).catch((error) => this.postpone(offer, error)));
-    if (!graph) return;
-    const node = present(graph.byId.get(offer.node), "an offer's node");
-    if (leases.heartbeat.isFailing) await leases.heartbeat.ensureRenewed();
-    // After a rename, the offer is repeated under the new name.
-    if (stop.aborted || presentName(records, offer.run).graph !== offer.run.graph) return;
-
-    const task = { run: offer.run, node, member: offer.member };
-    const claimedAtMs = platform.clock.now();
-    const progress = runningState(offer.progress, leases.heartbeat.id, claimedAtMs, offer.resumes);
-    let revision = await turns.write(task, offer.revision, progress, origin?.view);
-    // The run may have expired since it was seen, and then nothing refused the claim.
-    const isLongAgo = Math.abs(platform.clock.now() - seenAtMs) > platform.timings.heartbeatPeriodMs;
-    if (isLongAgo && isGone((await this.runs.read(offer.run)).run, offer)) return;
-    if (typeof revision === "number" && platform.clock.now() - claimedAtMs > platform.timings.heartbeatPeriodMs) {
-      // The response was delayed, so a scheduler may have declared this worker dead since the write.
-      await leases.heartbeat.renew();
-      revision = await turns.write(task, revision, progress);
-    }
-    if (revision === "conflict") this.uncertainWrites.claimRefused(task, offer.revision);
-    if (typeof revision !== "number") return;
-    const claim = revision;
-    held.revision = claim;
-
-    const attempt = async (running: TaskState): Promise<void> => {
-      const throttle = this.gate.throttleOf(place);
-      const start = () => this.attempts.run({ offer, graph, node, progress: running, signal: stop, throttle });
-      const ending = areSmall(offer.upstreams) ? start() : this.inputMemory.withRoom(offer.upstreams, stop, start);
-      const finished = (await ending) ?? { result: { kind: "lost" } };
-      place.turns?.end(true);
-      const final = stateAfter(records.blobs, held, node, running, finished, platform.clock.now());
-      this.background.run(this.uncertainWrites.writeFinalState(task, claim, final));
-    };
-    const { early } = place;
-    if (!early) return attempt(progress);
-    const fromNow = () =>
-      attempt(runningState(offer.progress, leases.heartbeat.id, platform.clock.now(), offer.resumes));
-    if (!(await early.run(claimedAtMs, stop, fromNow)))
-      this.background.run(this.uncertainWrites.writeFinalState(task, claim, unstartedState(offer)));
+  /** Gives back those of a batch's claims that a gap cuts off, and returns the others. */
+  private keepAdjacent(number: number, claims: readonly Claim[]): Claim[] {
+    const kept = new Set(longestStretch(claims));
+    for (const claim of claims) if (!kept.has(claim)) this.end(claim, unstartedState(claim.held.offer));
+    this.held.set(
+      number,
+      Array.from(kept, ({ held }) => held),
+    );
+    return [...kept];
   }
 
-  /** Postpones a task whose definition is missing or too new, so that it stops neither the worker nor the queue. */
-  private async postpone(offer: Offer, error: unknown): Promise<undefined> {
-    const { records, platform, onNotReady } = this.options;
-    if (!onNotReady || !isLocalError(error)) throw error;
-    onNotReady(error.message);
-    const taskState = waitingState(offer.progress, workerNotReady(error.message), platform.clock.now());
-    await records.taskStates.update(storeKeys.taskState(offer.run.id, offer), taskState, offer.revision, noSync);
+  /** Runs the attempt of one claimed task, or of those of a batch. */
+  private async work(place: Place, first: Claim, claims: readonly Claim[]): Promise<void> {
+    const { leases, platform } = this.options;
+    if (!place.early) return this.attempt(place, first, claims);
+    const fromNow = ({ held: { offer } }: Claim): TaskState =>
+      runningState(offer.progress, leases.heartbeat.id, platform.clock.now(), offer.resumes);
+    const attempt = () =>
+      this.attempt(
+        place,
+        first,
+        claims.map((claim) => ({ ...claim, running: fromNow(claim) })),
+      );
+    if (await place.early.run(first.atMs, first.held.stop, attempt)) return;
+    for (const claim of claims) this.end(claim, unstartedState(claim.held.offer));
+  }
+
+  private async attempt(place: Place, { held, graph, task: { node } }: Claim, claims: readonly Claim[]): Promise<void> {
+    const { records, platform } = this.options;
+    const [signal, throttle] = [held.stop, this.gate.throttleOf(place)];
+    const tasks = claims.map(({ held: { offer }, running }) => ({
+      offer,
+      graph,
+      node,
+      progress: running,
+      signal,
+      throttle,
+    }));
+    const assignment = node.batch ? { ...(tasks[0] as Assignment), batch: tasks } : (tasks[0] as Assignment);
+    const upstreams = node.batch ? tasks.flatMap(({ offer }) => offer.upstreams) : held.offer.upstreams;
+    const start = () => this.attempts.run(assignment);
+    const ending = areSmall(upstreams) ? start() : this.inputMemory.withRoom(upstreams, signal, start);
+    const finished: FinishedAttempt = (await ending) ?? { result: { kind: "lost" } };
+    place.turns?.end(true);
+    const { batch } = finished;
+    const span = batch && {
+      ...spanOf(claims.slice(0, batch.each.length).map((claim) => claim.held)),
+      task_id: batch.taskId,
+    };
+    const nowMs = platform.clock.now();
+    for (const [at, claim] of claims.entries()) {
+      const own = batch ? batch.each[at] : finished;
+      const state = own
+        ? stateAfter(records.blobs, claim.held, node, claim.running, own, nowMs)
+        : unstartedState(claim.held.offer);
+      this.end(claim, span ? endedInBatch(state, span) : state);
+    }
+  }
+
+  private end({ task, revision }: Claim, state: TaskState | Promise<TaskState>): void {
+    this.background.run(this.uncertainWrites.writeFinalState(task, revision, state));
   }
 
   private stopCancelled(run: RunRecord): void {
-    for (const held of this.held.values()) {
+    for (const held of this.heldTasks()) {
       if (held.offer.run.id !== run.id || held.offer.progress.cancels >= run.cancels) continue;
       held.cancelledIn = run.epoch;
       held.stop.abort("cancelled");
@@ -250,6 +250,6 @@ export class Worker implements LocalWorker {
       const taskState = await this.options.records.taskStates.get(storeKeys.taskState(offer.run.id, offer));
       if (taskState?.revision !== revision) stop.abort();
     };
-    await Promise.all([...this.held.values().map(check), this.uncertainWrites.recheck()]);
+    await Promise.all([...this.heldTasks().map(check), this.uncertainWrites.recheck()]);
   }
 }

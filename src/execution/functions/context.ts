@@ -43,6 +43,8 @@ export interface Context<
 > {
   /** The partition that this run processes. In a graph with `keys`, `partition.by` is the run's partition key. */
   readonly partition: Partitions[Kind] & Keyed;
+  /** The partitions that this task processes, in order. There is one, unless the node has `batch`. */
+  readonly partitions: readonly (Partitions[Kind] & Keyed)[];
   /** The run's variables. The node becomes stale when a variable that its function read has a new value. */
   readonly vars: Readonly<Vars>;
   /** Ends the task as skipped, which also skips the nodes that consume it. Write `return skip(reason)`. */
@@ -70,4 +72,15 @@ export interface Context<
   /** A key-value store that all runs of this graph share, for cursors, locks and flags. Its keys can have an expiry. */
   // biome-ignore lint/suspicious/noExplicitAny: one state holds keys of many types, and a caller may narrow it.
   readonly state: State<any>;
+}
+
+/** The argument of the function of a node with `batch`. */
+export interface BatchContext<
+  Kind extends PartitionKind = PartitionKind,
+  Inputs = Record<string, unknown>,
+  Vars = Record<string, unknown>,
+  Keyed = unknown,
+> extends Omit<Context<Kind, Inputs, undefined, Vars, Keyed>, "partition"> {
+  /** The span of all of `partitions`. Its `key` names the first and the last, as in `20260101-20260331`. */
+  readonly partition: Omit<TimePartition, "date"> & Keyed;
 }

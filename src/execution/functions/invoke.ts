@@ -53,6 +53,13 @@ function partitionOf({ partition: key, partitionItem, bounds }: FunctionCall): C
   return Object.defineProperties(names, { start: { get }, end: { get }, date: { get } });
 }
 
+function rangeOf(call: FunctionCall): Context["partition"] {
+  const get = (): never => {
+    throw new TaskError("a batch has no partition.date; use partition.start and partition.end, or partitions");
+  };
+  return Object.defineProperty(partitionOf(call), "date", { get, enumerable: false });
+}
+
 const noVars = Object.freeze({});
 
 /** Returns the run's vars, and adds the name of each one that is read to `used`. */
@@ -163,8 +170,10 @@ export class Invocation {
     this.usedVars = call.vars && new Set();
     const self = this;
     let log: Log | undefined;
+    const partition = call.partitions ? rangeOf(call) : partitionOf(call);
     return {
-      partition: partitionOf(call),
+      partition,
+      partitions: call.partitions?.map((each) => partitionOf({ ...call, ...each })) ?? [partition],
       vars: this.usedVars ? watchedVars(call, this.usedVars) : noVars,
       skip(reason = "it had nothing to do") {
         self.skips = String(reason);

@@ -23,6 +23,7 @@ export interface FunctionCall {
   readonly partition: string;
   readonly partitionItem?: string;
   readonly bounds?: Bounds;
+  readonly partitions?: Attempt["partitions"];
   readonly vars?: Vars;
   readonly parts?: Attempt["parts"];
   readonly attempt: number;

@@ -231,6 +231,7 @@ export class Runner implements RunnerEvents {
       partition,
       partitionItem: task.job.attempt.partitionItem,
       bounds,
+      partitions: task.job.attempt.partitions,
       vars,
       parts,
       attempt,

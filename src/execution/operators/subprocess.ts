@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import { linkVariable } from "../../core/dbt/link.js";
 import type { ParamsOf } from "../../core/graph/operators.js";
+import type { Bounds } from "../../core/partitions/partition.js";
 import { safePartition } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { formatTime } from "../../util/time/duration.js";
@@ -11,6 +12,12 @@ function resolveFreshet(argv: readonly string[]): readonly string[] {
   if (argv[0] !== "freshet") return argv;
   return [process.execPath, createRequire(import.meta.url).resolve("#command"), ...argv.slice(1)];
 }
+
+const timesOf = ({ start_ms, end_ms, date }: Bounds) => ({
+  start: formatTime(start_ms),
+  end: formatTime(end_ms),
+  date,
+});
 
 export async function runSubprocess(
   attempt: Attempt<ParamsOf<"subprocess">>,
@@ -26,14 +33,18 @@ async function run(
   services: ProgramServices,
   linkEnv = {},
 ): Promise<AttemptResult> {
-  const { taskId, graph, partition, bounds, vars, node, number } = attempt;
+  const { taskId, graph, partition, bounds, partitions, vars, node, number } = attempt;
   const { argv, stdout, timeout } = attempt.params;
   const params = { argv, stdout, timeout: timeout?.text };
   const task = JSON.stringify({
     run_id: taskId,
     graph,
     partition: safePartition(partition),
-    bounds: bounds && { start: formatTime(bounds.start_ms), end: formatTime(bounds.end_ms), date: bounds.date },
+    bounds: bounds && { ...timesOf(bounds), date: partitions ? undefined : bounds.date },
+    partitions: partitions?.map(({ partition, bounds }) => ({
+      partition: safePartition(partition),
+      ...timesOf(bounds),
+    })),
     vars,
     node,
     attempt: number,

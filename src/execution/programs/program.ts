@@ -170,6 +170,8 @@ function variablesOf(attempt: Attempt, store: string): Record<string, string> {
   };
   const key = partitionKeyOf(attempt.partition);
   if (attempt.branch !== undefined) variables.FRESHET_BRANCH = attempt.branch;
+  if (attempt.partitions)
+    variables.FRESHET_PARTITIONS = attempt.partitions.map(({ partition }) => safePartition(partition)).join(" ");
   if (key) variables.FRESHET_PARTITION_BY = key;
   if (attempt.partitionItem) variables.FRESHET_PARTITION_ITEM = attempt.partitionItem;
   return variables;

@@ -22,6 +22,7 @@ export function callOf(attempt: Attempt, { graph }: Pick<PythonTask, "graph">, o
     by,
     partitionItem: attempt.partitionItem,
     bounds,
+    partitions: attempt.partitions?.map((each) => ({ ...each, partition: safePartition(each.partition) })),
     timezone: attempt.timezone,
     vars,
     attempt: number,

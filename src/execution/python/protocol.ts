@@ -1,6 +1,7 @@
 // The messages between a worker and a Python runner, one in each of the launcher's frames. The runner's side is in
 // `python/freshet/_runner/`.
 
+import type { BatchPartition } from "../../core/batches/range.js";
 import type { PythonFunctionCode } from "../../core/graph/graph.js";
 import type { Pairs } from "../../core/graph/table.js";
 import type { Vars } from "../../core/graph/vars.js";
@@ -34,6 +35,8 @@ export interface PythonCall extends FunctionName {
   readonly by?: string;
   readonly partitionItem?: string;
   readonly bounds?: Bounds;
+  /** The partitions of a batch. `partition` and `bounds` then span them. */
+  readonly partitions?: readonly BatchPartition[];
   readonly timezone: string;
   readonly vars?: Vars;
   readonly attempt: number;

@@ -3,7 +3,7 @@ import type { ChildProcess } from "node:child_process";
 import type { Environment } from "../../core/platform.js";
 import type { QueryFacts } from "../../core/sql/query.js";
 import type { LocalTable } from "../../core/tables/description.js";
-import type { Sealed, SealRequest, TableWorker } from "../../core/tables/ports.js";
+import type { FoundText, Sealed, SealRequest, SplitRequest, TableWorker } from "../../core/tables/ports.js";
 import { timings } from "../../platform/timings.js";
 import type { StopSignal } from "../../util/async/stop-controller.js";
 import { TaskError } from "../../util/errors.js";
@@ -117,6 +117,10 @@ export class SqlClient implements TableWorker {
 
   async seal(request: SealRequest, cwd: string, signal: StopSignal): Promise<Sealed> {
     return unwrap(await this.request("seal", request, cwd, signal));
+  }
+
+  async split(request: SplitRequest, cwd: string, signal: StopSignal): Promise<FoundText | null> {
+    return unwrap(await this.request("split", request, cwd, signal));
   }
 
   async merge(table: LocalTable, target: string, cwd: string, signal: StopSignal): Promise<void> {

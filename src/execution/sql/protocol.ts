@@ -4,7 +4,7 @@ import type { RowChanges } from "../../core/diffs/report.js";
 import type { BoundValue, QueryFacts } from "../../core/sql/query.js";
 import type { FileAccess } from "../../core/staleness/trace.js";
 import type { Column, LocalTable } from "../../core/tables/description.js";
-import type { Sealed, SealRequest } from "../../core/tables/ports.js";
+import type { FoundText, Sealed, SealRequest, SplitRequest } from "../../core/tables/ports.js";
 import type { Template } from "../../core/templates/parse.js";
 import type { Json } from "../../util/json/text.js";
 
@@ -77,6 +77,7 @@ export interface Operations {
   statistics(request: ProfileRequest): ColumnStatistics[];
   compare(request: CompareRequest): RowChanges;
   seal(request: SealRequest): Sealed;
+  split(request: SplitRequest): FoundText | null;
   merge(request: { readonly table: LocalTable; readonly target: string }): null;
 }
 

@@ -1,6 +1,7 @@
 // The daemon's job that works through active backfills. Each step starts runs and then stores its progress. After a
 // crash in between, the next step picks the same partitions and recognizes their runs by the backfill's id.
 
+import { largestBatch, wavesOf } from "../../core/batches/waves.js";
 import type { Graph } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import { boundsOf } from "../../core/partitions/partition.js";
@@ -23,6 +24,7 @@ import type { HashedGraph } from "../context.js";
 import { type JobContext, watchInJob } from "../job-context.js";
 import { findPublished } from "../publishing/published.js";
 import { submitInOrder, submitRun } from "../runs/submit.js";
+import type { InOrder } from "../schedules/cron-scheduler.js";
 import { needsFinalizing } from "../schedules/provisional.js";
 import { publishedPlanners } from "../staleness/planner.js";
 import { cancelRunsOf } from "./cancel.js";
@@ -75,6 +77,8 @@ export class Backfiller {
     private readonly context: JobContext,
     private readonly limiter: RunLimiter,
     private readonly slotsOf: (pool: string) => number,
+    /** Starts runs whose tasks may share batches. */
+    private readonly together: InOrder,
   ) {}
 
   start(): Promise<void> {
@@ -178,11 +182,13 @@ export class Backfiller {
   }
 
   /** Returns how many more runs to start: enough to keep the slots busy as runs begin and end, within the limits. */
-  private room(id: string, { max_active, open }: BackfillRecord, graph: Graph): number {
+  private room(id: string, { max_active, open }: BackfillRecord, graph: Graph, keys: number): number {
     const pools = new Set(graph.nodes.map(({ pool }) => pool));
     const slots = [...pools].reduce((sum, pool) => sum + this.slotsOf(pool), 0);
-    const most = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, limits.backfillRuns);
-    return most - open.length + Math.min(this.limiter.waitingRuns(graph.name, id), waitingRunsMax(graph));
+    const usual = Math.min(max_active ?? Math.max(4, 2 * slots), graph.maxActiveRuns ?? Infinity, limits.backfillRuns);
+    const { size, most } = wavesOf(graph, keys, usual, max_active);
+    const room = most - open.length + Math.min(this.limiter.waitingRuns(graph.name, id), waitingRunsMax(graph));
+    return room - (room % size);
   }
 
   /** Returns the published definition, so that a fix applies to the remaining runs. @throws UserError */
@@ -202,11 +208,6 @@ export class Backfiller {
     const definition = await this.definitionFor(record);
     const { graph } = definition;
     const { next = record.from, max_active } = record;
-    const room = this.room(id, record, graph);
-    if (room <= 0) return { next, open: record.open };
-    // No other graph can take an asset while one of the backfill's runs is active.
-    if (record.open.length === 0) await ownAssets(context, graph);
-
     if (job.keys?.definition !== definition.hash)
       job.keys = {
         definition: definition.hash,
@@ -214,6 +215,12 @@ export class Backfiller {
         storedTimes: new Set(),
       };
     const { all, storedTimes } = job.keys;
+    const room = this.room(id, record, graph, all.length);
+    if (room <= 0) return { next, open: record.open };
+    // No other graph can take an asset while one of the backfill's runs is active.
+    if (record.open.length === 0) await ownAssets(context, graph);
+
+    const isBatched = largestBatch(graph) > 1;
     const options = backfillOptionsOf(record);
     const picked: Picked[] = [];
     let after: string | undefined;
@@ -227,7 +234,7 @@ export class Backfiller {
     };
     for await (const partition of partitionsLeft(graph, record, keysAt)) {
       const isFull = picked.length === room || (bytes > recordBytes && record.open.length + picked.length > 0);
-      if (isFull || examined++ === partitionsInStep) {
+      if (isFull || examined++ === partitionsInStep + (isBatched ? picked.length : 0)) {
         after = partition;
         break;
       }
@@ -263,6 +270,13 @@ export class Backfiller {
       const run = await submitRun(context, { ...request, retryFailed, stale, partition, planner }, requester, wants);
       return run || isOurs ? [partition] : [];
     };
-    return { next: after, open: [...record.open, ...(await submitInOrder(graph, picked, submit))] };
+    const open = [...record.open];
+    const start = async (): Promise<RunName[]> => {
+      const started = await submitInOrder(graph, picked, submit);
+      for (const partition of started) open.push(partition);
+      return started.map((partition) => ({ graph: graph.name, partition }));
+    };
+    await (isBatched ? this.together(graph.name, start) : start());
+    return { next: after, open };
   }
 }

@@ -141,11 +141,12 @@ export class Adoption {
 
 /** Returns the tasks that may have made a result. One that is reused or restored repeats an earlier task's. */
 async function tasksBehind({ records }: AppContext, node: Node, result: NodeRecord): Promise<string[]> {
-  const tasks = [result.run_id];
+  const idOf = ({ batch, run_id }: NodeRecord): string => batch?.task_id ?? run_id;
+  const tasks = [idOf(result)];
   // A task's id has the names of its time, so it is read from its result.
   for (let rerun = result.reused || result.restored ? result.rerun - 1 : -1; rerun >= 0; rerun--) {
     const earlier = await getTrimmed(records, storeKeys.result(resultId({ run: result.run, node: node.id, rerun })));
-    if (earlier) tasks.push(earlier.value.run_id);
+    if (earlier) tasks.push(idOf(earlier.value));
   }
   return tasks;
 }

@@ -1,6 +1,6 @@
 // The public types of the graph builder. Users read these comments in their editors.
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import type { Context, PartitionKind } from "../../execution/functions/context.js";
+import type { BatchContext, Context, PartitionKind } from "../../execution/functions/context.js";
 import type { Table } from "../../execution/functions/tables/types.js";
 import type { Jsonified } from "./jsonified.js";
 import type { Operator, Query } from "./operators.js";
@@ -192,7 +192,14 @@ type Known<Name extends string, Names> = Name extends Names
       ? "(no earlier node is in this graph's type: chain the calls, or type it as Graph)"
       : Names;
 
-interface Edges<Consumes, After, Each, Schema> extends NodeSettings {
+interface Edges<Consumes, After, Each, Schema, Batch = number> extends NodeSettings {
+  /**
+   * The most adjacent partitions that one task processes. Its inputs are then tables that span them, or objects by
+   * partition, and it returns a table, an object by partition, or nothing.
+   */
+  readonly batch?: Batch | undefined;
+  /** The column by which the table of a batch is split into partitions. */
+  readonly partitionBy?: string | undefined;
   /** The assets and sources that the node reads. Their outputs are its `inputs`. */
   readonly consumes?: readonly Consumes[] | undefined;
   /** Nodes of any kind that must run first. Their outputs are also among its `inputs`. */
@@ -227,10 +234,40 @@ type One<Result, Schema> = Jsonified<
   Schema extends StandardSchemaV1 ? StandardSchemaV1.InferOutput<Schema> : Awaited<Result>
 >;
 
-type Made<Name extends string, Result, Schema = undefined, Each = never> = Record<
+/** What a batch gets of an input, and what one partition gets of a batch's output. */
+type Joined<Value> = 0 extends 1 & Value
+  ? Value
+  : Value extends Table<unknown>
+    ? Value
+    : Readonly<Record<string, Value>>;
+type Divided<Value> = Value extends Table<unknown> | null | boolean
+  ? Value
+  : Value extends object
+    ? Value[keyof Value]
+    : Value;
+
+type Made<Name extends string, Result, Schema = undefined, Each = never, Batch = never> = Record<
   Name,
-  [Each] extends [never] ? One<Result, Schema> : One<Result, Schema>[]
+  [Each] extends [never]
+    ? [Batch] extends [never]
+      ? One<Result, Schema>
+      : Divided<One<Result, Schema>>
+    : One<Result, Schema>[]
 >;
+
+/** The output of a node with several assets, in one partition. */
+type Parts<Output, Batch> = [Batch] extends [never] ? Output : { [Asset in keyof Output]: Divided<Output[Asset]> };
+
+/** `Batch` is `any` while the compiler checks the graph's variance, which `Joined` would hide from it. */
+type ContextOf<Kind extends PartitionKind, Inputs, Item, Vars, Keyed, Batch> = true extends (
+  [Batch] extends [never]
+    ? true
+    : 0 extends 1 & Batch
+      ? true
+      : false
+)
+  ? Context<Kind, Inputs, Item, Vars, Keyed>
+  : BatchContext<Kind, { readonly [Name in keyof Inputs]: Joined<Inputs[Name]> }, Vars, Keyed>;
 
 /** Requires a result to match the schema's input type, unless the result is untyped. */
 type Checked<Result, Schema> =
@@ -240,8 +277,8 @@ type Checked<Result, Schema> =
       ? unknown
       : Accepted<Schema> | PromiseLike<Accepted<Schema>>;
 
-type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema = undefined> =
-  | ((context: NoInfer<Context<Kind, Inputs, Item, Vars, Keyed>>) => Result & NoInfer<Checked<Result, Schema>>)
+type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema = undefined, Batch = never> =
+  | ((context: NoInfer<ContextOf<Kind, Inputs, Item, Vars, Keyed, Batch>>) => Result & NoInfer<Checked<Result, Schema>>)
   | Operator;
 
 // biome-ignore lint/suspicious/noExplicitAny: a graph whose names are made at run time has no better type for them.
@@ -275,11 +312,12 @@ export interface Graph<
     After extends string = never,
     Each extends string = never,
     Schema extends StandardSchemaV1 | undefined = undefined,
+    Batch extends number = never,
   >(
     name: Name,
-    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema>,
-    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema>,
-  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema, Batch>,
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After | Each>, ItemOf<Nodes, Each>, Result, Schema, Batch>,
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Made<Name, Result, Schema, Each, Batch>, Vars, Keyed>;
 
   /** Adds one node that materializes several assets. Its body returns an object with a property for each asset. */
   assets<
@@ -289,16 +327,17 @@ export interface Graph<
     Consumes extends string = never,
     After extends string = never,
     Schema extends StandardSchemaV1 | undefined = undefined,
+    Batch extends number = never,
   >(
     name: Name,
-    options: Omit<Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, never, Schema>, "each"> & {
+    options: Omit<Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, never, Schema, Batch>, "each"> & {
       readonly produces: readonly Produces[];
     },
-    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After>, undefined, Result, Schema>,
+    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Consumes | After>, undefined, Result, Schema, Batch>,
   ): Graph<
     Kind,
     Assets & Record<Produces, true>,
-    Nodes & Made<Name, Result, Schema> & InputsOf<One<Result, Schema>, Produces>,
+    Nodes & Record<Name, Parts<One<Result, Schema>, Batch>> & InputsOf<Parts<One<Result, Schema>, Batch>, Produces>,
     Vars,
     Keyed
   >;
@@ -332,17 +371,27 @@ export interface Graph<
     Consumes extends string = never,
     After extends string = never,
     Each extends string = never,
+    Batch extends number = never,
   >(
     name: Name,
-    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined> & {
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, undefined, Batch> & {
       readonly checks: AssetIn<Assets, Checks>;
       /** With `warn`, a failure is reported, but blocks no node and fails no run. The default is `error`. */
       readonly severity?: "error" | "warn" | undefined;
       /** The exit status that a `warn` check treats as a warning. Any other failure is then an error. */
       readonly warnOn?: number | undefined;
     },
-    body: Body<Kind, Vars, Keyed, InputsOf<Nodes, Checks | Consumes | After | Each>, ItemOf<Nodes, Each>, Result>,
-  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each>, Vars, Keyed>;
+    body: Body<
+      Kind,
+      Vars,
+      Keyed,
+      InputsOf<Nodes, Checks | Consumes | After | Each>,
+      ItemOf<Nodes, Each>,
+      Result,
+      undefined,
+      Batch
+    >,
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, undefined, Each, Batch>, Vars, Keyed>;
 
   /** Adds a node that materializes no asset. */
   task<Name extends string, Result = unknown>(
@@ -358,9 +407,10 @@ export interface Graph<
     Each extends string = never,
     Schema extends StandardSchemaV1 | undefined = undefined,
     Rule extends TriggerRule = "all_succeeded",
+    Batch extends number = never,
   >(
     name: Name,
-    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema> & {
+    options: Edges<AssetIn<Assets, Consumes>, NodeIn<Nodes, After>, ListIn<Nodes, Each>, Schema, Batch> & {
       readonly triggerRule?: Rule | undefined;
       /** Reruns an `all_done` or `one_failed` task whenever an upstream has a newer result and the rule is met. */
       readonly rearm?: boolean | undefined;
@@ -374,7 +424,8 @@ export interface Graph<
         : Partial<InputsOf<Nodes, Consumes | After>> & InputsOf<Nodes, Each>,
       ItemOf<Nodes, Each>,
       Result,
-      Schema
+      Schema,
+      Batch
     >,
-  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each>, Vars, Keyed>;
+  ): Graph<Kind, Assets, Nodes & Made<Name, Result, Schema, Each, Batch>, Vars, Keyed>;
 }

@@ -7,6 +7,7 @@ import { failureOf } from "./errors.js";
 import { sampleOf, statisticsOf } from "./profile.js";
 import { bindQuery, mergeParts, runQuery } from "./query.js";
 import { sealTable } from "./seal.js";
+import { splitTable } from "./split.js";
 import { parseQueries } from "./syntax.js";
 
 type Handlers = {
@@ -24,6 +25,7 @@ const handlers: Handlers = {
   statistics: statisticsOf,
   compare: compareRows,
   seal: sealTable,
+  split: splitTable,
   merge: mergeParts,
 };
 

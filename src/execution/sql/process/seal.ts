@@ -27,15 +27,19 @@ const readAt = promisify(read);
 /** The partitions of an asset mostly have one schema. */
 const columnsBySchema = new LruCache<string, readonly Column[]>(200);
 
+const copy = (path: string, target: string): Promise<void> => copyFile(path, target, constants.COPYFILE_FICLONE);
+
+export async function moveFile(path: string, target: string): Promise<void> {
+  await rename(path, target).catch((error) => {
+    if (errorCode(error) !== "EXDEV") throw error;
+    return copy(path, target).then(() => rm(path));
+  });
+}
+
 async function place({ path, target, isBorrowed }: SealRequest): Promise<void> {
   if (path === target) return;
   makeFolder(dirname(target));
-  const copy = (): Promise<void> => copyFile(path, target, constants.COPYFILE_FICLONE);
-  if (isBorrowed) return copy();
-  await rename(path, target).catch((error) => {
-    if (errorCode(error) !== "EXDEV") throw error;
-    return copy().then(() => rm(path));
-  });
+  await (isBorrowed ? copy : moveFile)(path, target);
 }
 
 /** Hashes each piece of a file while the next is being read. */
@@ -91,6 +95,15 @@ async function describe(
       `its table is not a whole Parquet file with columns: ${failureOf(error).message.replaceAll(path, "…")}`,
     );
   }
+}
+
+/** @throws TaskError if the file is no table that can be kept. */
+export async function describeFile(
+  connection: DuckDBConnection,
+  path: string,
+): Promise<Pick<Sealed, "rows" | "columns">> {
+  const descriptor = openSync(path, "r");
+  return describe(connection, path, descriptor, fstatSync(descriptor).size).finally(() => closeSync(descriptor));
 }
 
 async function haveSameRows(
