@@ -14,6 +14,7 @@ const known = [
   "object-store",
   "daemon",
   "keys",
+  "whole",
   "plan",
   "hashing",
   "state",

@@ -104,9 +104,9 @@ export interface SourceOptions {
    * without time partitions.
    */
   readonly latest?: boolean | undefined;
-  /** Reads every partition of the asset that has been made: as one table, or else as an object by partition. */
+  /** Reads every partition of the asset that has been made: as one table, or else as an array in time order. */
   readonly all?: boolean | undefined;
-  /** Reads those partitions of the range that have been made so far, in the same form as `all`. */
+  /** Reads those partitions of the range that have been made so far, and does not wait for the rest. */
   readonly partial?: boolean | undefined;
   /** Makes the source `null` if it has not come within `timeout`, or at once without one. */
   readonly optional?: boolean | undefined;
@@ -285,6 +285,14 @@ type Body<Kind extends PartitionKind, Vars, Keyed, Inputs, Item, Result, Schema 
 type Untyped = Record<string, any>;
 
 /**
+ * The value of a source, whose type is in another graph. `any` would swallow the null of an optional one, so that gets
+ * a type that can be used as a number, an array, an object or a table once null is ruled out.
+ */
+type SourceValue<Optional extends boolean> = true extends Optional
+  ? (number & Untyped[string][] & Table & Untyped) | null
+  : Untyped[string];
+
+/**
  * A graph under construction. Each method adds to the graph and returns it, with the new node in its type. To add nodes
  * under computed names, leave out `Assets` and `Nodes`, as in `const g: Graph<"daily"> = graph(…)`. The graph then
  * accepts any name, and inputs are untyped.
@@ -352,10 +360,10 @@ export interface Graph<
   sqlFiles(pattern: string, options?: QuerySettings): Graph<Kind, Assets & Untyped, Nodes & Untyped, Vars, Keyed>;
 
   /** Adds a source that nodes can consume: another graph's asset, or an earlier partition of an asset of this graph. */
-  source<Name extends string>(
+  source<Name extends string, Optional extends boolean = false>(
     name: Name,
-    options?: SourceOptions,
-  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, Untyped[string]>, Vars, Keyed>;
+    options?: SourceOptions & { readonly optional?: Optional | undefined },
+  ): Graph<Kind, Assets & Record<Name, true>, Nodes & Record<Name, SourceValue<Optional>>, Vars, Keyed>;
 
   /** Adds a webhook that the daemon calls when a run fails or recovers, or when an asset is late. */
   alert(options: AlertOptions): Graph<Kind, Assets, Nodes, Vars, Keyed>;

@@ -26,11 +26,15 @@ type Detail = Api["Graph"];
 
 /** Returns drawing nodes for the source assets that these nodes read. */
 export function sourcesOf(nodes: readonly Api["NodeOutline"][]): DrawingNode[] {
-  return Array.from(new Set(nodes.flatMap(({ sources }) => sources)), (asset) => ({
+  const notes = new Map<string, string[]>();
+  for (const { sources, source_options } of nodes)
+    for (const [at, asset] of sources.entries())
+      notes.set(asset, [...new Set([...(notes.get(asset) ?? ["source"]), ...(source_options?.[at] ?? [])])]);
+  return Array.from(notes, ([asset, words]) => ({
     id: `source ${asset}`,
     upstreams: [],
     label: asset,
-    note: "source",
+    note: words.join(" · "),
     href: paths.asset(asset),
     isForeign: true,
   }));
