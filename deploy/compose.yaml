@@ -24,8 +24,6 @@ x-freshet: &freshet
   build: { context: .., dockerfile: deploy/Dockerfile }
   depends_on: [nats1, nats2, nats3]
   restart: unless-stopped
-  # Collects what tasks leave behind.
-  init: true
   # Longer than --grace.
   stop_grace_period: 330s
 

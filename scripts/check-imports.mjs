@@ -11,7 +11,7 @@ import { parseSync } from "rolldown/utils";
 const mayImport = {
   util: "",
   core: "",
-  platform: "io",
+  platform: "io better-sqlite3",
   definition: "io platform migration",
   storage: "io platform storage/sqlite storage/nats",
   "storage/sqlite": "io platform storage better-sqlite3",

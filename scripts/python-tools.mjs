@@ -18,6 +18,7 @@ const requirements = {
   prefect: ["prefect==3.9.8"],
   sqlmesh: ["sqlmesh==0.236.4"],
   openlineage: ["openlineage-python==1.56.0"],
+  installers: ["uv==0.14.0", "pipx==1.21.8", "auditwheel==6.8.2", "wheel==0.48.0"],
   uv: ["uv==0.14.0"],
 };
 

@@ -20,7 +20,7 @@ produces = "orders"
 operator = "subprocess"
 retries = 2           # for exit status 75 and timeouts
 [node.params]
-argv = ["node", "{{ graph.dir }}/tasks/orders.mjs", "{{ partition.date }}"]
+argv = ["sh", "{{ graph.dir }}/tasks/orders.sh", "{{ partition.date }}"]
 timeout = "1m"
 
 # "each" makes one task for every item of an array, and gathers their outputs.
@@ -49,13 +49,19 @@ echo wrote out/{{ partition.date }}.json
 stdout = "log"
 `;
 
-const orders = `// Stands in for your extract: it makes up the orders of the day that it is given.
-const [date] = process.argv.slice(2);
-const day = Number(date.slice(-2));
-const regions = ["north", "south", "west"].map((name, i) => ({ name, units: 10 + day + i, price: 5 + i }));
+// This is a shell script because a machine that runs freshet need have neither Node nor Python.
+const orders = `# Stands in for your extract, which may be any program: it makes up the orders of the day that it is given.
+day=\${1##*-}
+units=$((10 + \${day#0}))
 
-console.error(\`found the orders of \${date} in \${regions.length} regions\`);
-console.log(JSON.stringify({ regions }));
+echo "found the orders of $1 in 3 regions" >&2
+cat <<JSON
+{"regions": [
+  {"name": "north", "units": $units, "price": 5},
+  {"name": "south", "units": $((units + 1)), "price": 6},
+  {"name": "west", "units": $((units + 2)), "price": 7}
+]}
+JSON
 `;
 
 const script = `// A graph: the data that you want, and what each piece is made from.
@@ -63,7 +69,7 @@ const script = `// A graph: the data that you want, and what each piece is made 
 //   orders -> regions -> totals -> report
 //
 // "freshet run graph.ts --stale" runs what is missing or has changed, and "freshet plan graph.ts" lists that.
-// It runs as it is. For types in your editor, install freshet in this folder too.
+// It runs as it is. For types in your editor, install or link freshet into node_modules.
 import { mkdir, writeFile } from "node:fs/promises";
 import { graph } from "freshet";
 
@@ -145,7 +151,7 @@ def report(ctx, totals):
 
 /** The files of each starter project, with the graph file first. */
 export const starters = {
-  toml: { "graph.toml": graph, "graph.schema.json": `${graphSchemaText()}\n`, "tasks/orders.mjs": orders },
+  toml: { "graph.toml": graph, "graph.schema.json": `${graphSchemaText()}\n`, "tasks/orders.sh": orders },
   python: { "graph.py": python },
   ts: { "graph.ts": script },
 } as const;

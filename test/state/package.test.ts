@@ -15,7 +15,8 @@ async function loadedFor(store) {
   );
   project.write(
     "main.mjs",
-    `import { register } from "node:module";
+    `import { appendFileSync } from "node:fs";
+    import { createRequire, register } from "node:module";
     register("./hooks.mjs", import.meta.url);
     const { connect } = await import("freshet/state");
     if (process.argv[2]) {
@@ -23,7 +24,10 @@ async function loadedFor(store) {
       await conn.state("s").watch("", () => {});
       await conn.state("s").lock("a", { ttlMs: 600000 }, () => conn.state("s").keys());
       await conn.close();
-    }`,
+    }
+    // The hooks do not see what is loaded with require.
+    const required = Object.keys(createRequire(import.meta.url).cache).filter((file) => /sqlite3[^/]*.lib.index/.test(file));
+    for (const file of required) appendFileSync("loaded", "file://" + file.replace("sqlite3-13", "sqlite3") + "\\n");`,
   );
   expect(await project.spawn(process.execPath, ["main.mjs", store]).ended).toMatchObject({ exit: 0 });
   const files = project.lines("loaded").flatMap((url) => (url.startsWith("file:") ? fileURLToPath(url) : []));

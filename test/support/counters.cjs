@@ -22,7 +22,7 @@ function countCommits({ prototype }) {
 const { require: load } = Module.prototype;
 Module.prototype.require = function (name) {
   const loaded = load.call(this, name);
-  if (name !== "better-sqlite3") return loaded;
+  if (!/^better-sqlite3(-13)?$/.test(name)) return loaded;
   Module.prototype.require = load;
   countCommits(loaded);
   return loaded;

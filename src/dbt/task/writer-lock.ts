@@ -1,16 +1,17 @@
 import { mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import Database from "better-sqlite3";
+import type { Database } from "better-sqlite3";
 import { realPathOf } from "../../platform/folders.js";
+import { openSqliteFile } from "../../platform/sqlite-driver.js";
 import { errorCode } from "../../util/errors.js";
 import { freshetFolder } from "../project/program.js";
 
 const pollMs = 100;
 
 /** Locks an empty SQLite file, since Node has no file locks. The system releases the lock if the process dies. */
-async function lock(path: string, onWait: () => void): Promise<Database.Database> {
-  const file = new Database(path, { timeout: 0 });
+async function lock(path: string, onWait: () => void): Promise<Database> {
+  const file = openSqliteFile(path);
   for (;;) {
     try {
       file.exec("PRAGMA journal_mode = MEMORY; BEGIN IMMEDIATE");

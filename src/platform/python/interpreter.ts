@@ -1,6 +1,8 @@
 // Chooses the interpreter that runs a graph's Python functions.
+import { realpathSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { Environment } from "../../core/platform.js";
+import { tryOr } from "../../util/try-or.js";
 import { pathKind } from "../folders.js";
 
 const inEnvironment = (folder: string): string => join(folder, "bin", "python");
@@ -10,6 +12,14 @@ function nearestVenv(dir: string): string | undefined {
     if (pathKind(join(folder, ".venv")) === "folder") return join(folder, ".venv");
     if (folder === dirname(folder)) return undefined;
   }
+}
+
+/** Returns the environment into which freshet's wheel was installed, which need not be active. */
+function ownEnvironment(): string | undefined {
+  // Not execPath, which may be in uv's cache. The path may have ".." after a link, which only the system resolves rightly.
+  const given = /^(\/.*)\/lib\/freshet\/node$/.exec(process.argv0)?.[1];
+  const folder = given && tryOr(() => realpathSync.native(given), undefined);
+  return folder && pathKind(inEnvironment(folder)) ? folder : undefined;
 }
 
 /** Reads the option `python` from a file's text, since the file's imports may work under no other interpreter. */
@@ -27,6 +37,6 @@ export function chooseInterpreter(given: string | undefined, dir: string, env: E
   }
   // conda activates its base environment in every shell, which is nobody's choice for a project.
   const conda = env.CONDA_DEFAULT_ENV === "base" ? undefined : env.CONDA_PREFIX;
-  const folder = env.VIRTUAL_ENV || conda || nearestVenv(dir);
+  const folder = env.VIRTUAL_ENV || conda || nearestVenv(dir) || ownEnvironment();
   return folder ? inEnvironment(folder) : "python3";
 }

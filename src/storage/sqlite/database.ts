@@ -1,8 +1,7 @@
 // Opens the database file and checks its format. A change to the schema needs a new version and a migration.
-import { createRequire } from "node:module";
-import { dirname, join } from "node:path";
-import Database, { type Statement } from "better-sqlite3";
-import { messageOf } from "../../util/errors.js";
+import { join } from "node:path";
+import type { Database, Statement } from "better-sqlite3";
+import { MissingDriverError, openSqliteFile } from "../../platform/sqlite-driver.js";
 import { StoreError } from "../contract/errors.js";
 import { checkFormat, storeFormat } from "../format.js";
 import { retryWhileBusy } from "./errors.js";
@@ -51,7 +50,7 @@ const schema = `
   PRAGMA user_version = ${schemaVersion};
 `;
 
-export type SqliteDb = Database.Database;
+export type SqliteDb = Database;
 
 /** Returns true for a new, empty file. @throws StoreError for a file that this version must not touch. */
 function needsSchema(db: SqliteDb, folder: string): boolean {
@@ -90,12 +89,9 @@ function connect(folder: string): SqliteDb {
   checkNotEmptied(folder);
   makeDatabaseFile(folder);
   try {
-    return new Database(join(folder, databaseFile), { timeout: 0 });
+    return openSqliteFile(join(folder, databaseFile));
   } catch (error) {
-    if (!/bindings file|NODE_MODULE_VERSION/.test(messageOf(error))) throw error;
-    const home = dirname(createRequire(import.meta.url).resolve("better-sqlite3/package.json"));
-    // Not "npm rebuild": where the script is not allowed, it skips it and reports success.
-    throw new StoreError(`SQLite's driver is not built for Node ${process.version}; run "npm run install" in ${home}`);
+    throw error instanceof MissingDriverError ? new StoreError(error.message) : error;
   }
 }
 
