@@ -67,7 +67,7 @@ test.runIf(canRun)(
 
     type("freshet start slow none; until [ -e began ]; do sleep 0.1; done");
     podman("kill", "--signal", "TERM", name);
-    await until(() => /stopping/.test(log()));
+    await until(() => /draining/.test(log()));
     writeFileSync(join(folder, "go"), "");
     expect(podman("wait", name)).toBe("0\n");
     const after = ["run", "--rm", ...confined, "--volumes-from", name, name];
