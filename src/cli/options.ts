@@ -5,7 +5,7 @@ import { branchNameHint, branchNamePattern, branchVariable } from "../core/branc
 import { limits } from "../core/limits.js";
 import { normalizePartition } from "../core/partitions/partition.js";
 import { partitionKeyHint, partitionKeyPattern } from "../core/partitions/partition-keys.js";
-import type { Slots } from "../core/records/records.js";
+import { type Slots, slotsFrom } from "../core/records/records.js";
 import { parseDuration } from "../util/time/duration.js";
 
 export function wholeNumber(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
@@ -84,8 +84,11 @@ export const tagOption = (help: string) =>
     ...text.split(","),
   ]);
 
-export const concurrencyOption = (help = "how many tasks run at once in each pool") =>
-  new Option("--concurrency <n>", help).argParser(slots);
+export const concurrencyOption = () =>
+  new Option(
+    "--concurrency <n>",
+    `how many tasks run at once in each pool (default: the limit that a graph declares, or ${limits.defaultSlots})`,
+  ).argParser(slots);
 
 /** Declares `--pool`. `least` is 0 where other processes may serve the pool. */
 export const poolOption = (least: 0 | 1) =>
@@ -98,8 +101,8 @@ export const poolOption = (least: 0 | 1) =>
     return new Map(earlier).set(text.slice(0, equals), wholeNumber(least, limits.slots)(text.slice(equals + 1)));
   });
 
-export function slotsOf(flags: { concurrency: number; pool?: ReadonlyMap<string, number> }): Slots {
-  return { each: flags.concurrency, pools: Object.fromEntries(flags.pool ?? []) };
+export function slotsOf(flags: { concurrency?: number; pool?: ReadonlyMap<string, number> }): Slots {
+  return slotsFrom(flags.concurrency, Object.fromEntries(flags.pool ?? []));
 }
 
 /** Formats flags as words: `{ retryFailed: true, only: ["a"] }` becomes `--retry-failed --only a`. */

@@ -59,6 +59,8 @@ export interface NodeStatus {
   readonly owner?: string | undefined;
   readonly tags?: readonly string[] | undefined;
   readonly pool: string;
+  /** All of its pools, if it has several. `pool` is the first. */
+  readonly pools?: readonly string[] | undefined;
   readonly state: NodeState;
   /** Why the node skipped itself. */
   readonly skip_reason?: string | undefined;
@@ -127,6 +129,8 @@ export interface BackfillStatus extends RequestedOptions {
 
 export interface QueuedTask {
   readonly pool: string;
+  /** All of its pools, if it has several. `pool` is the first. */
+  readonly pools?: readonly string[] | undefined;
   readonly graph: string;
   readonly partition: string;
   readonly node: string;
@@ -146,7 +150,10 @@ export interface PoolStatus extends Record<QueuedTask["state"], number> {
   readonly pool: string;
   /** The total slots of the live processes that serve the pool. */
   readonly slots: number;
+  /** The lowest limit that a graph or `freshet pool` gives it. */
   readonly limit: number | undefined;
+  /** As in `20/s`. */
+  readonly rate: string | undefined;
 }
 
 export interface WorkerStatus {

@@ -1,5 +1,7 @@
 // Prometheus gauges. Each scrape reads them from the store, so every server of a store reports the same values.
+
 import { Gauge, Registry } from "prom-client";
+import { perSecond } from "../core/pools/rules.js";
 import { storeKeys } from "../core/records/store-keys.js";
 import { leaseHolder } from "../engine/coordination/lease-holders.js";
 import { assetStatus } from "../features/assets/catalogue.js";
@@ -45,10 +47,14 @@ export async function metricsResponse(app: AppContext, version: string, streams:
 
   const tasks = gauge("freshet_tasks", "Tasks that have no outcome yet", "pool", "state");
   const slots = gauge("freshet_pool_slots", "The slots of the processes that serve a pool", "pool");
+  const limit = gauge("freshet_pool_limit", "The most tasks of a pool that run at once, in all processes", "pool");
+  const rate = gauge("freshet_pool_rate_per_second", "The rate of a pool", "pool");
   for (const status of await poolStatuses(app)) {
     for (const state of ["pending", "scheduled", "running"] as const)
       tasks({ pool: status.pool, state }, status[state]);
     slots({ pool: status.pool }, status.slots);
+    limit({ pool: status.pool }, status.limit);
+    rate({ pool: status.pool }, perSecond(status.rate));
   }
   const processes = gauge("freshet_processes", "Live processes that use the store", "role");
   for (const { role = "run" } of (await liveHeartbeats(app)).values()) processes({ role }, 1);

@@ -1,5 +1,4 @@
 import { Option } from "commander";
-import { limits } from "../../core/limits.js";
 import type { Cancel } from "../../core/platform.js";
 import { type OnceEnding, OnceTally } from "../../daemon/once-summary.js";
 import type { AppContext } from "../../features/context.js";
@@ -19,7 +18,7 @@ import { storeOf } from "../store.js";
 
 export const daemonUsage = () =>
   serviceUsage()
-    .addOption(concurrencyOption().default(limits.defaultSlots))
+    .addOption(concurrencyOption())
     .addOption(listenOption())
     .addOption(publicUrlOption())
     .option("--retention <duration>", "delete runs this long after they finish (default: keep them)", duration)

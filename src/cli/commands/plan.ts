@@ -4,6 +4,8 @@ import { checkSelection } from "../../core/runs/selection.js";
 import type { Definition } from "../../definition/definition.js";
 import { unbranchableMessage } from "../../features/branches/refusal.js";
 import type { AppContext } from "../../features/context.js";
+import { poolWarnings } from "../../features/pools/agreement.js";
+import { rateNotes } from "../../features/pools/least-time.js";
 import { bind } from "../../features/renames/bind.js";
 import { pendingRenameOf, withGraphNames } from "../../features/renames/graph-naming.js";
 import { messagesOf, suggestRenames } from "../../features/renames/suggestions.js";
@@ -40,6 +42,7 @@ async function printPlan(
   const { definition, warnings } = await bind(app, given, { isPreview: true });
   for (const warning of warnings) terminal.warn(warning);
   const { graph } = definition;
+  for (const warning of await poolWarnings(app.records, graph)) terminal.warn(warning);
   const partitions = await chooseRuns(app, graph, options);
   const planner = new Planner(app, graph, dirsOf(file));
   const isAcross = options.upstream || options.downstream;
@@ -93,6 +96,8 @@ async function printPlan(
     terminal.note(
       `${plural(rows.length, "node")} to run in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
     );
+    const planned = rows.flatMap(({ node }) => graph.byName.get(node) ?? []);
+    for (const note of await rateNotes(app.records, graph, planned)) terminal.note(note);
     if (hasNewCode) noteAccept(file, partitions, options);
     suggest();
   }

@@ -1,4 +1,5 @@
 import { poolStatuses, setPoolLimit } from "../../features/pools/pools.js";
+import { readPoolRules } from "../../storage/records/pool-rules.js";
 import { UserError } from "../../util/errors.js";
 import { plural } from "../../util/text.js";
 import { defineCommand, storeUsage } from "../command.js";
@@ -9,7 +10,8 @@ import { withStore } from "../store.js";
 import { poolColumns, unknownPool } from "./queues.js";
 
 export default defineCommand({
-  details: "Without a flag, this shows the pool and its limit.",
+  details:
+    "Without a flag, this shows the pool, with its limit and rate. If a graph declares a limit too, the lower one holds.",
   examples: ["warehouse --limit 2", "warehouse --no-limit"],
   usage: () =>
     storeUsage()
@@ -26,11 +28,14 @@ export default defineCommand({
       }
       const limit = flags.limit || undefined;
       const { id } = await setPoolLimit(app, name, limit);
+      const { declaredLimit } = (await readPoolRules(app.records)).termsOf(name);
+      const holds = (declaredLimit ?? Infinity) < (limit ?? Infinity) ? declaredLimit : limit;
       if (flags.json) terminal.json({ request: id, pool: name, limit });
       else
         terminal.print(
-          `${oneLine(name)}: ${limit === undefined ? "no store-wide limit" : `at most ${plural(limit, "task")} at a time`}`,
+          `${oneLine(name)}: ${holds === undefined ? "no store-wide limit" : `at most ${plural(holds, "task")} at a time`}`,
         );
+      if (holds !== limit) terminal.note(`a published graph declares the limit ${holds}; change it there to raise it`);
       if (!status) terminal.warn(unknownPool(name, pools));
       else if (status.running > (limit ?? Infinity)) terminal.note(`the ${status.running} that are running continue`);
     }),

@@ -10,7 +10,7 @@ import { type Column, printReport } from "../output/table.js";
 import { terminal } from "../output/terminal.js";
 import { commandLine, withStore } from "../store.js";
 
-export const poolColumns: Column<PoolStatus>[] = ["pool", "pending", "scheduled", "running", "slots", "limit"];
+export const poolColumns: Column<PoolStatus>[] = ["pool", "pending", "scheduled", "running", "slots", "limit", "rate"];
 
 const taskColumns: Column<ListedTask>[] = [
   { title: "RUN", cell: runLabel },

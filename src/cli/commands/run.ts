@@ -1,5 +1,4 @@
 import type { Graph } from "../../core/graph/graph.js";
-import { limits } from "../../core/limits.js";
 import { checkSelection } from "../../core/runs/selection.js";
 import { wasPublished, workingDaemon } from "../../engine/coordination/lease-holders.js";
 import type { AppContext } from "../../features/context.js";
@@ -23,7 +22,7 @@ import { noteRename, storeOf, withStore } from "../store.js";
 
 const usage = () =>
   planUsage()
-    .addOption(concurrencyOption().default(limits.defaultSlots))
+    .addOption(concurrencyOption())
     .addOption(poolOption(1))
     .addOption(shareCredentialsOption())
     .addOption(takeAssetsOption())
@@ -34,7 +33,7 @@ type Flags = FlagsOf<typeof usage>;
 function checkNames(graph: Graph, { pool, ...selection }: Flags): void {
   checkSelection(graph, selection);
   if (!pool) return;
-  const pools = [...new Set(graph.nodes.map((node) => node.pool))];
+  const pools = [...new Set(graph.nodes.flatMap((node) => node.pools))];
   for (const name of pool.keys()) {
     if (pools.includes(name)) continue;
     const hint = didYouMean(name, pools) ?? `its pools are ${someOf(pools, 8)}`;

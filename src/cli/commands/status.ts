@@ -93,7 +93,7 @@ function nodeStateLabel(row: NodeStatus): string {
 
 const nodeColumns: Column<NodeStatus>[] = [
   "node",
-  "pool",
+  { title: "POOL", cell: ({ pool, pools }) => pools?.join(",") ?? pool },
   {
     title: "STATE",
     cell: nodeStateLabel,

@@ -1,6 +1,7 @@
 import { Option } from "commander";
 import { edgeCount, type Graph, hasQueries } from "../../core/graph/graph.js";
 import type { Diagnostic } from "../../definition/diagnostics.js";
+import { disagreement } from "../../features/pools/agreement.js";
 import type { Runtime } from "../../runtime/runtime.js";
 import { defineCommand, type ExitCode, storeUsage } from "../command.js";
 import { type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
@@ -42,6 +43,7 @@ export default defineCommand({
       .addOption(new Option("--mermaid", "print each graph as a Mermaid flowchart").conflicts("json")),
   async run(files, flags) {
     let exit: ExitCode = 0;
+    const earlier: Graph[] = [];
     const all: [file: string, loaded: LoadedFile][] = [];
     for (const file of files)
       all.push([file, await withRuntime(undefined, (runtime) => validateFile(runtime, file, flags))]);
@@ -55,6 +57,13 @@ export default defineCommand({
         if (flags.json) terminal.json({ file, valid: false, error, faults });
       }
       for (const { graph, hash } of definitions) {
+        // The files need not be meant for one store, so this is no error.
+        const problem = disagreement(
+          graph,
+          earlier.filter(({ name }) => name !== graph.name),
+        );
+        if (problem) terminal.warn(`${problem}; "freshet publish" refuses that`);
+        earlier.push(graph);
         const [nodes, edges] = [graph.nodes.length, edgeCount(graph)];
         if (flags.json) terminal.json({ file, valid: true, graph: graph.name, nodes, edges, definition: hash, faults });
         else if (flags.mermaid) terminal.print(drawGraph(graph));

@@ -1,4 +1,3 @@
-import { limits } from "../../core/limits.js";
 import type { Slots } from "../../core/records/records.js";
 import { startWorker } from "../../runtime/daemon.js";
 import { UsageError } from "../../util/errors.js";
@@ -17,10 +16,7 @@ function describeSlots({ each, pools }: Slots): string {
 export default defineCommand({
   details: "With --pool and no --concurrency, the worker serves only the pools that --pool gives slots.",
   examples: ["--store nats://host:4222 --concurrency 8", "--pool gpu=1 --work-dir /var/lib/freshet"],
-  usage: () =>
-    serviceUsage().addOption(
-      concurrencyOption(`how many tasks run at once in each pool (default: ${limits.defaultSlots})`),
-    ),
+  usage: () => serviceUsage().addOption(concurrencyOption()),
   run(flags) {
     const { kind } = storeOf(flags);
     if (kind !== "nats") {
@@ -29,7 +25,7 @@ export default defineCommand({
       );
     }
     const hasOwnPools = [...(flags.pool?.values() ?? [])].some((slots) => slots > 0);
-    const slots = slotsOf({ concurrency: hasOwnPools ? 0 : limits.defaultSlots, ...flags });
+    const slots = slotsOf({ concurrency: hasOwnPools ? 0 : undefined, ...flags });
     return runService(flags, async (service) => {
       const { app, runtime, log, shutdown } = service;
       const worker = await startWorker(app, runtime, { slots, workDir: flags.workDir, log, onError: shutdown.fail });

@@ -232,6 +232,9 @@ export const shownNode = (node: Node) => ({
   once: node.once || undefined,
 });
 
+/** Returns the fields with which reports give a node's pools. */
+export const shownPools = ({ pool, pools }: Node) => ({ pool, pools: pools.length > 1 ? pools : undefined });
+
 export interface LabelFilter {
   /** Tags of which at least one must match. */
   readonly tag?: readonly string[];

@@ -1,6 +1,7 @@
 // Decides which limit and rates hold for a pool. Graphs and `freshet pool` may each set some, and all of those hold.
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { DeclaredPool } from "../records/records.js";
+import type { RunView } from "../runs/run-view.js";
 import { isSameRate, parseRate, type Rate } from "./rate.js";
 
 export interface PoolTerms {
@@ -31,6 +32,12 @@ export const isLimited = ({ limit, rates }: PoolTerms): boolean => limit !== und
 
 export const describeRates = (rates: readonly Rate[]): string | undefined =>
   rates.map(({ text }) => text).join(" and ") || undefined;
+
+/** Returns the lowest of the rates that `describeRates` has described, in turns a second. */
+export function perSecond(described: string | undefined): number | undefined {
+  const rates = described?.split(" and ").flatMap((text) => parseRate(text) ?? []);
+  return rates && Math.min(...rates.map(({ count, periodMs }) => (1000 * count) / periodMs));
+}
 
 export class PoolRules {
   /** The limits from `freshet pool`, and the pools that published graphs declare, by the store keys of their records. */
@@ -81,3 +88,7 @@ export class PoolRules {
     return merged;
   }
 }
+
+/** Returns the terms that hold for a run's tasks. */
+export const termsInRun = (rules: PoolRules, { graph, run }: RunView, pool: string): PoolTerms =>
+  rules.termsOf(pool, graph.pools, run.file === undefined && run.branch === undefined);

@@ -1,4 +1,5 @@
 // Records about the processes that share a store, access to it, and its upkeep.
+import { limits } from "../limits.js";
 import type { ProcessLocation } from "../platform.js";
 import type { Hashes } from "./fingerprints.js";
 import type { RunName } from "./records.js";
@@ -84,6 +85,9 @@ export interface Slots {
   /** Set if nobody chose `each`. A pool whose limit a graph declares then has that many slots. */
   readonly isDefault?: true;
 }
+
+export const slotsFrom = (each: number | undefined, pools: Slots["pools"]): Slots =>
+  each === undefined ? { each: limits.defaultSlots, pools, isDefault: true } : { each, pools };
 
 export function slotsIn(slots: Slots | undefined, pool: string, declaredLimit?: number): number {
   if (!slots) return 0;

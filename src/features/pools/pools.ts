@@ -1,7 +1,8 @@
 // Reports the live processes and each pool's tasks, and sets the pools' store-wide limits.
 
 import type { Node } from "../../core/graph/graph.js";
-import { asWritten } from "../../core/graph/graph.js";
+import { asWritten, shownPools } from "../../core/graph/graph.js";
+import { describeRates, type PoolTerms, termsInRun } from "../../core/pools/rules.js";
 import { type HeartbeatRecord, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
 import { taskId } from "../../core/runs/ids.js";
@@ -9,6 +10,8 @@ import type { RunView } from "../../core/runs/run-view.js";
 import { isMemberDone } from "../../core/runs/task-state.js";
 import type { PoolStatus, QueuedTask, WorkerStatus } from "../../core/statuses.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
+import { readPoolRules } from "../../storage/records/pool-rules.js";
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { activeRuns, readRun } from "../runs/find.js";
@@ -20,11 +23,6 @@ export async function setPoolLimit(app: AppContext, pool: string, limit: number 
   if (limit === undefined) await pools.delete(storeKeys.pool(pool));
   else await pools.put(storeKeys.pool(pool), { pool, limit });
   return recordRequest(app, { kind: "limit", pool, limit }, { kind: "applied" });
-}
-
-export async function poolLimits({ records }: AppContext): Promise<Map<string, number>> {
-  const entries = await records.pools.list({ pattern: keyPatterns.pools });
-  return new Map(entries.flatMap(({ value }) => (value ? [[value.pool, value.limit]] : [])));
 }
 
 /** Returns the heartbeats of live processes by id, oldest first. */
@@ -41,7 +39,7 @@ function* tasksOf(view: RunView, node: Node, live: ReadonlyMap<string, unknown>)
   const task_id = taskId(graph, partition, asWritten(view.graph, node).name, view.rerunCountOf(node));
   const task = (taskState: TaskState | undefined, member?: number, count = 1): QueuedTask => {
     const identity = {
-      pool: node.pool,
+      ...shownPools(node),
       graph,
       partition,
       node: node.name,
@@ -125,22 +123,29 @@ export async function servingSlots(app: AppContext): Promise<Slots[]> {
   );
 }
 
-/** Returns each pool that has tasks, a limit or its own slots, or that a published graph uses. */
+/** Returns each pool that has tasks, a limit, a rate or its own slots, or that a published graph uses. */
 export async function poolStatuses(app: AppContext): Promise<PoolStatus[]> {
   const { graphs, definitions } = app.records;
-  const [limits, serving] = [await poolLimits(app), await servingSlots(app)];
-  const pools = new Map<string, PoolStatus>();
-  const statusOf = (pool: string): PoolStatus => {
-    const slots = serving.reduce((sum, each) => sum + slotsIn(each, pool), 0);
-    const status = pools.get(pool) ?? { pool, pending: 0, scheduled: 0, running: 0, slots, limit: limits.get(pool) };
-    pools.set(pool, status);
-    return status;
-  };
-  for (const pool of [...limits.keys(), ...serving.flatMap((slots) => Object.keys(slots.pools))]) statusOf(pool);
+  const [rules, serving] = [await readPoolRules(app.records), await servingSlots(app)];
+  const counts = new Map<string, Record<QueuedTask["state"], number>>();
+  const countsOf = (pool: string) => getOrCreate(counts, pool, () => ({ pending: 0, scheduled: 0, running: 0 }));
+  for (const pool of [...rules.pools, ...serving.flatMap((slots) => Object.keys(slots.pools))]) countsOf(pool);
   for (const { value } of await graphs.list({ pattern: keyPatterns.graphs })) {
     const graph = await definitions.get(value.definition).catch(ignoreUnreadable);
-    for (const pool of new Set(graph?.nodes.map((node) => node.pool))) statusOf(pool);
+    for (const pool of new Set(graph?.nodes.flatMap((node) => node.pools))) countsOf(pool);
   }
-  for await (const { task } of queuedTasks(app)) statusOf(task.pool)[task.state] += task.count;
-  return [...pools.values()].sort((a, b) => (a.pool < b.pool ? -1 : 1));
+  const ofRuns = new Map<string, PoolTerms>();
+  for await (const { task, view, node } of queuedTasks(app)) {
+    for (const pool of node.pools) countsOf(pool)[task.state] += task.count;
+    for (const { pool } of view.graph.pools ?? []) {
+      countsOf(pool);
+      ofRuns.set(pool, termsInRun(rules, view, pool));
+    }
+  }
+  const statuses = Array.from(counts, ([pool, tasks]) => {
+    const { limit, declaredLimit, rates } = ofRuns.get(pool) ?? rules.termsOf(pool);
+    const slots = serving.reduce((sum, each) => sum + slotsIn(each, pool, declaredLimit), 0);
+    return { pool, ...tasks, slots, limit, rate: describeRates(rates) };
+  });
+  return statuses.sort((a, b) => (a.pool < b.pool ? -1 : 1));
 }

@@ -3,9 +3,10 @@ import type { RunName } from "../../core/records/records.js";
 import type { RunView } from "../../core/runs/run-view.js";
 import type { QueuedTask } from "../../core/statuses.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
+import { readPoolRules } from "../../storage/records/pool-rules.js";
 import type { AppContext } from "../context.js";
 import { describeWait, QueuePositions, type WaitContext } from "../runs/waits.js";
-import { poolLimits, queuedTasks, servingSlots, type TaskInRun } from "./pools.js";
+import { queuedTasks, servingSlots, type TaskInRun } from "./pools.js";
 
 /** A task as `queues POOL` prints it in JSON. */
 export interface ListedTask extends QueuedTask {
@@ -25,12 +26,12 @@ interface TaskFilter {
 
 async function withWaitReasons(app: AppContext, found: readonly TaskInRun[]): Promise<ListedTask[]> {
   const { records, platform } = app;
-  const shared = { nowMs: platform.clock.now(), serving: await servingSlots(app), limits: await poolLimits(app) };
+  const shared = { nowMs: platform.clock.now(), serving: await servingSlots(app), rules: await readPoolRules(records) };
   const positions = new QueuePositions(app);
   const byRun = new Map<RunView, WaitContext>();
   for (const view of new Set(found.flatMap(({ task, view }) => (task.state === "running" ? [] : view)))) {
     const served = await isServed(records, platform, view.ref, view.run);
-    byRun.set(view, { ...shared, served, queued: served ? await positions.of(view) : undefined });
+    byRun.set(view, { ...shared, view, served, queued: served ? await positions.of(view) : undefined });
   }
   return found.map(({ task, view, node }) => {
     const context = byRun.get(view);
@@ -51,8 +52,9 @@ export async function listTasks(
   const byState: Record<QueuedTask["state"], TaskInRun[]> = { running: [], pending: [], scheduled: [] };
   let total = 0;
   for await (const found of queuedTasks(app)) {
-    const { task } = found;
-    if (task.pool !== (pool ?? task.pool) || (state && (state === "running") !== (task.state === "running"))) continue;
+    const { task, node } = found;
+    if (!node.pools.includes(pool ?? node.pool) || (state && (state === "running") !== (task.state === "running")))
+      continue;
     total++;
     if (byState[task.state].length < cursor + limit) byState[task.state].push(found);
   }

@@ -12,6 +12,7 @@ import { noSync } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import { ownAssets, productionOwner, releaseDropped } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
+import { checkPoolsAgree } from "../pools/agreement.js";
 import { bind } from "../renames/bind.js";
 import { type Receipt, recordRequest, refuse } from "../runs/operation.js";
 import { ExpectedFiles } from "../staleness/expected-files.js";
@@ -96,6 +97,7 @@ export async function checkPublishable(app: AppContext, graph: Graph, options: P
     );
   const published = current && (await app.records.definitions.tryGet(current.definition));
   await checkPartitioning(app, graph, published);
+  await checkPoolsAgree(app.records, graph, options.together ?? []);
   await checkMappings(app.records, graph, options.together ?? []);
   await checkDropped(app, graph, options.together ?? [], options.takeAssets);
 }

@@ -6,6 +6,7 @@ import { completerOf } from "../../engine/migrated-results.js";
 import { ownAssets } from "../assets/owners.js";
 import type { AppContext } from "../context.js";
 import { expandKeys, type KeyedPartitions } from "../partition-keys/expand.js";
+import { poolWarnings } from "../pools/agreement.js";
 import { type Consent, checkProductionSafe } from "../publishing/protect-production.js";
 import { bind } from "../renames/bind.js";
 
@@ -37,6 +38,11 @@ export async function admitRuns(
     await (await completerOf(app, definition.graph))?.observe(dirs);
     await storeKeys();
     await app.records.definitions.put(definition);
-    if (await record()) return { ...keyed, definition, warnings: warnings.concat(warning ?? []) };
+    if (await record())
+      return {
+        ...keyed,
+        definition,
+        warnings: warnings.concat(warning ?? [], await poolWarnings(app.records, definition.graph)),
+      };
   }
 }

@@ -1,6 +1,7 @@
 // Builds the status of a run and its nodes, as `freshet status` shows it.
 
-import { asWritten, type Node, shownNode } from "../../core/graph/graph.js";
+import { asWritten, type Node, shownNode, shownPools } from "../../core/graph/graph.js";
+import { PoolRules } from "../../core/pools/rules.js";
 import type { NodeRecord, RunName, RunRecord, TaskState } from "../../core/records/records.js";
 import { severityOf } from "../../core/runs/check-warnings.js";
 import { taskId } from "../../core/runs/ids.js";
@@ -9,12 +10,13 @@ import type { RunView } from "../../core/runs/run-view.js";
 import type { NodeState, NodeStatus, RunStatus, RunSummary } from "../../core/statuses.js";
 import { workingHeartbeat } from "../../engine/coordination/heartbeat.js";
 import { isServed } from "../../engine/coordination/lease-holders.js";
+import { readPoolRules } from "../../storage/records/pool-rules.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { NotFoundError } from "../../util/errors.js";
 import { plural, someOf } from "../../util/text.js";
 import { formatOptionalTime, formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
-import { poolLimits, servingSlots } from "../pools/pools.js";
+import { servingSlots } from "../pools/pools.js";
 import { noSuchRunMessage, readRun } from "./find.js";
 import { shownLastGood } from "./last-good.js";
 import { describeWait, QueuePositions, type WaitContext } from "./waits.js";
@@ -38,7 +40,6 @@ export function durationOf({ started_at_ms, terminated_at_ms }: NodeRecord): num
 }
 
 interface Observer extends WaitContext {
-  readonly view: RunView;
   readonly running: ReadonlySet<Node>;
 }
 
@@ -72,7 +73,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
   const record = view.currentRecordOf(node);
   const identity = {
     ...shownNode(node),
-    pool: node.pool,
+    ...shownPools(node),
     state,
     checks: node.check?.asset,
     severity: severityOf(node, record),
@@ -146,7 +147,7 @@ export async function runStatus(app: AppContext, view: RunView): Promise<RunStat
     served,
     running: await runningNodes(app, view),
     serving: served && view.totals.ready > 0 ? await servingSlots(app) : [],
-    limits: await poolLimits(app),
+    rules: served && view.totals.ready > 0 ? await readPoolRules(records) : new PoolRules(),
     queued: served ? await new QueuePositions(app).of(view) : undefined,
   };
   const nodes = view.graph.nodes.map((node) => nodeStatus(node, observer));

@@ -1,6 +1,7 @@
 // Describes what a submitted task waits for while it is not running, for `status`, `why`, `queues` and the web UI.
 
 import type { Node } from "../../core/graph/graph.js";
+import { describeRates, type PoolRules, termsInRun } from "../../core/pools/rules.js";
 import { type RunName, type Slots, slotsIn, type TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import { backfillOf } from "../../core/runs/backfill.js";
@@ -12,12 +13,12 @@ import type { AppContext } from "../context.js";
 import { activeRuns, readRun } from "./find.js";
 
 export interface WaitContext {
+  readonly view: RunView;
   readonly nowMs: number;
   /** True if a process is executing the run. */
   readonly served: boolean;
   readonly serving: readonly Slots[];
-  /** The pools' store-wide limits. */
-  readonly limits: ReadonlyMap<string, number>;
+  readonly rules: PoolRules;
   readonly queued: QueuePosition | undefined;
 }
 
@@ -38,12 +39,16 @@ function describeDelay(taskState: WaitingState, nowMs: number): string {
     : `attempt ${taskState.attempt + 1} at ${at}`;
 }
 
-function describeSlotWait(node: Node, { served, serving, limits, queued }: WaitContext): string {
+function describeSlotWait(node: Node, { view, served, serving, rules, queued }: WaitContext): string {
   if (!served) return "the run to be resumed";
   if (queued) return `its run's turn (${queued.limit})`;
   if (serving.every((slots) => slotsIn(slots, node.pool) === 0)) return describeWorkerWait(node);
-  const limit = limits.has(node.pool) ? `, whose store-wide limit is ${limits.get(node.pool)}` : "";
-  return `a slot in the pool ${node.pool}${limit}`;
+  const slots = node.pools.map((pool) => {
+    const { limit, rates } = termsInRun(rules, view, pool);
+    const terms = [limit && `whose store-wide limit is ${limit}`, rates[0] && `whose rate is ${describeRates(rates)}`];
+    return [`a slot in the pool ${pool}`, terms.filter(Boolean).join(" and ")].filter(Boolean).join(", ");
+  });
+  return slots.join(", and ");
 }
 
 /** Describes what a task waits for while no live worker runs it. A due sensor still says what it polls for. */

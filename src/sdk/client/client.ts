@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 import { nodeNamed } from "../../core/graph/graph.js";
 import { checkVars, refuseSecretsIn } from "../../core/graph/vars.js";
 import { limits } from "../../core/limits.js";
+import { slotsFrom } from "../../core/records/records.js";
 import { checkSelection } from "../../core/runs/selection.js";
 import { partitionIn } from "../../core/schedules/timeline.js";
 import type { AppContext } from "../../features/context.js";
@@ -95,7 +96,7 @@ async function run(
     const app = await withGraphNames(opened, [graph], { by: "run", force: options.force });
     const { definition, partitions } = await admitRuns(app, given, dirs, [typed], options);
     const [partition = typed] = partitions;
-    const slots = { each: options.concurrency ?? limits.defaultSlots, pools: options.pools ?? {} };
+    const slots = slotsFrom(options.concurrency, options.pools ?? {});
     const engine = await startEngine(runtime, { ...app, role: "run", slots, onError });
     const request = { ...options, definition, partition, file: resolve(file), work: dirs.work };
     let wasActive = false;

@@ -19,7 +19,7 @@ export interface RunOptions {
   readonly vars?: Readonly<Record<string, unknown>> | undefined;
   /** The name of the graph to run, if the file exports several. */
   readonly graph?: string | undefined;
-  /** The number of tasks that run at once in each pool. The default is 4. */
+  /** The number of tasks that run at once in each pool. The default is the limit that a graph declares, or 4. */
   readonly concurrency?: number | undefined;
   /** The number of tasks that run at once in particular pools, by pool name. */
   readonly pools?: Readonly<Record<string, number>> | undefined;

@@ -45,6 +45,7 @@ const poolColumns: Column<Api["Pool"]>[] = [
   { title: "Waiting", kind: "number", cell: ({ scheduled }) => number(scheduled) },
   { title: "Slots", kind: "number", cell: ({ slots }) => number(slots) },
   { title: "Limit", kind: "number", cell: ({ limit }) => (limit === undefined ? "none" : number(limit)) },
+  { title: "Rate", kind: "number", cell: ({ rate }) => rate ?? "none" },
 ];
 
 function TaskLink({ graph, partition, node, member, count }: Api["Task"]) {
@@ -74,7 +75,7 @@ function Wait({ waits_for = "", behind = [] }: Api["Task"]) {
 
 const taskColumns: Column<Api["Task"]>[] = [
   { title: "Task", cell: (task) => <TaskLink {...task} /> },
-  { title: "Pool", cell: ({ pool }) => pool },
+  { title: "Pool", cell: ({ pool, pools }) => pools?.join(", ") ?? pool },
 ];
 
 const waitingColumns: Column<Api["Task"]>[] = [

@@ -81,7 +81,7 @@ export function NodePanel(props: NodeProps) {
             </span>
           )}
           {node.once && <span>Runs once</span>}
-          <span>Pool {node.pool}</span>
+          <span>{node.pools ? `Pools ${node.pools.join(", ")}` : `Pool ${node.pool}`}</span>
           <Labels of={node} list="/" />
         </div>
         <div className="actions">
