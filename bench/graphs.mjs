@@ -1,7 +1,7 @@
 // The benchmark's graphs. A `work` is a workload: a `kind` of task (process or function), a `shape` and a `size`.
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
+import { Database } from "../scripts/sqlite-driver.mjs";
 
 export const slots = { process: 2, function: 100 };
 

@@ -1,9 +1,9 @@
 // What `plan` costs over a year of a large graph, against a program that only reads and parses the same records.
 import { execFileSync } from "node:child_process";
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { driverPath } from "../scripts/sqlite-driver.mjs";
 import { median, printTargets } from "./report.mjs";
 
 const command = fileURLToPath(new URL("../dist/freshet.cjs", import.meta.url));
@@ -11,7 +11,7 @@ const [nodes, partitions] = [100, 365];
 const range = ["--from", "2025-01-01", "--to", "2025-12-31"];
 
 const reader = `
-const db = new (require(${JSON.stringify(createRequire(import.meta.url).resolve("better-sqlite3"))}))("store/freshet.db");
+const db = new (require(${JSON.stringify(driverPath)}))("store/freshet.db");
 const rows = db.prepare("SELECT value FROM entries WHERE bucket = 'freshet_records' AND key BETWEEN 'swale.assets.' AND 'swale.assets.~'");
 let count = 0;
 for (const value of rows.pluck().iterate()) if (JSON.parse(value).status === "succeeded") count++;

@@ -5,7 +5,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import Database from "better-sqlite3";
+import { Database } from "../scripts/sqlite-driver.mjs";
 
 const job = JSON.parse(process.argv[2]);
 const { store, name, inFlight, calls } = job;

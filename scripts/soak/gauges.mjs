@@ -1,8 +1,8 @@
 // What a daemon, its children and its store take up. Linux only.
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
 import { family, ownMb } from "../../bench/memory.mjs";
+import { Database } from "../sqlite-driver.mjs";
 
 function unlessGone(look) {
   try {

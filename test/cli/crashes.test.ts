@@ -1,8 +1,8 @@
 // @module-tag slow
 import { execFileSync } from "node:child_process";
 import { rmSync } from "node:fs";
-import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { launcherOf, survivesKills } from "../support/kills.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, isAlive, onFolder, Project, sh, until } from "../support/project.js";

@@ -2,8 +2,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import Database from "better-sqlite3";
 import { expect } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { blobNames, storeKeys } from "../../src/core/records/store-keys.js";
 import { startDaemon } from "../support/daemon.js";
 import { jsonLines, Project, repository, until } from "../support/project.js";

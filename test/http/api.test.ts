@@ -1,6 +1,6 @@
 import { validate } from "@readme/openapi-parser";
-import Database from "better-sqlite3";
 import { expect, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { awaitFile, onFolder, Project, sh } from "../support/project.js";
 import { ask, serve } from "../support/web.js";
 

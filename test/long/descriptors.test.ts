@@ -1,8 +1,8 @@
 // Processes that have no file descriptor left, from their start or from some point on.
 import { execFileSync } from "node:child_process";
-import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { findProgram } from "../../scripts/programs.mjs";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { startDaemon } from "../support/daemon.js";
 import { forBothKinds } from "../support/kinds.js";
 import { awaitFile, Project, sh, until } from "../support/project.js";

@@ -26,15 +26,17 @@ function worksIn(folder) {
   expect(run(folder, process.execPath, "--input-type=module", "--eval", program)).toBe("complete\n");
 }
 
-test("from the tarball, without install scripts: it says what to build, and then works", () => {
+test("from the tarball, without install scripts: it works, on an older Node after it has said what to build", () => {
   const folder = scratchFolder();
   // What npm 12 does by default, and under which "npm rebuild" builds nothing.
   writeFileSync(join(folder, "package.json"), JSON.stringify({ allowScripts: { "better-sqlite3": false } }));
   const tarball = run(repository, "npm", "pack", "--ignore-scripts", "--pack-destination", folder).trim();
   run(folder, "npm", "install", "--ignore-scripts", "--prefix", folder, join(folder, tarball));
   const { stderr } = spawnSync("node_modules/.bin/freshet", ["state", "put", "a.b", "c", "1"], { cwd: folder, env });
-  const [, command, place] = /not built .*; run "(.*)" in (.*)/.exec(stderr);
-  run(place, "sh", "-c", command);
+  if (Number(process.versions.napi) < 10) {
+    const [, command, place] = /not built .*; run "(.*)" in (.*)/.exec(stderr);
+    run(place, "sh", "-c", command);
+  }
   worksIn(folder);
 });
 

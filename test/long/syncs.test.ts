@@ -2,10 +2,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { describe, expect, test } from "vitest";
+import { driverPath } from "../../scripts/sqlite-driver.mjs";
 import { recordsBucket } from "../../src/storage/records/records.js";
 import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { forBothKinds } from "../support/kinds.js";
-import { repository, scratchFolder, sh } from "../support/project.js";
+import { scratchFolder, sh } from "../support/project.js";
 import { hasStrace } from "../support/strace.js";
 
 const upstreams = { a: [], b: ["a"], c: ["a"], each: ["a"], d: ["b", "c", "each"], e: ["d"] };
@@ -85,7 +86,7 @@ describe.runIf(hasStrace)("as a task's process starts", () => {
       const project = new Kind(nodes);
       project.write(
         "careless.cjs",
-        `const { prototype } = require(${JSON.stringify(join(repository, "node_modules/better-sqlite3"))});
+        `const { prototype } = require(${JSON.stringify(driverPath)});
         const { exec } = prototype;
         prototype.exec = function (sql) { return exec.call(this, sql.replace("synchronous = FULL", "synchronous = NORMAL")); };`,
       );

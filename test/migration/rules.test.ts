@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import { readFileSync, statSync } from "node:fs";
 import { dirname, join } from "node:path";
-import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
 import * as stores from "./stores.js";

@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
-import Database from "better-sqlite3";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { processLocation } from "../../src/platform/processes.js";
 import { projectOn } from "../compatibility/fixtures.js";
 import { jsonLines, repository } from "../support/project.js";

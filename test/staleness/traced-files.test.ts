@@ -1,8 +1,8 @@
 // A result depends on the files that its program used, though nothing lists them.
 // @module-tag tools
 import { cpSync, rmSync, symlinkSync, utimesSync } from "node:fs";
-import Database from "better-sqlite3";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { startDaemon } from "../support/daemon.js";
 import { Project, sh } from "../support/project.js";
 import { days, planned, runStale, track, writeAll } from "./plans.js";

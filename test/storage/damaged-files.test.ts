@@ -1,8 +1,8 @@
 // What may stand where a store's database should be.
 import { readFileSync, rmSync, truncateSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
 import { expect, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { openSqliteStore } from "../../src/storage/sqlite/store.js";
 import { Project, scratchFolder, sh } from "../support/project.js";
 import { expectRefusal } from "../support/refusal.js";

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import Database from "better-sqlite3";
 import { expect, onTestFinished, test } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { openStore } from "../../src/storage/location.js";
 import { Committer } from "../../src/storage/sqlite/committer.js";
 import { openDatabase } from "../../src/storage/sqlite/database.js";

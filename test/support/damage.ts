@@ -1,8 +1,8 @@
 // Corrupts or deletes a store's blobs, as a bad disk would.
 import { jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { Objm } from "@nats-io/obj";
-import Database from "better-sqlite3";
 import { expect } from "vitest";
+import { Database } from "../../scripts/sqlite-driver.mjs";
 import { rawClient } from "./nats.js";
 
 const withOneByteChanged = (bytes) =>
