@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from freshet._command import find_command
-from freshet._context import Context, Partition
+from freshet._context import Context, Partition, Range
 from freshet._errors import Skipped, StateError
 from freshet._graph import Graph
 from freshet._outputs import encode
@@ -55,24 +55,46 @@ def no_state(_: dict[str, Any]) -> dict[str, Any]:
     raise StateError("this context has no State; test the function through run_graph, or set ctx.state")
 
 
+def bounds_of(first: datetime.date, last: datetime.date) -> dict[str, Any]:
+    start, end = (datetime.datetime.combine(day, datetime.time(), datetime.timezone.utc) for day in (first, last))
+    return {
+        "start_ms": start.timestamp() * 1000,
+        "end_ms": end.timestamp() * 1000 + 86_400_000,
+        "date": first.isoformat(),
+    }
+
+
 def context(
     date: datetime.date | None = None,
     *,
+    through: datetime.date | None = None,
     vars: Mapping[str, Any] | None = None,
     item: Any = None,
     by: str | None = None,
     partition_item: Mapping[str, Any] | None = None,
     inputs: Mapping[str, Any] | None = None,
 ) -> Context:
-    """Returns a `ctx` with which to call a function directly. With `date`, its partition is that day in UTC."""
+    """Returns a `ctx` with which to call a function directly.
+
+    With `date`, its partition is that day in UTC. With `through` too, it is a batch from the one day to the other.
+    """
     if by is None and partition_item is not None:
         by = str(partition_item["id"])
-    bounds = None
-    if date is not None:
-        start_ms = datetime.datetime.combine(date, datetime.time(), datetime.timezone.utc).timestamp() * 1000
-        bounds = {"start_ms": start_ms, "end_ms": start_ms + 86_400_000, "date": date.isoformat()}
+    partition = Partition(
+        f"{date:%Y%m%d}" if date else "none", by, bounds_of(date, date) if date else None, "UTC", partition_item
+    )
+    partitions = None
+    if through is not None:
+        if date is None or through < date:
+            raise ValueError(
+                "through is the last day of a batch; give its first day too, as in context(first, through=last)"
+            )
+        days = [date + datetime.timedelta(number) for number in range((through - date).days + 1)]
+        partitions = [Partition(f"{day:%Y%m%d}", by, bounds_of(day, day), "UTC", partition_item) for day in days]
+        partition = Range(f"{date:%Y%m%d}-{through:%Y%m%d}", by, bounds_of(date, through), "UTC", partition_item)
     return Context(
-        partition=Partition(f"{date:%Y%m%d}" if date else "none", by, bounds, "UTC", partition_item),
+        partition=partition,
+        partitions=partitions,
         vars=vars or {},
         inputs=inputs or {},
         item=item,

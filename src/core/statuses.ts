@@ -51,6 +51,13 @@ export interface LastGood {
   readonly terminated_at: string;
 }
 
+/** The adjacent partitions that one attempt processed. */
+export interface BatchStatus {
+  readonly first: string;
+  readonly last: string;
+  readonly size: number;
+}
+
 export interface NodeStatus {
   readonly node: string;
   readonly asset: string | undefined;
@@ -69,6 +76,8 @@ export interface NodeStatus {
   readonly instance?: Instance | undefined;
   readonly members?: { readonly ended: number; readonly total: number } | undefined;
   readonly task_id?: string | undefined;
+  /** The partitions that shared its attempt, if the node has `batch`. */
+  readonly batch?: BatchStatus | undefined;
   readonly attempts?: number | undefined;
   readonly terminated_at?: string | undefined;
   /** The duration of the last attempt, or of the running attempt so far. */
@@ -141,6 +150,8 @@ export interface QueuedTask {
   readonly attempts: number;
   readonly state: "pending" | "scheduled" | "running";
   readonly worker?: string;
+  /** Set for a running batch, which is listed once. */
+  readonly batch?: BatchStatus | undefined;
   /** When the running attempt started. @format date-time */
   readonly since?: string;
   readonly until?: string | undefined;

@@ -96,7 +96,7 @@ export class Leader {
     this.retention = new Retention(context, options);
     this.cron = runsSchedules ? new CronScheduler(context, this.inOrder, once?.atMs) : undefined;
     this.waitingTicks = runsSchedules ? new WaitingTicks(context) : undefined;
-    this.triggers = runsSchedules ? new SourceTriggers(context, limiter) : undefined;
+    this.triggers = runsSchedules ? new SourceTriggers(context, limiter, this.together) : undefined;
     this.alertSender = alertTransport && new AlertSender(context, alertTransport);
     // Each start of `--once` would find the assets late that it is about to make, so `finish` checks them.
     this.lateness = alertTransport && !once ? new LatenessMonitor(context) : undefined;
@@ -119,7 +119,9 @@ export class Leader {
     const { feed } = this.engine;
     feed.onRun = (name, run) => {
       const { state } = run;
-      if (state === "active" || state === "cancelled") void this.supervisor.consider(name);
+      // Runs that another process starts in quick succession share batches too.
+      if (state === "active" || state === "cancelled")
+        void this.scheduler.together(name.graph, () => this.supervisor.consider(name));
       if (state === "active") return;
       this.backfiller.runFinished(name);
       this.waitingTicks?.runFinished(name);

@@ -34,6 +34,7 @@ import { UserError } from "../util/errors.js";
 import { canonicalJson, type Json, jsonNull, memberMap } from "../util/json/text.js";
 import { clauses } from "../util/text.js";
 import { Runtime } from "./runtime.js";
+import { withSharedSources } from "./test-batches.js";
 
 export interface TestRun {
   readonly document: ScriptDocument;
@@ -67,7 +68,7 @@ function validated(document: ScriptDocument): Graph {
   throw new UserError(`the graph has errors:\n  ${lines.join("\n  ")}`);
 }
 
-/** Replaces bodies with stubs, and keeps the edges. A stub value is the whole output, so `each` and `schema` go. */
+/** Replaces bodies with stubs, and keeps the edges. A stub value is the whole output, so `each`, `batch` and `schema` go. */
 function withStubs(document: ScriptDocument, stubs: TestRun["stubs"]): ScriptDocument {
   const graph = validated(document);
   const { key } = wordingOf(document.language);
@@ -89,7 +90,7 @@ function withStubs(document: ScriptDocument, stubs: TestRun["stubs"]): ScriptDoc
     // The edges of a query come from its text.
     if (node.facts) options.consumes = [options.consumes ?? [], node.facts.tables.map(([name]) => name)].flat();
     if (stub === "function") return { ...node, body: "function", options };
-    const { each = [], schema, after = [], ...rest } = options;
+    const { each = [], schema, after = [], batch, [key("partition_by")]: by, ...rest } = options;
     return { ...node, body: "function", options: { ...rest, after: [after, each].flat() } };
   });
   // An optional source without a stub stays a source, and never comes.
@@ -135,7 +136,7 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
   try {
     const given = (await validateWithQueries(file, test.document, runtime.parseQueries)).document;
     const document = withStubs(given, test.stubs);
-    const graph = validated(document);
+    const [graph, written] = [validated(document), validated(given)];
     const item = test.partitionItem === undefined ? undefined : canonicalJson(test.partitionItem);
     const partition = withDefaultKey(graph, partitionIn(graph, test.partition ?? "latest", Date.now()), item);
     const vars = checkVars(graph, test.vars);
@@ -148,7 +149,7 @@ export async function runInMemory(test: TestRun): Promise<TestOutcome> {
     const engine = await Engine.start({
       ...app,
       role: "run",
-      execute: withoutWaits(test.executor(runtime, state, graph), validated(given)),
+      execute: withoutWaits(withSharedSources(test.executor(runtime, state, graph), written), written),
       tableWorker: runtime.tableWorker,
       slots: { each: slots, pools: {}, isDefault: true },
       locate: processLocation,

@@ -20,6 +20,17 @@ def is_schema(schema: Any) -> bool:
     return callable(schema) or hasattr(schema, "validate_python")
 
 
+def reads_date(function: Any) -> bool:
+    """Checks whether a function's own code has `.partition.date`."""
+    import dis
+    import inspect
+    import itertools
+
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    steps = [(each.opname, each.argval) for each in dis.get_instructions(code)] if code else []
+    return (("LOAD_ATTR", "partition"), ("LOAD_ATTR", "date")) in itertools.pairwise(steps)
+
+
 class Writer:
     def __init__(self, graph: Graph) -> None:
         self.names = {id(call.body): call.name for call in graph._nodes if call.body is not None}
@@ -60,6 +71,8 @@ class Writer:
             node["body"] = {"operator": body.operator, "params": self.options(body.params)}
         elif callable(body):
             node.update(body="function", parameters=describe_parameters(body))
+            if "batch" in options and reads_date(body):
+                node["readsDate"] = True
         return node
 
 

@@ -87,7 +87,9 @@ function nodeStateLabel(row: NodeStatus): string {
       ? "marked"
       : row.once && row.state === "succeeded"
         ? "once"
-        : row.reused && "reused";
+        : row.reused
+          ? "reused"
+          : row.batch && `batch of ${row.batch.size}`;
   return detail ? `${row.state} (${detail})` : row.state;
 }
 

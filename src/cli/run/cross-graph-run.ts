@@ -30,6 +30,8 @@ import { plural, someOf } from "../../util/text.js";
 import type { ExitCode } from "../command.js";
 import { flagWords } from "../options.js";
 import { terminal } from "../output/terminal.js";
+import { latch } from "../signals.js";
+import { batchingIn } from "./cross-graph-batches.js";
 import type { Interruption } from "./interruption.js";
 import { runLine } from "./options.js";
 import { listenerFor, type Reporter } from "./reporter.js";
@@ -72,11 +74,18 @@ class PlanRunner {
   }
 
   async runAll(): Promise<void> {
+    const batching = batchingIn(this.plan);
     for (const group of this.plan.groups) {
       const above = new Set(group.steps.flatMap(({ awaits }) => awaits.map(({ run }) => this.finished.get(run))));
-      const finished = Promise.all(above)
-        .then(() => this.runGroup(group))
-        .catch(this.parts.interruption.fail);
+      const { graph = "" } = group.steps[0]?.run.name ?? {};
+      const [due, served] = [Promise.all(above), batching.has(graph) ? latch() : undefined];
+      const hold = () => served && void this.parts.engine.together(graph, () => served.opened);
+      if (batching.get(graph) === "all") hold();
+      else if (served) void due.then(hold);
+      const finished = due
+        .then(() => this.runGroup(group, served?.open))
+        .catch(this.parts.interruption.fail)
+        .finally(served?.open);
       for (const { run } of group.steps) this.finished.set(run, finished);
     }
     await Promise.all(this.finished.values());
@@ -87,10 +96,11 @@ class PlanRunner {
     for (const stop of this.onStop) stop();
   }
 
-  private async runGroup({ steps, passes }: StepGroup): Promise<void> {
-    const { setWaiting, leave } = await this.entering.run("", () =>
-      this.window.hasRoomFor(1).then(() => this.window.enter()),
-    );
+  /** A group with `onServed` may share batches with others, and so does not wait for room. */
+  private async runGroup({ steps, passes }: StepGroup, onServed?: () => void): Promise<void> {
+    const { setWaiting, leave } = onServed
+      ? { setWaiting: onServed, leave: onServed }
+      : await this.entering.run("", () => this.window.hasRoomFor(1).then(() => this.window.enter()));
     try {
       if (this.isStopped) return;
       let reason: string | undefined;

@@ -44,7 +44,9 @@ function collectActivity(views: Iterable<RunView>): { activities: Activity[]; do
   let done = 0;
   for (const view of views) {
     const note = (node: Node, member: number | undefined, taskState: TaskState | undefined): void => {
-      if (taskState?.state === "running") running.push({ view, node, member, taskState });
+      // A batch is shown once, with the partition that has its log.
+      if (taskState?.state === "running" && (taskState.batch?.first ?? view.ref.partition) === view.ref.partition)
+        running.push({ view, node, member, taskState });
       else if (taskState?.state === "waiting") waiting.push({ view, node, member, taskState });
     };
     done += view.graph.nodes.length - view.totals.ready - view.totals.waiting;
@@ -261,6 +263,7 @@ export class LiveReporter implements Reporter {
     const [last = ""] = await lastLogLines(this.app, view, node, member, 1);
     const facts =
       formatDuration(Date.now() - (taskState.started_at_ms ?? 0)) +
+      (taskState.state === "running" && taskState.batch ? `, batch of ${taskState.batch.size}` : "") +
       (taskState.attempt > 1 ? `, attempt ${taskState.attempt}` : "");
     return line(terminal.paint("cyan", spinner[this.frames % spinner.length] ?? ""), facts, last);
   }

@@ -10,6 +10,7 @@ import { memoize } from "../../util/collections/memoize.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import type { Definition } from "../definition.js";
+import { withDate } from "../validate/batch.js";
 import { type ValidatedGraph, validateDocument } from "../validate/document.js";
 import { reworded, wordingOf } from "./wording.js";
 
@@ -21,6 +22,8 @@ export interface ScriptNode {
   readonly options: unknown;
   /** The string `"function"`, or an operator. */
   readonly body: unknown;
+  /** Set if the node has `batch`, and its function reads `partition.date`. */
+  readonly readsDate?: true;
   /** What the parse of its query found. */
   readonly facts?: QueryFacts;
 }
@@ -90,7 +93,7 @@ function poolTables(pools: unknown, language: Language): unknown {
 }
 
 function nodeTable(
-  { kind, name, options, body }: ScriptNode,
+  { kind, name, options, body, readsDate }: ScriptNode,
   language: Language,
   report: (at: Path, message: string, hint: string) => void,
 ): object {
@@ -112,6 +115,7 @@ function nodeTable(
     delete table.checks;
     delete table.severity;
   }
+  if (readsDate) report(["batch"], `"batch" ${withDate[0]}`, withDate[1]);
   // Both options move to the parameters.
   if (timeout !== undefined) delete table.timeout;
   if (isolate !== undefined) delete table.isolate;

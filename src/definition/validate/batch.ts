@@ -1,10 +1,18 @@
 // Checks a node's `batch` and `partition_by`.
 
-import { type Node, withUpstreams } from "../../core/graph/graph.js";
+import { type Graph, type Node, withUpstreams } from "../../core/graph/graph.js";
 import { declarationOf, isDbtCall } from "../../core/graph/operators.js";
+import type { TableProblem } from "../../core/graph/table.js";
 import { referencesOf } from "../../core/templates/parse.js";
-import { quote } from "../../util/text.js";
+import { plural, quote } from "../../util/text.js";
 import type { UnlinkedNode } from "./node.js";
+
+type Refusal = readonly [problem: string, hint: string];
+
+export const withDate: Refusal = [
+  'does not go with "partition.date"',
+  "a batch has many dates, so use partition.start and partition.end, or partitions",
+];
 
 /** Returns the source through which a node depends on its own earlier partitions, directly or by other nodes. */
 function sourceOfOwnPast(node: Node, nodes: readonly Node[]): string | undefined {
@@ -19,11 +27,7 @@ function sourceOfOwnPast(node: Node, nodes: readonly Node[]): string | undefined
   return undefined;
 }
 
-function whyNoBatch(
-  node: Node,
-  nodes: readonly Node[],
-  hasBounds: boolean,
-): [problem: string, hint: string] | undefined {
+function whyNoBatch(node: Node, nodes: readonly Node[], hasBounds: boolean): Refusal | undefined {
   const { params, each, rule, cwd, check, partitionBy } = node;
   const { kind, templates } = declarationOf(params.operator);
   if (!hasBounds) return ["needs a time partition", 'add partition = "daily" to [graph]'];
@@ -32,10 +36,7 @@ function whyNoBatch(
   if (kind === "sensor") return ["is not for a sensor", "put it on the node that follows"];
   if (isDbtCall(params)) return ["is not for dbt's nodes", "each run builds the models of its own partition"];
   if ([...templates(params), cwd ?? []].flatMap(referencesOf).some(({ text }) => text === "partition.date"))
-    return [
-      'does not go with "partition.date"',
-      "a batch has many dates, so use partition.start and partition.end, or partitions",
-    ];
+    return withDate;
   if (params.operator === "sql" && !check && partitionBy === undefined)
     return ['on a query needs "partition_by"', 'name the column that dates its rows, as in partition_by = "day"'];
   const past = sourceOfOwnPast(node, nodes);
@@ -54,4 +55,16 @@ export function checkBatches(drafts: readonly UnlinkedNode[], nodes: readonly No
     const [problem, hint = ""] = (node.batch !== undefined && whyNoBatch(node, nodes, hasBounds)) || [];
     if (problem) table.refuse(["batch"], `"batch" ${problem}`, hint);
   }
+}
+
+export function batchWarnings({ nodes, maxActiveRuns = Infinity }: Graph): TableProblem[] {
+  return nodes.flatMap(({ name, index, batch = 0 }) => {
+    if (batch <= maxActiveRuns) return [];
+    const message = `node ${quote(name)}: "max_active_runs" keeps its batches to ${plural(maxActiveRuns, "partition")}`;
+    return {
+      path: ["node", index, "batch"],
+      message,
+      hint: () => "raise that, and limit the node with a pool instead",
+    };
+  });
 }

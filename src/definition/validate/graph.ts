@@ -20,6 +20,7 @@ import { UsageError } from "../../util/errors.js";
 import { didYouMean, quote } from "../../util/text.js";
 import { parseInstant } from "../../util/time/parse-instant.js";
 import { isZone } from "../../util/time/zones.js";
+import { batchWarnings } from "./batch.js";
 import { readCalendar } from "./calendar.js";
 import { readLabels, readName } from "./names.js";
 
@@ -128,9 +129,10 @@ export function graphWarnings(graph: Graph): TableProblem[] {
     return { path: ["source", index], message: `source ${quote(source.name)}: no node consumes it`, hint };
   });
   const found = scheduleProblem(graph);
-  if (!found) return idle;
+  const others = [...idle, ...batchWarnings(graph)];
+  if (!found) return others;
   const message = `[graph]: "schedule" ${found.problem}`;
-  return [{ path: ["graph", "schedule"], message, hint: () => found.hint }, ...idle];
+  return [{ path: ["graph", "schedule"], message, hint: () => found.hint }, ...others];
 }
 
 /** Reads the `[graph]` table. `kindIsKnown` is false if its `partition` is invalid. */

@@ -72,6 +72,13 @@ function jsonReplacer(_: string, value: unknown): unknown {
   return typeof value === "function" || typeof value === "symbol" || value instanceof Promise ? null : value;
 }
 
+/** Checks for `partition.date` in a batch's function. With `partitions` there too, it may be the date of one of those. */
+function readsDateOfBatch({ options, body }: NodeDraft): boolean {
+  if (typeof body !== "function" || (options as { batch?: unknown } | null)?.batch === undefined) return false;
+  const text = Function.prototype.toString.call(body);
+  return /\bpartition\.date\b/.test(text) && !/\bpartitions\b/.test(text);
+}
+
 /** Returns the draft as the JSON of a `ScriptDocument`. */
 export function draftToJson({ options, nodes, sources, alerts, sqlFiles }: GraphDraft): string {
   const document = {
@@ -87,6 +94,7 @@ export function draftToJson({ options, nodes, sources, alerts, sqlFiles }: Graph
         name,
         options: schema === undefined ? options : { ...(options as object), schema: isSchema(schema) },
         body: typeof body === "function" ? "function" : typeof body === "object" ? body : null,
+        readsDate: readsDateOfBatch(node) || undefined,
       };
     }),
   } satisfies Record<Exclude<keyof ScriptDocument, "language">, unknown>;

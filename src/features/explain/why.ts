@@ -2,6 +2,7 @@
 
 import { neededOnBranch } from "../../core/branches/roles.js";
 import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import { shownPartition } from "../../core/partitions/partition-keys.js";
 import type { RunName } from "../../core/records/records.js";
 import { summarizeError } from "../../core/runs/error-summary.js";
 import { firstFailedMember } from "../../core/runs/failed-member.js";
@@ -40,11 +41,15 @@ const causesMax = 20;
 /** How many sources are followed into other runs. A graph that reads its own past may have years of them. */
 const hopsMax = 8;
 
-function readyReason({ instance, duration_ms, members, waits_for, error }: NodeStatus): string {
+const inBatch = ({ batch }: NodeStatus): string =>
+  batch && batch.size > 1 ? ` in one batch from ${shownPartition(batch.first)} to ${shownPartition(batch.last)}` : "";
+
+function readyReason(status: NodeStatus): string {
+  const { instance, duration_ms, members, waits_for, error } = status;
   if (instance === "cancelling") return "is being stopped, since its run was cancelled";
   if (instance === "running") {
     const progress = members ? `, and ${members.ended} of its ${members.total} members have ended` : "";
-    return `has been running for ${formatDuration(duration_ms ?? 0)}${progress}`;
+    return `has been running for ${formatDuration(duration_ms ?? 0)}${inBatch(status)}${progress}`;
   }
   if (!waits_for) return "did not start, since its run was cancelled";
   return `waits for ${waits_for}${error ? `, after: ${error}` : ""}`;
@@ -54,9 +59,9 @@ function reasonOf(view: RunView, node: Node, status: NodeStatus): string {
   const { state, terminated_at, attempts = 0, error, waits_for } = status;
   switch (state) {
     case "succeeded":
-      return `${status.marked ? "was marked as done" : status.reused ? "kept its earlier result" : "succeeded"} at ${terminated_at}`;
+      return `${status.marked ? "was marked as done" : status.reused ? "kept its earlier result" : "succeeded"} at ${terminated_at}${inBatch(status)}`;
     case "failed":
-      return `failed at ${terminated_at}, after ${plural(attempts, "attempt")}: ${error}`;
+      return `failed at ${terminated_at}${inBatch(status)}, after ${plural(attempts, "attempt")}: ${error}`;
     case "cancelled":
       return `was cancelled with its run at ${terminated_at}`;
     case "ready":

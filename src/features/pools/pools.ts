@@ -55,7 +55,8 @@ function* tasksOf(view: RunView, node: Node, live: ReadonlyMap<string, unknown>)
         until: taskState.for === "source" ? undefined : formatTime(taskState.until_ms),
       };
     if (taskState?.state !== "running" || !live.has(taskState.worker)) return { ...identity, state: "pending" };
-    return { ...identity, state: "running", worker: taskState.worker, since: formatTime(taskState.started_at_ms ?? 0) };
+    const { worker, batch } = taskState;
+    return { ...identity, state: "running", worker, batch, since: formatTime(taskState.started_at_ms ?? 0) };
   };
   const parent = view.openTaskStateOf(node);
   if (!parent?.mapping) return yield task(parent);
@@ -78,10 +79,15 @@ export interface TaskInRun {
 /** Yields every task of an active run that has been submitted and has not finished. */
 export async function* queuedTasks(app: AppContext): AsyncGenerator<TaskInRun> {
   const live = await liveHeartbeats(app);
+  const batches = new Set<string>();
+  // A running batch has one slot, and so counts as one task.
+  const isListed = ({ graph, node, worker, batch }: QueuedTask): boolean =>
+    !batch || batches.size < batches.add(JSON.stringify([graph, node, worker, batch])).size;
   for (const name of await activeRuns(app)) {
     const view = await readRun(app, name);
     for (const node of view?.graph.nodes ?? [])
-      if (view?.stateOf(node) === "ready") for (const task of tasksOf(view, node, live)) yield { task, view, node };
+      if (view?.stateOf(node) === "ready")
+        for (const task of tasksOf(view, node, live)) if (isListed(task)) yield { task, view, node };
   }
 }
 

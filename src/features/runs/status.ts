@@ -43,7 +43,7 @@ interface Observer extends WaitContext {
   readonly running: ReadonlySet<Node>;
 }
 
-type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error">;
+type Activity = Pick<NodeStatus, "instance" | "waits_for" | "members" | "duration_ms" | "error" | "batch">;
 
 function activityOf(node: Node, taskState: TaskState | undefined, observer: Observer): Activity {
   const { view, nowMs } = observer;
@@ -56,7 +56,8 @@ function activityOf(node: Node, taskState: TaskState | undefined, observer: Obse
   if (taskState ? taskState.cancels < view.run.cancels : view.run.state === "cancelled")
     return { instance: taskState && "cancelling", members, duration_ms };
   if (isRunning && !taskState) return { instance: "pending", waits_for: "its earlier attempt to end" };
-  if (isRunning) return { instance: "running", members, duration_ms };
+  const batch = taskState?.state === "running" ? taskState.batch : undefined;
+  if (isRunning) return { instance: "running", members, duration_ms, batch };
   const waits_for = describeWait(node, taskState, observer);
   if (taskState?.state === "waiting")
     return { instance: "scheduled", waits_for, error: taskState.for === "retry" ? taskState.reason : undefined };
@@ -87,6 +88,7 @@ function nodeStatus(node: Node, observer: Observer): NodeStatus {
       ...identity,
       members: total === undefined ? undefined : { ended: ended ?? total, total },
       task_id: record.run_id,
+      batch: record.batch && { first: record.batch.first, last: record.batch.last, size: record.batch.size },
       attempts: record.attempts,
       terminated_at: formatTime(record.terminated_at_ms),
       duration_ms: durationOf(record),

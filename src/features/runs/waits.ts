@@ -48,7 +48,7 @@ function describeSlotWait(node: Node, { view, served, serving, rules, queued }: 
     const terms = [limit && `whose store-wide limit is ${limit}`, rates[0] && `whose rate is ${describeRates(rates)}`];
     return [`a slot in the pool ${pool}`, terms.filter(Boolean).join(" and ")].filter(Boolean).join(", ");
   });
-  return slots.join(", and ");
+  return slots.join(", and ") + (node.batch ? ", or for neighbouring partitions to fill its batch" : "");
 }
 
 /** Describes what a task waits for while no live worker runs it. A due sensor still says what it polls for. */

@@ -1,6 +1,7 @@
 // Starts and refreshes one graph's runs when its sources change. A notification only says where to check. What to do
 // follows from the stored records, so one sweep catches up on everything that happened while no daemon was up.
 
+import { largestBatch, type Waves, wavesOf } from "../../core/batches/waves.js";
 import { awaitedByTrigger, startsOnSources, triggeringSources } from "../../core/graph/sources.js";
 import { withEveryDay } from "../../core/partitions/calendar.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
@@ -20,6 +21,7 @@ import type { HashedGraph } from "../context.js";
 import { type JobContext, JobTimers, logFailure } from "../job-context.js";
 import { currentKeysOrAlert } from "../partition-keys/alerting-keys.js";
 import { isPartial, submitRun } from "../runs/submit.js";
+import type { InOrder } from "../schedules/cron-scheduler.js";
 import { Debounce } from "./debounce.js";
 import { followsKeys, KeyTrigger } from "./key-trigger.js";
 import { ProvisionalRuns } from "./provisional-runs.js";
@@ -61,8 +63,12 @@ export class SourceTrigger {
   private readonly changeThrottle: Throttle;
   /** The partition keys that are stored for each period, cached until the next notification. */
   private readonly storedKeys = new Map<string, Set<string>>();
+  /** The runs that the present wave has started, in a graph with batches. */
+  private wave: RunName[] | undefined;
   private needsSweep = true;
   private isWorking = false;
+  /** True if there has been news since the last step began. */
+  private wasWoken = false;
   private readonly stopping = new AbortController();
   /** The daemon's context, with a signal that aborts when this trigger stops. */
   private readonly context: JobContext;
@@ -72,6 +78,8 @@ export class SourceTrigger {
   constructor(
     daemon: JobContext,
     private readonly limiter: RunLimiter,
+    /** Starts runs whose tasks may share batches. */
+    private readonly together: InOrder,
     readonly definition: HashedGraph,
     onFinal: (partition: string) => void,
   ) {
@@ -121,6 +129,7 @@ export class SourceTrigger {
   }
 
   wake(): void {
+    this.wasWoken = true;
     if (!this.isWorking) this.context.background.run(this.work());
   }
 
@@ -134,7 +143,8 @@ export class SourceTrigger {
     this.isWorking = true;
     try {
       // Reads alone never yield to the event loop, so tasks would starve.
-      while (!signal.aborted && (await this.step())) await sleep(platform.clock, 0);
+      const isBatched = largestBatch(this.definition.graph) > 1;
+      while (!signal.aborted && (await (isBatched ? this.startWave() : this.step()))) await sleep(platform.clock, 0);
     } catch (error) {
       logTriggerFailure(this.context, this.definition.graph.name)(error);
       this.needsSweep = true;
@@ -143,9 +153,32 @@ export class SourceTrigger {
     this.isWorking = false;
   }
 
-  /** Checks one batch of partitions. Returns false if there was nothing to do. */
+  private waves(): Waves {
+    return wavesOf(this.definition.graph, this.keys?.size ?? 1, openMax);
+  }
+
+  /** Takes steps until their runs can fill a batch, which is held back meanwhile. Returns false if no step is left. */
+  private async startWave(): Promise<boolean> {
+    const { signal, platform } = this.context;
+    let hasMore = true;
+    await this.together(this.definition.graph.name, async () => {
+      const wave: RunName[] = [];
+      this.wave = wave;
+      while (!signal.aborted && wave.length < this.waves().size) {
+        hasMore = await this.step();
+        await sleep(platform.clock, 0);
+        if (!hasMore && !this.wasWoken) break;
+      }
+      return wave;
+    });
+    // A notification may have come while the scheduler took the runs.
+    return hasMore || this.wasWoken;
+  }
+
+  /** Checks some partitions. Returns false if there was nothing to do. */
   private async step(): Promise<boolean> {
     const { graph } = this.definition;
+    this.wasWoken = false;
     const hasChanges = (this.changedAssets.size > 0 || this.needsSweep) && !this.changeThrottle.defers(graph.name);
     if (hasChanges) {
       const swept = await this.findPartitions(new SourceReader(this.context, graph));
@@ -156,7 +189,9 @@ export class SourceTrigger {
     const isBacklog = this.urgent.size === 0;
     const waiting = isBacklog ? this.backlog : this.urgent;
     const partitions: string[] = [];
-    const room = openMax - (isBacklog ? this.workingRuns() : 0);
+    const { size, most } = this.waves();
+    const free = most - (isBacklog ? this.workingRuns() : 0);
+    const room = this.wave ? (free < size - this.wave.length ? 0 : size - this.wave.length) : free;
     for (const partition of waiting) {
       if (partitions.length >= room) break;
       partitions.push(partition);
@@ -289,7 +324,8 @@ export class SourceTrigger {
     const changing = source
       ? refreshRun(context, definition, { ...name, run }, source)
       : this.start(name, ready, isBacklog);
-    if (!(await changing)) this.open.delete(partition);
+    if (await changing) this.wave?.push(name);
+    else this.open.delete(partition);
   }
 
   private async start(name: RunName, ready: ReadonlyMap<string, ReadySource>, isBacklog: boolean): Promise<boolean> {

@@ -14,6 +14,7 @@ import { assetNames, type StoredNames } from "../../storage/records/names.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { JobContext } from "../job-context.js";
 import { watchInJob } from "../job-context.js";
+import type { InOrder } from "../schedules/cron-scheduler.js";
 import { isFollowed } from "./refresh.js";
 import { logTriggerFailure, SourceTrigger } from "./source-trigger.js";
 
@@ -30,6 +31,7 @@ export class SourceTriggers {
   constructor(
     private readonly context: JobContext,
     private readonly limiter: RunLimiter,
+    private readonly together: InOrder,
   ) {
     context.signal.addEventListener("abort", () => {
       for (const graph of this.wanted.keys()) this.consider(graph, undefined);
@@ -150,7 +152,7 @@ export class SourceTriggers {
     if (!graph && this.wanted.get(name) === hash) this.wanted.delete(name);
     if (!graph || this.context.signal.aborted || this.wanted.get(name) !== hash || this.byGraph.has(name)) return;
     const onFinal = (partition: string): void => this.assetsChanged(graph, partition);
-    const trigger = new SourceTrigger(this.context, this.limiter, { graph, hash }, onFinal);
+    const trigger = new SourceTrigger(this.context, this.limiter, this.together, { graph, hash }, onFinal);
     this.byGraph.set(name, trigger);
     this.index(trigger);
     trigger.producerChanged();

@@ -41,7 +41,7 @@ function splittingColumn({ by, needsTimes }: SplitRequest, columns: readonly Col
 function instantOf({ name, type }: Column, partitions: readonly BatchPartition[]): string {
   const cell = sqlName(name);
   // A cast from nanoseconds may round, and so move a row to the next partition.
-  const time = type === "TIMESTAMP_NS" ? `date_trunc('second', ${cell})` : cell;
+  const time = type === "TIMESTAMP_NS" ? `make_timestamp(epoch_ns(${cell}) // 1000)` : cell;
   const instant = `epoch_us(TRY_CAST(${time} AS TIMESTAMPTZ))`;
   if (type !== "VARCHAR") return instant;
   const starts = new Map(

@@ -81,6 +81,12 @@ export function NodePanel(props: NodeProps) {
             </span>
           )}
           {node.once && <span>Runs once</span>}
+          {node.batch && node.batch.size > 1 && (
+            <span>
+              Batch of {node.batch.size}, from{" "}
+              <RunLink run={{ graph: run.graph, partition: node.batch.first }} node={node.node} /> to {node.batch.last}
+            </span>
+          )}
           <span>{node.pools ? `Pools ${node.pools.join(", ")}` : `Pool ${node.pool}`}</span>
           <Labels of={node} list="/" />
         </div>
