@@ -1,6 +1,7 @@
 // Tables and SQL: a year of a real workload, models beside dbt and SQLMesh, a large table, and a query of one day.
 import { dagsterOnFlights, freshetWithTables, plainScript, raceFlights } from "./flights/workload.mjs";
 import { figure, median, printTable, printTargets } from "./report.mjs";
+import { measureBatch } from "./tables/batch.mjs";
 import { expectSame, freshet, writeQueries } from "./tables/commands.mjs";
 import { measureLarge } from "./tables/large.mjs";
 import { measureModels } from "./tables/models.mjs";
@@ -50,7 +51,13 @@ function oneDay({ rounds, scratch }) {
   );
 }
 
-const cases = { flights, models: measureModels, "large table": measureLarge, "query of one day": oneDay };
+const cases = {
+  flights,
+  "one batch": measureBatch,
+  models: measureModels,
+  "large table": measureLarge,
+  "query of one day": oneDay,
+};
 
 export async function measure({ only, ...options }) {
   const targets = [];
