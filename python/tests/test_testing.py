@@ -47,6 +47,17 @@ def test_a_stub_is_an_output_or_a_function():
     assert run_graph(g, vars={"minimum": 7}, stubs=stubs).outputs["total"] == 9
 
 
+def test_an_optional_source_without_a_stub_is_none():
+    patient = Graph("patient")
+    patient.source("late", optional=True, timeout="1h")
+
+    @patient.asset
+    def seen(late: int):
+        return [late]
+
+    assert run_graph(patient).outputs["seen"] == [None]
+
+
 def test_a_failure_is_retried_at_once_and_then_reported():
     result = run_graph(g, stubs={"rates": 1})
     assert result.status == "failed"

@@ -16,11 +16,14 @@ async function must(project, line) {
 const rows = async (project, table, ...flags) =>
   JSON.parse(await must(project, ["query", `from ${table}`, "--json", ...flags]));
 const planned = async (project, line) =>
-  (await project.json(`plan ${line}`)).map(({ graph, partition, blocked }) => `${graph}/${partition}${blocked ? "!" : ""}`);
+  (await project.json(`plan ${line}`)).map(
+    ({ graph, partition, blocked }) => `${graph}/${partition}${blocked ? "!" : ""}`,
+  );
 
 test("a table of all days follows a change across graphs, and on a branch", { tags: "slow" }, async () => {
   const project = new Project();
-  const days = (amount) => write(project, { name: "days", partition: "daily" }, [], [query("day", `select ${amount} n`)]);
+  const days = (amount) =>
+    write(project, { name: "days", partition: "daily" }, [], [query("day", `select ${amount} n`)]);
   days(1);
   const total = query("total", "select sum(n)::int n, count(distinct _partition)::int as days from day");
   write(project, { name: "mart" }, [{ asset: "day", all: true }], [total]);

@@ -69,3 +69,11 @@ test("a graph with errors, a stub for no node and a wrong partition reject", asy
   await expect(runGraph(sales, { partition: "2026-02-30" })).rejects.toThrow("not a real time");
   await expect(runGraph([sales])).rejects.toThrow("takes one graph");
 });
+
+test("an optional source without a stub has not come, and nothing waits for it", async () => {
+  const patient = graph({ name: "patient", refresh: true, debounce: "1h" })
+    .source("late", { all: true, optional: true, timeout: "1h" })
+    .asset("seen", { consumes: ["late"] }, ({ inputs }) => [inputs.late]);
+  expect((await runGraph(patient)).outputs.seen).toEqual([null]);
+  expect((await runGraph(patient, { stubs: { late: [1] } })).outputs.seen).toEqual([[1]]);
+});

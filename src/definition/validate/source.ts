@@ -81,7 +81,8 @@ export function checkTrigger(
     const without = other ? `, without "${other.isAll ? "all" : "latest"}"` : "";
     table.report(["trigger"], `"trigger" needs a source from another graph${without}`, hint);
   }
-  if (debounce && !refresh && !startsOnSources({ trigger }))
+  const isMistyped = !trigger && table.has("trigger");
+  if (debounce && !refresh && !isMistyped && !startsOnSources({ trigger }))
     table.report(["debounce"], '"debounce" delays a refresh or a trigger, and there is neither', "add refresh = true");
   const hasList = keying !== undefined && "from" in keying;
   if (trigger === "keys" && !hasList && !table.has("keys_from"))
