@@ -9,8 +9,8 @@ import { serve } from "./serve.mjs";
 const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const command = path("../dist/freshet.cjs");
 
-/** Publishes the graph `g`, to which the code in `nodes` adds, and calls `use` with the fleet. */
-export async function withFleet({ scratch, nodes, syncs }, use) {
+/** Publishes the graph `g`, with the options in `graph` and what the code in `nodes` adds, and calls `use` with the fleet. */
+export async function withFleet({ scratch, graph, nodes, syncs }, use) {
   const cwd = mkdtempSync(join(scratch, "fleet-"));
   const nats = await startNats(cwd, { syncs });
   const options = {
@@ -40,7 +40,10 @@ export async function withFleet({ scratch, nodes, syncs }, use) {
   const imports =
     'import { appendFileSync } from "node:fs"; import { setTimeout as sleep } from "node:timers/promises"; import { graph } from "freshet";';
   try {
-    writeFileSync(join(cwd, "graph.ts"), `${imports}\nconst g = graph({ name: "g" });\n${nodes}\nexport default g;`);
+    writeFileSync(
+      join(cwd, "graph.ts"),
+      `${imports}\nconst g = graph(${JSON.stringify({ name: "g", ...graph })});\n${nodes}\nexport default g;`,
+    );
     freshet("publish graph.ts");
     return await use({ cwd, nats, freshet, records, start });
   } finally {

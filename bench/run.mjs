@@ -19,6 +19,7 @@ const known = [
   "hashing",
   "state",
   "workers",
+  "rates",
   "web-ui",
   "limits",
   "dbt",

@@ -20,6 +20,7 @@ export class Attempts {
 
   /** A task whose submission was lost is submitted anew. */
   powerCut() {
+    this.server?.powerCut();
     for (const [name, work] of this.#work) {
       work.inputs.clear();
       if (!this.checker.history.tasks.has(name)) work.outputs = [];
@@ -50,7 +51,7 @@ export class Attempts {
 
     const definition = history.values.get(key)?.definition;
     const node = checker.graphs.get(definition)?.byId.get(nodeId);
-    const running = { key, process, pool: node?.pool, graph: attempt.graph, runId, nodeId, attempt };
+    const running = { key, process, pools: node?.pools ?? [], graph: attempt.graph, runId, nodeId, attempt };
     this.#checkNeighbours(name, running);
     this.#checkActiveRuns(name, running, checker.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its task state may have changed since.
@@ -67,16 +68,19 @@ export class Attempts {
     };
   }
 
-  #checkNeighbours(name, { key, process, pool }) {
+  #checkNeighbours(name, { key, process, pools }) {
     const { checker } = this;
     for (const other of this.running) {
       if (other.key !== key) continue;
       checker.count("overlap");
       this.check(other.process.hasLapsed || process.hasLapsed, 5, `${name} overlaps another attempt`);
     }
-    const beside = [...this.running].filter((other) => other.pool === pool).length;
-    if (beside + 1 === checker.limits.get(pool)) checker.count("pool full");
-    this.check(beside < (checker.limits.get(pool) ?? Infinity), 8, `${name} is past its pool's limit`);
+    if (pools.length > 1) checker.count("several pools");
+    for (const pool of pools) {
+      const beside = [...this.running].filter((other) => other.pools.includes(pool)).length;
+      if (beside + 1 === checker.limits.get(pool)) checker.count("pool full");
+      this.check(beside < (checker.limits.get(pool) ?? Infinity), 8, `${name} is past the limit of the pool ${pool}`);
+    }
   }
 
   #checkActiveRuns(name, { graph, runId, process }, limit) {

@@ -1,7 +1,8 @@
 // Random graph files: every trigger rule, mapped nodes, retries, rearmed handlers, nodes with several assets, checks,
-// sources, schedules and two pools.
+// sources, schedules and nodes in several pools.
 import { stringify } from "smol-toml";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { randomPool } from "./rates.js";
 import { withRenames } from "./renames.js";
 
 const assetsOf = (nodes) => nodes.flatMap(({ produces }) => produces ?? []);
@@ -11,7 +12,7 @@ function randomNode(rng, { graph, sources }, name, earlier) {
     name,
     operator: "subprocess",
     retries: rng.pick([0, 0, 1, 2]),
-    pool: rng.pick(["default", "other"]),
+    pool: randomPool(rng),
   };
   if (assetsOf(earlier).length > 0 && rng.chance(0.15)) {
     const check = { checks: rng.pick(assetsOf(earlier)), severity: rng.pick(["error", "error", "warn"]) };
@@ -52,7 +53,7 @@ function randomNode(rng, { graph, sources }, name, earlier) {
  * A graph, an edit of it that changes one node, drops the last and adds two, and the first one with other names. The edit
  * renames too. All begin with the asset `NAME_root`.
  */
-export async function randomDefinitions(rng, graph, sources, mostNodes) {
+export async function randomDefinitions(rng, graph, sources, mostNodes, api) {
   const grow = (nodes, names) => {
     for (const next of names) nodes.push(randomNode(rng, { graph: graph.name, sources }, next, nodes));
     return nodes;
@@ -66,7 +67,10 @@ export async function randomDefinitions(rng, graph, sources, mostNodes) {
   rng.pick(edited).params.argv[0] = "edited";
   const parse = (node, rename = (document) => document) => {
     const source = sources.filter(({ name }) => node.some((each) => (each.consumes ?? each.after)?.includes(name)));
-    return parseDefinition(`${graph.name}.toml`, Buffer.from(stringify(rename({ graph, source, node }))));
+    return parseDefinition(
+      `${graph.name}.toml`,
+      Buffer.from(stringify({ ...rename({ graph, source, node }), pools: api && { api } })),
+    );
   };
   const rename = (document) => withRenames(rng, document);
   return [await parse(first), await parse(edited, rename), await parse(first, rename)];
@@ -88,7 +92,7 @@ const calendars = {
 const ways = [{}, {}, { all: true }, { all: true }, { optional: true }, { all: true, optional: true }];
 
 /** One or two graphs, of which the second may read the first. Each has its definitions, and the partitions that people ask for. */
-export async function randomGraphs(rng, { isScheduled, hasDaemons }) {
+export async function randomGraphs(rng, { isScheduled, hasDaemons, api }) {
   const calendar = calendars[isScheduled ? rng.pick(["minutes", "minutes", "current"]) : "manual"];
   const graphs = [];
   for (const name of ["a", "b"].slice(0, rng.between(1, 2))) {
@@ -106,7 +110,7 @@ export async function randomGraphs(rng, { isScheduled, hasDaemons }) {
     if (header.schedule && rng.chance(0.5)) header.catchup = "1h";
     if (header.schedule && !header.current && rng.chance(0.3)) header.lookback = 1;
     if (rng.chance(0.2)) header.max_active_runs = 1;
-    const definitions = await randomDefinitions(rng, header, sources, isScheduled ? 4 : 8);
+    const definitions = await randomDefinitions(rng, header, sources, isScheduled ? 4 : 8, api);
     graphs.push({ name, header, definitions, partitions: calendar.partitions.slice(0, rng.between(1, 2)) });
   }
   return graphs;

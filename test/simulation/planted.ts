@@ -174,6 +174,27 @@ export const plantedBugs = [
     breaks: /invariant 8/,
   },
   {
+    name: "pools that are taken in the order in which a node names them",
+    file: "src/engine/pools/pool-gate.ts",
+    right: "names.toSorted().map(",
+    wrong: "names.map(",
+    breaks: /invariant 6/,
+  },
+  {
+    name: "a rate's turn whose period begins before the task has had it",
+    file: "src/engine/pools/task-turns.ts",
+    right: "this.held.add(held);",
+    wrong: "line.spend(turn);",
+    breaks: /invariant 8/,
+  },
+  {
+    name: "a dead process's turns that are not counted",
+    file: "src/engine/pools/rate-line.ts",
+    right: "if (count > 0) await",
+    wrong: "if (count < 0) await",
+    breaks: /invariant 8/,
+  },
+  {
     name: "an old offer that is taken up after its run has expired",
     file: "src/engine/worker/claims.ts",
     right: ' || run.state === "expired";',

@@ -11,6 +11,7 @@ import { openRuns } from "../../src/storage/records/open-runs.js";
 import { RunFeed } from "../../src/storage/records/run-feed.js";
 import { followingRenames } from "./graph-renames.js";
 import { SimulatedProcess } from "./process.js";
+import { allQueues } from "./rates.js";
 import { launcherOf } from "./tasks.js";
 
 export const dirs = { dir: "/graphs", work: "/work" };
@@ -41,7 +42,7 @@ async function runBareWorker(process) {
   const turns = new Turns({ records, clock: platform.clock, onError });
   const slots = { each: 2, pools: { other: 1 } };
   const worker = await Worker.start({ leases, records, turns, slots, platform, onError, ...launcherOf(process) });
-  for (const pool of ["default", "other"]) worker.serve(pool, queue);
+  for (const name of allQueues) worker.serve(name, queue);
   process.interrupt = () => worker.stop().then(() => heartbeat.stop());
 }
 

@@ -12,6 +12,7 @@ import { checkStoredIds } from "./graph-renames.js";
 import { randomGraphs } from "./graphs.js";
 import { InvariantChecker } from "./invariant-checker.js";
 import { longestStallMs, SimulatedProcess } from "./process.js";
+import { RatedServer, randomTerms } from "./rates.js";
 import { checkPlansAgree } from "./renames.js";
 import { command, publishAs, randomRequest } from "./requests.js";
 import { dirs, keepRunning } from "./roles.js";
@@ -45,17 +46,20 @@ async function setUp(seed) {
   const layout = rng.pick(layouts.filter(({ services }) => !isCloud || !services.includes("worker")));
   const hasDaemons = layout.services.includes("daemon");
   const isScheduled = hasDaemons && rng.chance(0.4);
+  const api = randomTerms(rng);
   const sim = {
     ...{ rng, clock, ...layout, processes: [], store: new Disk(clock), queue: new MemoryQueue() },
     checker: new InvariantChecker(clock),
     faults: randomFaultRates(rng),
     faultKinds: randomFaultKinds(rng),
     seesDeaths: rng.chance(layout.isFleet ? 0.2 : 0.7),
-    graphs: await randomGraphs(rng, { isScheduled, hasDaemons }),
+    graphs: await randomGraphs(rng, { isScheduled, hasDaemons, api }),
     retentionMs: hasDaemons ? rng.pick([undefined, undefined, 3000, 20_000]) : undefined,
     renamesGraphs: hasDaemons && rng.chance(0.4),
     faultPhaseMs: isScheduled ? 190_000 : 60_000,
   };
+  sim.checker.limit("api", api.limit);
+  sim.checker.attempts.server = new RatedServer(sim.checker, api);
   if (isCloud) {
     Object.assign(sim, { isCloud, store: objectStoreFor(sim) });
     Object.assign(sim.faults, randomCloudFaultRates(rng));

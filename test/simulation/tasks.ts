@@ -40,6 +40,7 @@ export function launcherOf(process) {
           process.clock.after(0, () => resolve(result));
         };
         running.add(end);
+        void checker.attempts.server?.serve(attempt, process, () => running.has(end));
         // One that logs much waits for a frozen worker to read that.
         const logsMuch = rng.chance(0.5);
         const endAfter = (ms, result) =>

@@ -84,7 +84,7 @@ export class PoolGate {
     private readonly stopping: AbortSignal,
   ) {
     const { records, platform, leases, setDeadline } = options;
-    this.limits = new PoolLimits(records, leases);
+    this.limits = new PoolLimits(records, leases, options.onError);
     this.fence = new Fence(platform.clock, leases.heartbeat, setDeadline);
     stopping.addEventListener("abort", () => {
       for (const { early } of this.pools.values()) early?.close();
@@ -102,6 +102,7 @@ export class PoolGate {
 
   async stop(): Promise<void> {
     this.stopWatching?.();
+    await this.limits.stop();
     await Promise.all(Array.from(this.lines.values(), (line) => line.stop()));
   }
 

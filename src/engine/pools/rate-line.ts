@@ -40,6 +40,9 @@ interface Waiter {
 const ticketsOfProcess = 256;
 const ticketsInLine = 4096;
 
+/** How long a spare ticket is kept where a commit is quick. */
+const spareMs = 30;
+
 const holderOf = (ticket: string): string => ticket.slice(0, ticket.lastIndexOf("-"));
 
 /** Returns a time to live that outlasts the rates' periods. */
@@ -60,7 +63,7 @@ export class RateLine {
   private readonly held = new Set<string>();
   private toSpend: Turn[] = [];
   private toRefund: Turn[] = [];
-  /** Where a commit is slow, this many tickets are kept ready for the next waiters. */
+  /** As many tickets as were just used are kept ready, so that the next waiters need not wait for a write. */
   private spares = 0;
   private readonly timers = new Set<Cancel>();
   private serial = 0;
@@ -171,10 +174,8 @@ export class RateLine {
       this.asked.shift();
       this.held.add(ticket);
       waiter.end({ ticket, rates, state: "held" });
-      const { earlyClaimMs } = this.options.platform.timings;
-      if (earlyClaimMs === 0) continue;
       this.spares++;
-      this.after(earlyClaimMs, () => {
+      this.after(Math.max(spareMs, this.options.platform.timings.earlyClaimMs), () => {
         this.spares--;
         this.update();
       });
