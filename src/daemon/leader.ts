@@ -2,7 +2,7 @@
 
 import { setMaxListeners } from "node:events";
 import { every } from "../core/platform.js";
-import { type GraphRecord, slotsIn } from "../core/records/records.js";
+import type { GraphRecord } from "../core/records/records.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../core/records/store-keys.js";
 import { lastOnceStart } from "../engine/coordination/lease-holders.js";
 import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
@@ -80,7 +80,7 @@ export class Leader {
       permits: engine.permits,
     });
     const { context, limiter } = this;
-    const slotsOf = (pool: string): number => registry?.slotsOf(pool) ?? slotsIn(slots, pool);
+    const slotsOf = (pool: string): number => registry?.slotsOf(pool) ?? engine.slotsOf(pool);
     const rules = once && { firstRevision: once.revision, isServed: (pool: string) => slotsOf(pool) > 0 };
     this.scheduler = engine.createScheduler(limiter, registry, rules);
     this.supervisor = new RunSupervisor(context, {

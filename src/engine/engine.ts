@@ -2,7 +2,7 @@
 import { once, setMaxListeners } from "node:events";
 import { every, type ProcessLocation } from "../core/platform.js";
 import { poolsOf } from "../core/pools/queues.js";
-import type { Directories, Hashes, HeartbeatRecord, RunName, Slots } from "../core/records/records.js";
+import type { DeclaredPool, Directories, Hashes, HeartbeatRecord, RunName, Slots } from "../core/records/records.js";
 import { keyPatterns, storeKeys } from "../core/records/store-keys.js";
 import type { RunView } from "../core/runs/run-view.js";
 import type { Execute, RunRef } from "../core/runs/task.js";
@@ -149,8 +149,8 @@ export class Engine<Options extends EngineOptions = EngineOptions> {
   }
 
   /** Returns how many tasks of a pool this process may run at once. */
-  slotsOf(pool: string): number {
-    return this.worker?.slotsOf(pool) ?? 0;
+  slotsOf(pool: string, declared?: readonly DeclaredPool[]): number {
+    return this.worker?.slotsOf(pool, declared) ?? 0;
   }
 
   /** Has the worker take tasks from the fleet's queue, if the store has one. */

@@ -325,7 +325,14 @@ async function carryOut(
     execute: workspace.withFolderHints(runtime.execute),
   });
   const reporter = await reporterFor(app, options, runs.length, graphs.size > 1);
-  const runsMax = Math.max(concurrentRunsFor(slots), hasDaemon ? daemonRuns : 0);
+  const runsMax = Math.max(
+    concurrentRunsFor(
+      slots,
+      engine,
+      Array.from(graphs, ({ graph }) => graph),
+    ),
+    hasDaemon ? daemonRuns : 0,
+  );
   const runner = new PlanRunner(app, job, plan, { engine, workspace, reporter, interruption, runsMax });
   const running = runner.runAll();
   await Promise.race([running, interruption.happened]);

@@ -1,6 +1,6 @@
 import { resolve } from "node:path";
 import { wavesOf } from "../../core/batches/waves.js";
-import { readsOwnPast } from "../../core/graph/graph.js";
+import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
 import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
 import type { Cancel } from "../../core/platform.js";
 import type { Slots } from "../../core/records/deployment.js";
@@ -16,7 +16,7 @@ import { Planner } from "../../features/staleness/planner.js";
 import { ownPastBlocker } from "../../features/triggers/source-status.js";
 import { dirsOf, type Runtime } from "../../runtime/runtime.js";
 import { startEngine } from "../../runtime/start.js";
-import { terminal } from "../output/terminal.js";
+import { oneLine, terminal } from "../output/terminal.js";
 import { latch } from "../signals.js";
 import type { Interruption } from "./interruption.js";
 import type { RunFlags } from "./options.js";
@@ -34,8 +34,13 @@ export interface Job {
   readonly slots: Slots;
 }
 
-export const concurrentRunsFor = ({ each, pools }: Slots): number =>
-  Math.max(concurrentRuns, each, ...Object.values(pools));
+/** Returns how many runs to keep open, so that each slot can have a task even if a run has only one at a time. */
+export const concurrentRunsFor = ({ each, pools }: Slots, engine: Engine, graphs: readonly Graph[]): number => {
+  const ofGraphs = graphs.flatMap((graph) =>
+    Array.from(new Set(graph.nodes.map(({ pool }) => pool)), (pool) => engine.slotsOf(pool, graph.pools)),
+  );
+  return Math.max(concurrentRuns, each, ...Object.values(pools), ...ofGraphs);
+};
 
 export async function startRunEngine(
   app: AppContext,
@@ -44,7 +49,19 @@ export async function startRunEngine(
   interruption: Interruption,
   workspace?: Pick<EngineOptions, "localize" | "execute">,
 ): Promise<Engine> {
-  const engine = await startEngine(runtime, { ...app, ...workspace, role: "run", slots, onError: interruption.fail });
+  const noted = new Set<string>();
+  const onRateWait = (pool: string, rate: string): void => {
+    if (!noted.has(pool)) terminal.note(oneLine(`the pool ${pool} has the rate ${rate}; waiting for a turn`));
+    noted.add(pool);
+  };
+  const engine = await startEngine(runtime, {
+    ...app,
+    ...workspace,
+    role: "run",
+    slots,
+    onRateWait,
+    onError: interruption.fail,
+  });
   engine.permits.onWait = (name, limit) => {
     terminal.note(`${name} has max_active_runs = ${limit}, and another process is running it; waiting for a turn`);
     engine.permits.onWait = undefined;
@@ -146,7 +163,11 @@ export async function runAll(
 
   let isStopped = false;
   async function runRange(): Promise<void> {
-    const { size, most } = wavesOf(graph, new Set(partitions.map(partitionKeyOf)).size, concurrentRunsFor(slots));
+    const { size, most } = wavesOf(
+      graph,
+      new Set(partitions.map(partitionKeyOf)).size,
+      concurrentRunsFor(slots, engine, [graph]),
+    );
     const window = new RunWindow(most, waitingRunsMax(graph));
     const opened: Promise<void>[] = [];
     /** Resolves once the scheduler has the run, or another process does. */

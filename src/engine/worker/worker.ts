@@ -4,7 +4,7 @@
 import { setMaxListeners } from "node:events";
 import { type Cancel, every } from "../../core/platform.js";
 import { poolsOf } from "../../core/pools/queues.js";
-import type { RunRecord, TaskState } from "../../core/records/records.js";
+import type { DeclaredPool, RunRecord, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
 import type { Offer, RunRef } from "../../core/runs/task.js";
 import { runningState } from "../../core/runs/task-state.js";
@@ -88,8 +88,8 @@ export class Worker implements LocalWorker {
   }
 
   /** Returns how many tasks of a pool this worker may run at once. */
-  slotsOf(pool: string): number {
-    return this.gate.slotsOf(pool);
+  slotsOf(pool: string, declared?: readonly DeclaredPool[]): number {
+    return this.gate.slotsOf(pool, declared);
   }
 
   hasRoom(queue: string, mayClaimEarly: boolean): boolean {
