@@ -75,3 +75,18 @@ def test_a_failure_is_retried_at_once_and_then_reported():
 def test_wrong_stubs_are_refused(stubs, message):
     with pytest.raises(GraphError, match=message):
         run_graph(g, stubs=stubs)
+
+
+def test_a_run_has_its_item_and_a_calendar_takes_dates():
+    loads = Graph("loads", partition="daily", except_={date(2026, 9, 15)}, keys_from="files", trigger="keys")
+
+    @loads.task
+    def load(ctx):
+        return [ctx.partition.by, ctx.partition.item]
+
+    item = {"id": 7, "size": 2**70}
+    assert load(context(partition_item=item)) == ["7", item]
+    assert run_graph(loads, partition=date(2026, 9, 16), partition_item=item).outputs["load"] == ["7", item]
+    assert run_graph(loads, partition="2026-09-16=a").outputs["load"] == ["a", "a"]
+    with pytest.raises(GraphError, match="there is no partition 20260915"):
+        run_graph(loads, partition=date(2026, 9, 15), partition_item=item)

@@ -11,7 +11,7 @@ import { notReadyVersion } from "../../core/staleness/staleness.js";
 import { ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { present, TaskError } from "../../util/errors.js";
 import { type ReadySource, SourceReader } from "../sources/source-reader.js";
-import { asAbsent, asUpstream, isSkipped } from "../sources/source-values.js";
+import { asAbsent, asUpstream, isSkipped, isTableOfDaysOff } from "../sources/source-values.js";
 import type { Actions, SchedulerServices } from "./actions.js";
 import { failedSubmission, prepareSubmission, type SubmitContext } from "./submission.js";
 
@@ -124,7 +124,8 @@ export class SourceWait {
       const sources: Upstream[] = [];
       for (const source of node.sources) {
         const status = ready.get(source);
-        if (!status || (source.isOptional && isSkipped(source, status))) {
+        const isOff = status && (await isTableOfDaysOff(reader, node, source, status));
+        if (!status || isOff || (source.isOptional && isSkipped(source, status))) {
           sources.push(await asAbsent(records, reader, view.ref, node, source, status?.version ?? notReadyVersion));
           continue;
         }

@@ -3,6 +3,7 @@
 import { type AssetSource, type Graph, mentionedUpstreams, type Node } from "../../core/graph/graph.js";
 import { readsWhatIsMade } from "../../core/graph/sources.js";
 import { formatBytes, limits } from "../../core/limits.js";
+import { skipsDays } from "../../core/partitions/calendar.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import type { RunRef, Upstream } from "../../core/runs/task.js";
 import { mayHoldTables, tablesOfAsset, textOfTable } from "../../core/tables/description.js";
@@ -98,8 +99,22 @@ export async function asUpstream(
   });
 }
 
+const readsAsTable = (node: Node, { name }: AssetSource): boolean =>
+  node.params.operator === "sql" && node.params.inputs.includes(name) && !mentionedUpstreams(node).has(name);
+
+/** Checks whether a query reads a source as a table, while the producer's calendar leaves its window empty. */
+export async function isTableOfDaysOff(
+  reader: SourceReader,
+  node: Node,
+  source: AssetSource,
+  { partitions }: ReadySource,
+): Promise<boolean> {
+  const producer = partitions.length === 0 && !source.isOwn && (await reader.producerOf(source));
+  return Boolean(producer && skipsDays(producer.partitioning) && readsAsTable(node, source));
+}
+
 /**
- * Returns the input for an optional source that a node goes without, which is null. A query that reads it as a table
+ * Returns the input for a source that a node goes without, which is null. A query that reads it as a table
  * needs columns, so it gets those of the asset's newest success, and none of its rows. @throws TaskError
  */
 export async function asAbsent(
@@ -110,12 +125,10 @@ export async function asAbsent(
   source: AssetSource,
   version: string,
 ): Promise<Upstream> {
-  const { params } = node;
   const producer = await reader.producerOf(source);
   const shared = node.batch && isSharedInBatch(source, producer) ? "shared" : undefined;
   const absent = { node: source.id, status: "succeeded", version, inBatch: shared } as const;
-  const isTable = params.operator === "sql" && params.inputs.includes(source.name);
-  if (!isTable || mentionedUpstreams(node).has(source.name)) return { ...absent, output: jsonNull };
+  if (!readsAsTable(node, source)) return { ...absent, output: jsonNull };
   const sample = await reader.sampleOf(source, run);
   if (!producer || !sample) {
     const unknown = `${source.asset} has never been made, so the query cannot know its columns`;

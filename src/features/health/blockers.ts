@@ -1,7 +1,7 @@
 // Finds the assets that each failure or cancelled check blocks, in its own graph and in the graphs that read it.
 
 import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
-import { needsEachPartition } from "../../core/graph/sources.js";
+import { needsEachPartition, startsOnSources } from "../../core/graph/sources.js";
 import { partitionAt } from "../../core/partitions/partition.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { partitionsUsing } from "../../core/partitions/windows.js";
@@ -54,7 +54,7 @@ async function blocksReader(
   const failedTime = kind === "none" ? "none" : partitionAt(run.bounds.start_ms, kind, timezone, weekStart);
   const times = partitionsUsing(source, graph, producer, failedTime);
   if (!times || times.length > timesExamined) return true;
-  if (failure.isNewest || graph.trigger) return times.length > 0;
+  if (failure.isNewest || startsOnSources(graph)) return times.length > 0;
   const key = graph.keying && partitionKeyOf(partition);
   for (const time of times) {
     const found =

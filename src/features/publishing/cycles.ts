@@ -1,4 +1,5 @@
 import { type AssetSource, type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
+import { startsOnSources } from "../../core/graph/sources.js";
 import { isSamePartitioning, readsEarlierOnly } from "../../core/partitions/windows.js";
 import { assetIdFor, producerOf } from "../../engine/sources/producers.js";
 import { UserError } from "../../util/errors.js";
@@ -34,7 +35,7 @@ export async function checkAcyclic({ records }: AppContext, graph: Graph): Promi
   async function* needs(position: Position): AsyncGenerator<Position> {
     for (const node of position.node.upstreams) yield { ...position, node };
     // With a trigger, no node starts until all of the graph's sources are ready.
-    for (const source of position.graph.trigger ? position.graph.sources : position.node.sources) {
+    for (const source of startsOnSources(position.graph) ? position.graph.sources : position.node.sources) {
       const next = await reached(position, source);
       if (next) yield next;
     }

@@ -3,6 +3,7 @@
 import { constants, existsSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { chmod, copyFile, mkdir } from "node:fs/promises";
 import { basename, dirname, join, resolve, sep } from "node:path";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { boundsOf, edgePartition, normalizePartition, resolvePartition } from "../../core/partitions/partition.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import type { Environment } from "../../core/platform.js";
@@ -51,8 +52,10 @@ export function selectionOf(app: AppContext, asset: TableAsset, typed: TypedSele
     );
   };
   const pick = time !== undefined || keys.length > 0 ? among : undefined;
-  if (time !== undefined)
-    return { from: time, to: time, pick, isNamed: asset.hasTimes ? !boundsOf(time, partitioning) : time !== "none" };
+  if (time !== undefined) {
+    const isNamed = asset.hasTimes ? !boundsOf(time, partitioning) || isDayOff(partitioning, time) : time !== "none";
+    return { from: time, to: time, pick, isNamed };
+  }
   const edge = (text: string | undefined, side: "first" | "last"): string | undefined =>
     text && edgePartition(resolved(normalizePartition(text)), partitioning, side);
   const [from, to] = [edge(typed.from, "first"), edge(typed.to, "last")];

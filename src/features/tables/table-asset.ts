@@ -1,6 +1,7 @@
 // Finds an asset by name for reading its tables, and lists its partitions.
 
 import { type Graph, type Node, nodeProducingId } from "../../core/graph/graph.js";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { boundsOf } from "../../core/partitions/partition.js";
 import { afterAllTimes, afterTime, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, lastKeyPart, storeKeys } from "../../core/records/store-keys.js";
@@ -55,9 +56,10 @@ export async function assetNamed(app: AppContext, name: string): Promise<TableAs
   throw new NotFoundError(clauses(`there is no asset ${quote(name)}`, didYouMean(name, await assetNamesIn(app))));
 }
 
-/** Checks that a partition is one that the graph has now, and not a name or a period of another kind. */
+/** Checks that a partition is one that the graph has now, and not a name, a day off or a period of another kind. */
 export function isRegular({ partitioning, hasTimes, hasKeys }: TableAsset, partition: string): boolean {
   if (hasKeys !== (partitionKeyOf(partition) !== undefined)) return false;
+  if (isDayOff(partitioning, timeOf(partition))) return false;
   return hasTimes ? boundsOf(partition, partitioning) !== undefined : timeOf(partition) === "none";
 }
 

@@ -55,7 +55,7 @@ export interface TableView {
 type Tables = (readonly [partition: string, StoredTable])[];
 
 const atOnce = 64;
-const notRegular = "it has a name of its own, or is not of the kind that the graph has now";
+const notRegular = "it has a name of its own, or is not among the partitions that the graph has now";
 
 /** Explains a run that has no result for the asset, unless the asset has no rows there by right. */
 async function gapInRun(records: Records, { id, graph, node }: TableAsset, partition: string): Promise<Gap[]> {

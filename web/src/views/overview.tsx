@@ -102,11 +102,16 @@ function Attention() {
   );
 }
 
+const triggerLabels = {
+  sources: "When its sources are ready",
+  any_source: "When any of its sources is ready",
+  keys: "For each new key",
+};
+
 export function NextTick({ graph }: { readonly graph: Api["GraphSummary"] }) {
   if (graph.paused) return <Badge state="paused" />;
   if (graph.next_firing === undefined) {
-    const how =
-      graph.trigger === "keys" ? "For each new key" : graph.trigger ? "When its sources are ready" : "On request";
+    const how = graph.trigger ? triggerLabels[graph.trigger] : "On request";
     return <span className="muted">{graph.definition === undefined ? "Not published" : how}</span>;
   }
   return (
