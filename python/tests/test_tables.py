@@ -218,6 +218,47 @@ def test_rows_have_the_instant_of_an_offset_and_a_dict_for_a_map(files, library)
     assert rows_in(library, stored(files, table)) == [row]
 
 
+@pytest.mark.parametrize("make", [pa.table, pl.DataFrame])
+def test_a_filter_sees_nan_although_the_statistics_of_a_file_do_not(files, make):
+    table = stored(files, make({"a": [1.0, float("nan"), 2.0]}))
+    for whole in (table, Table.joined([table, table])):
+        counts = [len(adapter("duckdb").read(whole).filter(test)) for test in ("isnan(a)", "a > 5", "a < 5")]
+        assert counts == [len(whole.parts) * count for count in (1, 1, 2)]
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars", "duckdb"])
+@pytest.mark.parametrize("shape", ["{}", "[[{}]]", "struct_pack(b := 1, c := [{}])", "MAP([1], [{}])"])
+def test_rows_refuse_a_date_that_python_lacks(files, library, shape):
+    def read(value):
+        return adapter(library).read_rows(stored(files, duckdb.sql(f"select {shape.format(value)} a")))
+
+    for value in ("date 'infinity'", "timestamp '-infinity'", "date '12000-01-01'"):
+        with pytest.raises(TaskError, match="own types cannot hold"):
+            read(value)
+    assert "date(9999, 12, 31)" in repr(read("date '9999-12-31'"))
+    assert "None" in repr(read("null::date"))
+
+
+@pytest.mark.parametrize("library", ["arrow", "polars"])
+def test_a_list_of_dicts_becomes_a_frame_with_the_same_values(library):
+    def frame_of(values):
+        return pl.DataFrame(adapter(library).of_rows([{"a": value} for value in values]))["a"].to_list()
+
+    for values in (
+        [[1], [1.5], None, []],
+        [{"b": 1}, None, {"b": 1.5}],
+        [[{"b": [1]}], [None, {"b": [0.5, None]}]],
+        [1, 2**64],
+        [[1], [2**64]],
+        [None, "b"],
+        [None],
+    ):
+        assert frame_of(values) == values
+    for values in ([1, True], [1.5, True], [[True], [2]], [["b"], [1]], [{"b": 1}, [1]], [[1.5], [2**53 + 1]]):
+        with pytest.raises(TaskError, match="the column 'a' mixes"):
+            frame_of(values)
+
+
 def test_durations_are_stored_in_one_unit(files):
     for value in (pa.table({"a": pa.array([2], pa.duration("s"))}), objects(timedelta(seconds=2))):
         assert rows_in("duckdb", stored(files, value)) == [{"a": 2_000_000}]

@@ -100,3 +100,22 @@ withLibraries("a source and load give several partitions as one table", async ()
   const { stdout, stderr } = await project.spawn(`${bin}/python`, ["-W", "error", "-c", notebook], { env }).ended;
   expect({ stdout, stderr }).toEqual({ stdout: seen, stderr: "" });
 });
+
+withLibraries("a filter is right on files that have NaN, or whose types differ", async () => {
+  const project = projectWith(`
+    from decimal import Decimal
+    import polars as pl, pyarrow as pa
+    g.asset("kinds", lambda: ["arrow", "polars"])
+    @g.asset(each="kinds")
+    def parts(ctx):
+        x = [1.0, float("nan"), 2.0]
+        if ctx.item == "polars":
+            return pl.DataFrame({"x": x, "n": [0.5] * 3, "d": [Decimal("0.25")] * 3, "l": [["a"]] * 3})
+        return pa.table({"x": x, "n": pa.array([2] * 3, "int32"), "d": [Decimal("0.3")] * 3, "l": [None] * 3})
+    g.asset("one", lambda: pa.table({"x": [1.0, float("nan"), 2.0]}))
+    tests = ["one where isnan(x)", "one where x < 5", "parts where isnan(x)", "parts where x < 5"]
+    tests += ["parts where n > 1.5", "parts where n = 1.5", "parts where d > 0.26", "parts where l is null"]
+    g.sql("counts", "select [" + ", ".join(f"(select count(*) from {test})" for test in tests) + "] as c")`);
+  await runStale(project);
+  expect((await project.freshet(["query", "from counts", "--json"])).stdout).toBe('{"c":[1,2,2,4,3,0,3,3]}\n');
+});

@@ -30,6 +30,7 @@ test("references are values, types stay exact, and a query that cannot be stored
     sql("empty", "from of_json where false"),
     sql("of_empty", "select count(tag) from EMPTY"),
     sql("interval", "select interval 1 month as gap"),
+    sql("late", "select [time '24:00:00'] as closes"),
     sql("twice", "select 1 as a, 2 as A"),
     sql("cast", "select 1,\n cast(tag as int) from of_json"),
     { ...sql("slow", ""), params: { query: "select max(hash(range)) from range(1000000000000)", timeout: "100ms" } },
@@ -50,8 +51,9 @@ test("references are values, types stay exact, and a query that cannot be stored
   ]);
   expect(await rows("of_texts")).toEqual([["1-2-3", "01-02-2026", "2026-01-03"]]);
   expect(await rows("of_empty")).toEqual([["0"]]);
-  const { interval, twice, cast, slow } = await project.nodes("g 2026-03-10");
+  const { interval, late, twice, cast, slow } = await project.nodes("g 2026-03-10");
   expect(interval.error).toMatch(/column "gap" has the type INTERVAL/);
+  expect(late.error).toMatch(/column "closes" has the time 24:00:00/);
   expect(twice.error).toMatch(/the column "A" twice/);
   expect(cast.error).toMatch(/Could not convert string 'a'/);
   expect(slow.error).toMatch(/timed out after 100ms/);

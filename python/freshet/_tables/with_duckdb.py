@@ -21,6 +21,8 @@ UNFIT = {
     "UNION": "cast it to JSON, or select its members",
     "BIT": "cast it to VARCHAR or BLOB",
 }
+HAS_NAN_OPTION = [int(number) for number in re.findall(r"\d+", duckdb.__version__)] >= [1, 3, 1]
+EXACTLY = "hive_partitioning = false" + (", can_have_nan = true" if HAS_NAN_OPTION else "")
 
 
 def sql_name(name: str) -> str:
@@ -34,7 +36,7 @@ def sql_text(text: str | None) -> str:
 def read_files(paths: list[str], options: str = "") -> str:
     """Returns the call that reads some files. DuckDB takes every path for a pattern."""
     literals = ", ".join(sql_text(re.sub(r"[*?[]", r"[\g<0>]", path)) for path in paths)
-    return f"read_parquet([{literals}], hive_partitioning = false{options})"
+    return f"read_parquet([{literals}], {EXACTLY}{options})"
 
 
 def with_words(kind: str, replacements: dict[str, str]) -> str:
@@ -70,8 +72,25 @@ def read(table: Table) -> Any:
     return duckdb.sql(select_from(table, {WIDE_INTEGER: "HUGEINT"}))
 
 
+def beyond_python(value: str, kind: Any, depth: int = 0) -> str | None:
+    """Returns the condition that a value has a date which DuckDB would hand to Python as text, or as another date."""
+    if kind.id == "date" or kind.id.startswith("timestamp"):
+        return f"NOT coalesce(year({value}) BETWEEN 1 AND 9999, {value} IS NULL)"
+    if kind.id == "struct":
+        fields = (beyond_python(f"({value})[{sql_text(name)}]", each, depth) for name, each in kind.children)
+        return " OR ".join(filter(None, fields)) or None
+    if kind.id == "map":
+        return beyond_python(f"map_entries({value})", duckdb.list_type(duckdb.struct_type(dict(kind.children))), depth)
+    item = beyond_python(f"x{depth}", kind.child, depth + 1) if kind.id == "list" else None
+    return item and f"list_contains([{item} FOR x{depth} IN {value}], true)"
+
+
 def read_rows(table: Table) -> list[dict[str, Any]]:
     relation = read(table)
+    for name, kind in zip(relation.columns, relation.types, strict=True):
+        beyond = beyond_python("cell", kind)
+        if beyond and relation.project(f"{sql_name(name)} AS cell").filter(beyond).limit(1).fetchall():
+            raise ColumnError(name, "has a value that Python's own types cannot hold: an infinite or very distant date")
     for name, kind in table.columns.items():
         coarse = with_words(kind, {"TIMESTAMP_NS": "TIMESTAMP", "TIMESTAMPTZ_NS": "TIMESTAMPTZ", "TIME_NS": "TIME"})
         column = sql_name(name)

@@ -7,6 +7,7 @@ from functools import partial, reduce
 from importlib import import_module
 from typing import Any
 
+from freshet._errors import TaskError
 from freshet._tables.libraries import adapter
 from freshet._tables.table import DIGITS_MAX, NULL, ColumnError, Table, check_names, clash, common_digits
 
@@ -176,23 +177,41 @@ def read_rows(table: Table) -> list[dict[str, Any]]:
         check_exact(column, with_leaves(column.dtype, in_microseconds))
         if column.dtype == pl.Time:
             check_exact(column.cast(pl.Int64).cast(pl.Duration("ns")), pl.Duration("us"))
-    rows: list[dict[str, Any]] = frame.to_dicts()
+    try:
+        rows: list[dict[str, Any]] = frame.to_dicts()
+    except (ValueError, pl.exceptions.PanicException) as error:
+        raise TaskError(f"the table has a value that Python's own types cannot hold: {error}") from None
     return rows
 
 
-def of_rows(rows: list[dict[str, Any]]) -> Any:
-    names = dict.fromkeys(name for row in rows for name in row)
-    columns = []
-    for name in names:
-        values = [row.get(name) for row in rows]
-        has_floats = any(type(value) is float for value in values)
-        if has_floats and any(type(value) is int and float(value) != value for value in values):
+def type_of_json(name: str, values: list[Any]) -> Any:
+    """Returns the type that holds some values exactly. polars would go by the first, and convert the others to it."""
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    if kinds == {int, float}:
+        if any(type(value) is int and float(value) != value for value in present):
             raise ColumnError(name, "mixes floats with an integer that no float equals; give it one type")
-        try:
-            columns.append(pl.Series(name, values, pl.Float64 if has_floats else None))
-        except (TypeError, OverflowError) as error:
-            raise ColumnError(name, f"has no single type: {str(error).splitlines()[0]}") from None
-    return pl.DataFrame(columns)
+        return pl.Float64
+    if len(kinds) > 1:
+        raise ColumnError(name, f"mixes {' and '.join(sorted(kind.__name__ for kind in kinds))}; give it one type")
+    if kinds == {list}:
+        return pl.List(type_of_json(name, [item for value in present for item in value]))
+    if kinds == {dict}:
+        keys = dict.fromkeys(key for value in present for key in value)
+        return pl.Struct({key: type_of_json(name, [value.get(key) for value in present]) for key in keys})
+    if kinds == {int}:
+        if max(map(abs, present)) >= 10**DIGITS_MAX:
+            raise ColumnError(name, f"has an integer of more than {DIGITS_MAX} digits; convert it to text")
+        return pl.Int64 if min(present) >= -(2**63) and max(present) < 2**63 else pl.Int128
+    return pl.Series(present[:1]).dtype
+
+
+def of_rows(rows: list[dict[str, Any]]) -> Any:
+    columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
+    # Only without `strict` does polars take an integer for a float inside a list or a dict.
+    return pl.DataFrame(
+        [pl.Series(name, values, type_of_json(name, values), strict=False) for name, values in columns.items()]
+    )
 
 
 def stored_leaf(name: str, kind: Any) -> Any:

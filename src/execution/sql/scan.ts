@@ -7,7 +7,13 @@ import { type Column, keyColumn, type LocalTable, partitionColumn } from "../../
 /** DuckDB takes every path for a pattern. */
 export const literalPath = (path: string): string => sqlText(path.replace(/[*?[]/g, "[$&]"));
 
-export const scanOfFile = (path: string): string => `read_parquet(${literalPath(path)}, hive_partitioning = false)`;
+/**
+ * A file's least and greatest values leave out NaN. Without `can_have_nan`, DuckDB trusts them, and so a filter drops or
+ * keeps the wrong rows of a file from Arrow or polars.
+ */
+const exactly = "hive_partitioning = false, can_have_nan = true";
+
+export const scanOfFile = (path: string): string => `read_parquet(${literalPath(path)}, ${exactly})`;
 
 /** Returns a query without rows that has some columns. */
 export function emptyTable(columns: readonly Column[]): string {
@@ -44,7 +50,7 @@ export function selectFrom({ columns, parts }: Pick<LocalTable, "columns" | "par
     const byFile = `MAP([${paths.map(sqlText).join(", ")}], CAST([${values.join(", ")}] AS ${type}[]))`;
     return `${byFile}[${file}] AS ${name}`;
   });
-  const options = `union_by_name = true, hive_partitioning = false, filename = ${sqlText(file)}`;
+  const options = `union_by_name = true, ${exactly}, filename = ${sqlText(file)}`;
   return `SELECT ${selected.join(", ")} FROM read_parquet([${paths.map(literalPath).join(", ")}], ${options})`;
 }
 
@@ -64,7 +70,7 @@ export function numberedRows(table: Pick<LocalTable, "columns" | "parts">, place
   if (table.columns.some(({ name }) => /^file_(index|row_number)$/i.test(name)))
     return only(`SELECT ${cells}, row_number() OVER () AS place FROM (${selectFrom(table)}) t`);
   const paths = table.parts.map(({ path }) => literalPath(path));
-  const scan = `read_parquet([${paths}], union_by_name = ${paths.length > 1}, hive_partitioning = false) t`;
+  const scan = `read_parquet([${paths}], union_by_name = ${paths.length > 1}, ${exactly}) t`;
   const place = `CAST(file_index AS BIGINT) * ${placesInFile} + file_row_number AS place`;
   const near = places ? `WHERE file_row_number IN (${places.map((each) => BigInt(each) % placesInFile)})` : "";
   return only(`SELECT ${cells}, ${place} FROM ${scan} ${near}`);

@@ -75,6 +75,17 @@ async function checkSchema(connection: DuckDBConnection, path: string, columns: 
   checkNames(names);
 }
 
+/** Refuses DuckDB's time 24:00:00, which Parquet does not allow. Arrow reads it as midnight, and polars as null. */
+async function checkTimes(connection: DuckDBConnection, path: string, columns: readonly Column[]): Promise<void> {
+  for (const { name } of columns.filter(({ type }) => /\bTIME(_NS)?($|[,)[])/.test(type))) {
+    const late = `SELECT 1 FROM ${scanOfFile(path)} WHERE contains(CAST(${sqlName(name)} AS VARCHAR), '24:00:00')`;
+    if ((await rowsOf(connection, `${late} LIMIT 1`)).length > 0)
+      throw new TaskError(
+        `its column ${quote(name)} has the time 24:00:00, which Parquet cannot hold; cast it to VARCHAR`,
+      );
+  }
+}
+
 async function describe(
   connection: DuckDBConnection,
   path: string,
@@ -159,6 +170,7 @@ export async function sealTable(connection: DuckDBConnection, request: SealReque
   try {
     await place(request);
     const { sha256, ...shape } = await inspect(connection, target);
+    await checkTimes(connection, target, shape.columns);
     const found = refused === undefined ? undefined : await findText(connection, target, shape.columns, refused);
     if (found) {
       await rm(target);
