@@ -11,13 +11,12 @@ const batched = (name, text, by, rest) => sql(name, text, { batch: 10, partition
 
 test("a table is split by day, and a corrected file makes only its day stale, on a branch too", async () => {
   const nodes = [
-    batched("sales", `from 'in/*.csv' where ${inRange("day")} order by n desc`, "day", { unique: ["n"] }),
+    batched("sales", `from 'in/*/*.csv' where ${inRange("day")} order by n desc`, "day", { unique: ["n"] }),
     batched("totals", "select _partition, sum(n)::int as total from sales group by all", "_partition"),
     sql("plain", "select count(*) as n from sales"),
   ];
   const project = new Project(nodes, daily);
-  for (const day of [1, 2, 4, 5])
-    project.write(`in/2026-01-0${day}.csv`, `day,n\n2026-01-0${day},${day}\n2026-01-0${day},${day}0\n`);
+  for (const day of [1, 2, 4, 5]) project.write(`in/day=2026-01-0${day}/a.csv`, `n\n${day}\n${day}0\n`);
   expect(await project.run(days(1, 5))).toMatchObject({ exit: 0 });
   expect([await batchesOf(project, "sales"), await batchesOf(project, "totals")]).toEqual([["01-05"], ["01-05"]]);
   expect(await query(project, "select n from sales where _partition < '2026-01-03'")).toEqual(["10", "1", "20", "2"]);
@@ -25,15 +24,15 @@ test("a table is split by day, and a corrected file makes only its day stale, on
   expect(await query(project, "from totals where _partition = '2026-01-04'")).toEqual(["44 2026-01-04"]);
   expect(await staleIn(project, days(1, 5))).toEqual([]);
 
-  project.write("in/2026-01-02.csv", "day,n\n2026-01-02,7\n");
-  project.write("in/2026-01-03.csv", "day,n\n2026-01-03,8\n");
+  project.write("in/day=2026-01-02/a.csv", "n\n7\n");
+  project.write("in/day=2026-01-03/a.csv", "n\n8\n");
   const stale = await staleIn(project, days(1, 5));
   expect(stale.filter((each) => each.endsWith(" sales"))).toEqual(["02 sales", "03 sales"]);
   expect(await project.run(`${days(1, 5)} --stale`)).toMatchObject({ exit: 0 });
   expect(await batchesOf(project, "totals")).toEqual(["01-05", "02-03"]);
 
   // Only the day whose rows differ has new data, so only its consumers run.
-  nodes[0] = batched("sales", `from 'in/*.csv' where ${inRange("day")} and n <> 50 order by n desc`, "day", {
+  nodes[0] = batched("sales", `from 'in/*/*.csv' where ${inRange("day")} and n <> 50 order by n desc`, "day", {
     unique: ["n"],
   });
   project.graph(nodes, daily);
@@ -76,6 +75,16 @@ test("files count for every partition if the batch has chosen one from outside i
   const stale = await staleIn(project, days(2, 4));
   expect(stale.filter((each) => each.endsWith("declared"))).toEqual(["03 declared"]);
   expect(stale.filter((each) => /^0[34] (rolling|snapshot)/.test(each))).toHaveLength(4);
+});
+
+test("a file that a query names counts for its day, and one that a pattern matches for the days whose rows it may hold", async () => {
+  const named = "from read_csv(list_transform({{ partitions }}, lambda day: 'in/' || day || '.csv'))";
+  const matched = `from 'in/*.csv' where ${inRange("day")}`;
+  const project = new Project([batched("named", named, "day"), batched("matched", matched, "day")], daily);
+  for (const day of [1, 2, 3, 4]) project.write(`in/2026010${day}.csv`, `day\n2026-01-0${day}\n`);
+  expect(await project.run(days(1, 4))).toMatchObject({ exit: 0 });
+  project.write("in/20260103.csv", "day\n2026-01-02\n2026-01-03\n");
+  expect(await staleIn(project, days(1, 4))).toEqual(["02 matched", "03 named", "03 matched", "04 matched"]);
 });
 
 test("rows go to their partition in the graph's time zone, and a row outside is an error", async () => {

@@ -27,7 +27,8 @@ export class Attempts {
     }
   }
 
-  started(attempt, process) {
+  /** `whole` is the attempt of the batch, if the task is in one. */
+  started(attempt, process, whole = attempt) {
     const { checker } = this;
     const { history } = checker;
     const member = attempt.params.argv[1] === "" ? undefined : Number(attempt.params.argv[1]);
@@ -51,7 +52,7 @@ export class Attempts {
 
     const definition = history.values.get(key)?.definition;
     const node = checker.graphs.get(definition)?.byId.get(nodeId);
-    const running = { key, process, pools: node?.pools ?? [], graph: attempt.graph, runId, nodeId, attempt };
+    const running = { key, process, pools: node?.pools ?? [], graph: attempt.graph, runId, nodeId, attempt, whole };
     this.#checkNeighbours(name, running);
     this.#checkActiveRuns(name, running, checker.graphs.get(definition)?.maxActiveRuns);
     // Otherwise its task state may have changed since.
@@ -68,7 +69,7 @@ export class Attempts {
     };
   }
 
-  #checkNeighbours(name, { key, process, pools }) {
+  #checkNeighbours(name, { key, process, pools, whole }) {
     const { checker } = this;
     for (const other of this.running) {
       if (other.key !== key) continue;
@@ -77,7 +78,8 @@ export class Attempts {
     }
     if (pools.length > 1) checker.count("several pools");
     for (const pool of pools) {
-      const beside = [...this.running].filter((other) => other.pools.includes(pool)).length;
+      const others = [...this.running].filter((other) => other.whole !== whole && other.pools.includes(pool));
+      const beside = new Set(others.map((other) => other.whole)).size;
       if (beside + 1 === checker.limits.get(pool)) checker.count("pool full");
       this.check(beside < (checker.limits.get(pool) ?? Infinity), 8, `${name} is past the limit of the pool ${pool}`);
     }

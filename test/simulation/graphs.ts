@@ -1,7 +1,8 @@
 // Random graph files: every trigger rule, mapped nodes, retries, rearmed handlers, nodes with several assets, checks,
-// sources, schedules and nodes in several pools.
+// sources, schedules, batches and nodes in several pools.
 import { stringify } from "smol-toml";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
+import { addBatches } from "./batches.js";
 import { randomPool } from "./rates.js";
 import { withRenames } from "./renames.js";
 
@@ -53,7 +54,7 @@ function randomNode(rng, { graph, sources }, name, earlier) {
  * A graph, an edit of it that changes one node, drops the last and adds two, and the first one with other names. The edit
  * renames too. All begin with the asset `NAME_root`.
  */
-export async function randomDefinitions(rng, graph, sources, mostNodes, api) {
+export async function randomDefinitions(rng, graph, sources, mostNodes, api, hasBatches) {
   const grow = (nodes, names) => {
     for (const next of names) nodes.push(randomNode(rng, { graph: graph.name, sources }, next, nodes));
     return nodes;
@@ -63,6 +64,7 @@ export async function randomDefinitions(rng, graph, sources, mostNodes, api) {
     [{ ...root, retries: 1, consumes: sources.slice(0, 1).map(({ name }) => name) }],
     Array.from({ length: rng.between(1, mostNodes - 1) }, (_, i) => `n${i}`),
   );
+  if (hasBatches) addBatches(rng, first);
   const edited = grow(structuredClone(first.slice(0, -1)), ["x0", "x1"]);
   rng.pick(edited).params.argv[0] = "edited";
   const parse = (node, rename = (document) => document) => {
@@ -79,6 +81,10 @@ export async function randomDefinitions(rng, graph, sources, mostNodes, api) {
 /** The simulation begins at midnight on the 15th. */
 const calendars = {
   manual: { header: { partition: "daily", start: "2026-09-13" }, partitions: ["20260913", "20260914"] },
+  range: {
+    header: { partition: "daily", start: "2026-09-11" },
+    partitions: ["20260911", "20260912", "20260913", "20260914"],
+  },
   minutes: {
     header: { partition: "minutely", start: "2026-09-15", schedule: "* * * * *" },
     partitions: ["20260915T0000", "20260915T0001"],
@@ -93,7 +99,9 @@ const ways = [{}, {}, { all: true }, { all: true }, { optional: true }, { all: t
 
 /** One or two graphs, of which the second may read the first. Each has its definitions, and the partitions that people ask for. */
 export async function randomGraphs(rng, { isScheduled, hasDaemons, api }) {
-  const calendar = calendars[isScheduled ? rng.pick(["minutes", "minutes", "current"]) : "manual"];
+  const hasBatches = rng.chance(0.3);
+  const calendar =
+    calendars[isScheduled ? rng.pick(["minutes", "minutes", "current"]) : hasBatches ? "range" : "manual"];
   const graphs = [];
   for (const name of ["a", "b"].slice(0, rng.between(1, 2))) {
     const header = { name, ...calendar.header };
@@ -109,9 +117,21 @@ export async function randomGraphs(rng, { isScheduled, hasDaemons, api }) {
     } else if (rng.chance(0.2)) sources.push({ name: "before", asset: `${name}_root`, offset: -1, timeout });
     if (header.schedule && rng.chance(0.5)) header.catchup = "1h";
     if (header.schedule && !header.current && rng.chance(0.3)) header.lookback = 1;
-    if (rng.chance(0.2)) header.max_active_runs = 1;
-    const definitions = await randomDefinitions(rng, header, sources, isScheduled ? 4 : 8, api);
-    graphs.push({ name, header, definitions, partitions: calendar.partitions.slice(0, rng.between(1, 2)) });
+    if (rng.chance(0.2)) header.max_active_runs = hasBatches ? 2 : 1;
+    const definitions = await randomDefinitions(
+      rng,
+      header,
+      sources,
+      isScheduled || hasBatches ? 4 : 8,
+      api,
+      hasBatches,
+    );
+    graphs.push({
+      name,
+      header,
+      definitions,
+      partitions: calendar.partitions.slice(0, hasBatches ? 4 : rng.between(1, 2)),
+    });
   }
   return graphs;
 }

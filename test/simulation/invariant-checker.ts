@@ -2,6 +2,7 @@
 // It shares no logic with the engine.
 import { createHash } from "node:crypto";
 import { Attempts } from "./attempts.js";
+import { Batches } from "./batches.js";
 import { Renames } from "./renames.js";
 import { WholeSources } from "./whole-sources.js";
 import { Writes } from "./writes.js";
@@ -16,6 +17,7 @@ export class InvariantChecker {
   promises = [];
   backfills = new Map();
   attempts = new Attempts(this);
+  batches = new Batches(this);
   renames = new Renames(this);
   wholeSources = new WholeSources(this);
   #writes = new Writes(this);
@@ -92,6 +94,7 @@ export class InvariantChecker {
     this.note(key, value);
     this.#writes.wrote(key, value, isDurable);
     this.wholeSources.wrote(key, value);
+    this.batches.wrote(key, value);
   }
 
   deleted(key) {
@@ -101,7 +104,7 @@ export class InvariantChecker {
 
   /** Records an attempt's start. Returns a function to call when it ends, with its output if it has one. */
   started(attempt, process) {
-    return this.attempts.started(attempt, process);
+    return (attempt.partitions ? this.batches : this.attempts).started(attempt, process);
   }
 
   /** Forgets the writes that are not among `kept`. */

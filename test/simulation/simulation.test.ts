@@ -45,6 +45,7 @@ const tasks = [
   "source done without",
   "refresh checked",
   "log debouncing",
+  "batch of several",
   "member kept",
   "pool full",
   "several pools",

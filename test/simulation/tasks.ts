@@ -1,16 +1,20 @@
 // A process's launcher and its tasks. They take a while, end in every way, are slow to stop, and die with the process.
 // They do not freeze with it.
 
-function randomResult(rng, { node, number, params }) {
+import { outputOfBatch } from "./batches.js";
+
+function randomResult(rng, attempt) {
+  const { node, number, params } = attempt;
   const kind = rng.pick([..."SSSSSSSSSSSSSSSSSS", ..."TTTT", ..."PP", "N", "K"]);
   if (kind === "T") return { kind: "failed", cause: "transient", error: "transient trouble" };
   if (kind === "P") return { kind: "failed", cause: "permanent", error: "permanent trouble" };
   if (kind === "N") return { kind: "not_yet", againMs: 500, reason: "something" };
   if (kind === "K") return { kind: "succeeded", skips: "nothing to do", output: "null" };
   const [, , word, shape] = params.argv;
-  if (word === "same") return { kind: "succeeded", output: '{"items":[0]}' };
+  if (word === "same")
+    return { kind: "succeeded", output: JSON.stringify(outputOfBatch(attempt, () => ({ items: [0] }))) };
   const items = Array.from({ length: rng.between(0, 3) }, (_, i) => i);
-  const made = () => ({ by: `${node} ${number} ${rng.between(0, 1e9)}`, items });
+  const made = () => outputOfBatch(attempt, () => ({ by: `${node} ${number} ${rng.between(0, 1e9)}`, items }));
   const output =
     word === "produces" ? Object.fromEntries(Object.keys(JSON.parse(shape)).map((asset) => [asset, made()])) : made();
   return { kind: "succeeded", output: JSON.stringify(output) };

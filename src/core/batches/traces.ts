@@ -11,33 +11,51 @@ interface Dated {
   readonly name: string;
 }
 
+export interface TraceDivision {
+  readonly partitions: readonly Bounds[];
+  readonly partitionBy: string | undefined;
+  /** Returns a path without the project's own folder. */
+  nameOf(path: string): string;
+}
+
 /** Paths that differ only in their digits are one series, such as a file for each day. */
 const seriesOf = ({ name }: Dated): string => name.replace(/\d+/g, "0");
 
-/**
- * Returns each partition's trace. A file counts only for the partitions that its date names, if its series has a file
- * for most of them and the task chose none from outside the range. Such a file would show that a partition needs
- * others' files too, and then all count for all. `nameOf` gives a path without the project's own folder.
- */
-export function divideTrace(trace: Trace, partitions: readonly Bounds[], nameOf: (path: string) => string): Trace[] {
+/** Returns the files of one series that count for each partition. */
+function divideSeries(series: readonly Dated[], isMatched: boolean, { partitions, partitionBy }: TraceDivision) {
+  const datedAs = (dates: readonly unknown[]) =>
+    partitions.map((bounds) => series.filter(({ name }) => dates.includes(comparePathDate(name, bounds))));
+  if (isMatched) {
+    // In Hive's layout, the path gives the rows their date.
+    if (partitionBy !== undefined && series.every(({ name }) => name.includes(`/${partitionBy}=`)))
+      return datedAs(["own"]);
+    // Any of the files may hold a partition's rows. One that is dated far from it counts only for the latest period.
+    return datedAs(["own", "recent"]).map((near, at) =>
+      near.length > 0 && at < partitions.length - 1 ? near : series,
+    );
+  }
+  const own = datedAs(["own"]);
+  const isForMost = 2 * own.filter((files) => files.length > 0).length > partitions.length;
+  // A file from outside the range shows that a partition needs others' files too.
+  return isForMost && new Set(own.flat()).size === series.length ? own : partitions.map(() => series);
+}
+
+/** Returns each partition's trace, which lacks the dated files that it is known not to depend on. */
+export function divideTrace(trace: Trace, division: TraceDivision): Trace[] {
   const [shared, dated]: [FileAccess[], Dated[]] = [[], []];
   for (const access of trace.accesses) {
-    const name = nameOf(access.path);
-    if (access.use === "code" || comparePathDate(name, partitions[0]) === undefined) shared.push(access);
+    const name = division.nameOf(access.path);
+    if (access.use === "code" || comparePathDate(name, division.partitions[0]) === undefined) shared.push(access);
     else dated.push({ access, name });
   }
-  // A query reads whatever its pattern matches, and then filters the rows.
+  // A query reads whatever its pattern matches, whichever partitions it is for.
   const patterns = trace.accesses.filter(({ use, reach }) => use === "list" && reach === "all");
-  const wasChosen = ({ access }: Dated): boolean => !patterns.some(({ path }) => isWithin(path, access.path));
-  const own = partitions.map((): FileAccess[] => []);
-  for (const series of groupBy(dated, seriesOf).values()) {
-    const owned = partitions.map((bounds) => series.filter(({ name }) => comparePathDate(name, bounds) === "own"));
-    const inRange = new Set(owned.flat());
-    const isByPartition =
-      2 * owned.filter((files) => files.length > 0).length > partitions.length &&
-      !series.some((file) => !inRange.has(file) && wasChosen(file));
-    for (const [at, accesses] of own.entries())
-      for (const { access } of (isByPartition && owned[at]) || series) accesses.push(access);
-  }
-  return own.map((accesses) => ({ ...trace, accesses: [...shared, ...accesses] }));
+  const isMatched = ({ access }: Dated): boolean => patterns.some(({ path }) => isWithin(path, access.path));
+  const divided = Array.from(groupBy(dated, seriesOf).values(), (series) =>
+    divideSeries(series, series.some(isMatched), division),
+  );
+  return division.partitions.map((_, at) => {
+    const own = divided.flatMap((files) => files[at] ?? []).map(({ access }) => access);
+    return { ...trace, accesses: [...shared, ...own] };
+  });
 }

@@ -167,14 +167,16 @@ export class BatchAttempt {
   private async divide(result: AttemptResult, ended: Ended): Promise<AttemptResult[]> {
     if (result.kind !== "succeeded" && result.kind !== "failed") return this.tasks.map(() => result);
     const partitions = this.partitions();
-    const periods = partitions.map(({ bounds }) => bounds);
-    const traces = result.trace && divideTrace(result.trace, periods, (path) => recordedName(path, ended.scope.dirs));
+    const { node } = this.first;
+    const nameOf = (path: string): string => recordedName(path, ended.scope.dirs);
+    const division = { partitions: partitions.map(({ bounds }) => bounds), partitionBy: node.partitionBy, nameOf };
+    const traces = result.trace && divideTrace(result.trace, division);
     const names = partitions.map(({ partition }) => safePartition(partition));
     let position = 0;
     const split = (table: StagedTable) => this.split(table, position++, ended);
     const outputs =
       result.kind === "succeeded" && result.skips === undefined
-        ? await divideOutput(this.first.node, { output: result.output, tables: result.tables ?? [] }, names, split)
+        ? await divideOutput(node, { output: result.output, tables: result.tables ?? [] }, names, split)
         : undefined;
     return partitions.map((_, at) => ({ ...result, ...outputs?.[at], trace: traces?.[at] }));
   }
