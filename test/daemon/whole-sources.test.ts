@@ -235,3 +235,11 @@ test("`any_source` starts each period that some source has, also those from befo
     ],
   ]);
 });
+
+test("the first success of an optional `latest` refreshes the runs that went without it, and no later one does", async () => {
+  const sim = await Graphs.of(daily, [{ asset: "x", latest: true, optional: true }]);
+  sim.daemon();
+  await sim.make("g", third);
+  for (const partition of [first, next]) await sim.make("x", partition);
+  expect(sim.news()).toEqual([{ x: null }, { x: 1 }]);
+});

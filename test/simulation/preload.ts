@@ -2,6 +2,8 @@
 import "../../src/core/renames/relabel.js";
 import "../../src/definition/toml/parse.js";
 import "../../src/engine/renamed-programs.js";
+import "../../src/engine/sources/absent-source.js";
+import "../../src/engine/sources/made-reader.js";
 import "../../src/features/renames/assign-ids.js";
 import "../../src/features/renames/graph-renames.js";
 import "../../src/features/renames/suggestions.js";

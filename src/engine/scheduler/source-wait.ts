@@ -11,7 +11,7 @@ import { notReadyVersion } from "../../core/staleness/staleness.js";
 import { ignoreRemoved } from "../../storage/records/trimmed-records.js";
 import { present, TaskError } from "../../util/errors.js";
 import { type ReadySource, SourceReader } from "../sources/source-reader.js";
-import { asAbsent, asUpstream, isSkipped, isTableOfDaysOff } from "../sources/source-values.js";
+import { asUpstream, isSkipped, isTableOfDaysOff } from "../sources/source-values.js";
 import type { Actions, SchedulerServices } from "./actions.js";
 import { failedSubmission, prepareSubmission, type SubmitContext } from "./submission.js";
 
@@ -126,6 +126,7 @@ export class SourceWait {
         const status = ready.get(source);
         const isOff = status && (await isTableOfDaysOff(reader, node, source, status));
         if (!status || isOff || (source.isOptional && isSkipped(source, status))) {
+          const { asAbsent } = await import("../sources/absent-source.js");
           sources.push(await asAbsent(records, reader, view.ref, node, source, status?.version ?? notReadyVersion));
           continue;
         }

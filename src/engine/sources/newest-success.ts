@@ -75,12 +75,3 @@ export async function newestSuccess(
   }
   return undefined;
 }
-
-/** Returns a recent success of an asset, for any partition key and whatever its checks say. */
-export async function anySuccess(records: Records, assetId: string): Promise<PartitionRecord | undefined> {
-  for await (const [partition, head] of latestFirst(records, assetId, "~")) {
-    const record = await lastGoodOf(records, head);
-    if (record) return [partition, record];
-  }
-  return undefined;
-}

@@ -2,7 +2,7 @@
 
 import type { AssetSource, Graph } from "../../core/graph/graph.js";
 import { readsWhatIsMade } from "../../core/graph/sources.js";
-import { forKey, partitionKeyOf, shownPartition, timeOf, withKey } from "../../core/partitions/partition-keys.js";
+import { forKey, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest, partitionsUsing, type SourceWindow, windowOf } from "../../core/partitions/windows.js";
 import type { NodeRecord } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -10,13 +10,13 @@ import type { RunRef } from "../../core/runs/task.js";
 import type { PartitionRange } from "../../core/schedules/timeline.js";
 import { digest, versionOf } from "../../core/staleness/fingerprint.js";
 import type { Records } from "../../storage/records/records.js";
-import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
-import { someOf } from "../../util/text.js";
-import { anySuccess, newestSuccess } from "./newest-success.js";
+import type { MadeReader } from "./made-reader.js";
+import { newestSuccess } from "./newest-success.js";
 import { OwnPast } from "./own-past.js";
 import { currentKeys, keyListOf, keysAt, NoKeysError } from "./partition-keys.js";
 import { assetIdFor, type OnRead, producerOf, reportRunsRead } from "./producers.js";
+import { readyOf } from "./ready-source.js";
 import {
   mergeFlags,
   type ResultFlags,
@@ -41,7 +41,7 @@ export interface BlockedSource extends SourceBlocker, Examined {
   readonly newestAtMs?: number;
 }
 
-interface KeyedWindow extends SourceWindow {
+export interface KeyedWindow extends SourceWindow {
   /** The window's periods, if the source covers all keys of the producer. Each becomes an object by key. */
   readonly times?: readonly string[];
 }
@@ -54,31 +54,13 @@ export interface ReadySource extends KeyedWindow, ResultFlags, Examined {
   readonly unmade?: readonly string[];
 }
 
-type SourceStatus = ReadySource | BlockedSource;
+export type SourceStatus = ReadySource | BlockedSource;
 type ConsumerRun = Pick<RunRef, "partition" | "bounds">;
 
 /** Returns the version of a `latest` source in a graph with time partitions, where a newer success makes nothing stale. */
 export const historyVersionOf = (assetId: string): string => `latest ${assetId}`;
 /** The cost of listing one partition of a window, relative to reading it. */
 export const effortOfListing = 0.1;
-/** How many partitions are read at once. Each read keeps a whole output in memory until it is trimmed. */
-const readsAtOnce = 32;
-
-/** Only graphs with `all` or `partial` need this code, so other commands do not load it. */
-const madePartitions = () => import("./made-partitions.js");
-
-function readyOf(assetId: string, read: KeyedWindow, records: readonly SourceResult[]): ReadySource {
-  const version = digest(JSON.stringify([assetId, read, records.map(versionOf)]));
-  return { ...read, ...mergeFlags(records), records, version };
-}
-
-const isBlocker = (part: SourcePartitionStatus | undefined): part is SourceBlocker => !!part && "problem" in part;
-
-const periodsOf = (partitions: readonly string[]): string[] => [...new Set(partitions.map(timeOf))];
-
-export const newestAtMs = (records: readonly SourceResult[]): number =>
-  records.reduce((newest, { terminated_at_ms }) => Math.max(newest, terminated_at_ms), 0);
-
 /** Stands in for the store, to predict the status of sources after some planned work. */
 export interface PlannedWork {
   part(producer: Graph, assetId: string, partition: string): Promise<SourcePartitionStatus>;
@@ -94,9 +76,7 @@ export class SourceReader {
   private readonly producers = new Map<string, Promise<Graph | undefined>>();
   private readonly parts = new Map<string, Promise<SourcePartitionStatus>>();
   private readonly newest = new Map<string, ReturnType<typeof newestSuccess>>();
-  /** The windows and statuses of sources with `all`, which are the same in every period. */
-  private readonly wholeWindows = new Map<string, Promise<KeyedWindow>>();
-  private readonly wholes = new Map<string, Promise<SourceStatus>>();
+  private made: Promise<MadeReader> | undefined;
   private readonly records: Records;
   private readonly past: OwnPast;
   private readonly pastWithGaps: OwnPast;
@@ -169,10 +149,10 @@ export class SourceReader {
 
   /** Returns the partitions that a run may read, passing over none of its own past. @throws TaskError, NoKeysError */
   async windowOf(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<KeyedWindow> {
-    if (source.isAll) return this.wholeWindow(source, producer, producer.keying && partitionKeyOf(run.partition));
+    const key = partitionKeyOf(run.partition);
+    if (source.isAll) return (await this.madeReader()).wholeWindow(source, producer, producer.keying && key);
     const window = windowOf(source, this.consumer, run, producer);
     if (!producer.keying) return window;
-    const key = partitionKeyOf(run.partition);
     if (key !== undefined) return { ...window, partitions: window.partitions.map((time) => withKey(time, key)) };
     const partitions: string[] = [];
     for (const time of window.partitions)
@@ -193,77 +173,19 @@ export class SourceReader {
     return partitions;
   }
 
-  /** Returns the asset's newest success in the form that the source has for a run, if there is one. */
-  async sampleOf(source: AssetSource, run: ConsumerRun): Promise<ReadySource | undefined> {
-    const [producer, assetId] = [await this.producerOf(source), await this.assetIdOf(source.asset)];
-    if (!producer) return undefined;
-    const isList = source.isAll
-      ? producer.partitioning.kind !== "none"
-      : !source.isLatest && windowOf(source, this.consumer, run, producer).isList;
-    const hasKeys = producer.keying && partitionKeyOf(run.partition) === undefined;
-    const [partition, record] = (await anySuccess(this.records, assetId)) ?? [];
-    if (partition === undefined || !record) return undefined;
-    return readyOf(assetId, { partitions: [partition], isList, times: hasKeys ? [timeOf(partition)] : undefined }, [
-      record,
-    ]);
-  }
-
-  private wholeWindow({ asset }: AssetSource, producer: Graph, key: string | undefined): Promise<KeyedWindow> {
-    return getOrCreate(this.wholeWindows, withKey(asset, key), async () => {
-      const { isCoveredByAll, storedPartitions } = await madePartitions();
-      const assetId = await this.assetIdOf(asset);
-      reportRunsRead(producer, this.onRead);
-      const stored = await storedPartitions(this.records, producer, assetId, key);
-      const known = [...new Set(stored.concat(this.planned?.partitions(assetId) ?? []))];
-      const partitions = known.filter((partition) => isCoveredByAll(producer, partition, key)).sort();
-      const times = producer.keying && key === undefined ? periodsOf(partitions) : undefined;
-      return { partitions, isList: producer.partitioning.kind !== "none", times };
-    });
+  /** Only graphs with `all` or `partial` need this code, so other commands do not load it. */
+  private madeReader(): Promise<MadeReader> {
+    const { records, onRead, planned } = this;
+    const store = { records, onRead, planned, assetIdOf: this.assetIdOf.bind(this), part: this.part.bind(this) };
+    this.made ??= import("./made-reader.js").then(({ MadeReader }) => new MadeReader(store));
+    return this.made;
   }
 
   private async soFar(source: AssetSource, producer: Graph, run: ConsumerRun): Promise<SourceStatus> {
     const window = await this.windowOf(source, producer, run);
-    const key = producer.keying && partitionKeyOf(run.partition);
     // This counts even if the reads are cached, since whoever acts on the answer reads them all again.
     this.effort += window.partitions.length;
-    const read = () => this.madeIn(source, producer, window, key);
-    return source.isAll ? getOrCreate(this.wholes, withKey(source.asset, key), read) : read();
-  }
-
-  /** Reads the partitions of a window that have been made. */
-  private async madeIn(
-    { asset, isAll }: AssetSource,
-    producer: Graph,
-    window: KeyedWindow,
-    key: string | undefined,
-  ): Promise<SourceStatus> {
-    const [{ lastMade }, assetId] = [await madePartitions(), await this.assetIdOf(asset)];
-    const read = async (partition: string): Promise<SourcePartitionStatus | undefined> => {
-      const part = await this.part(producer, asset, partition);
-      return "problem" in part ? lastMade(this.records, producer, assetId, partition, part) : part;
-    };
-    const parts = await mapConcurrently(window.partitions, read, readsAtOnce);
-    const records = parts.filter((part): part is SourceResult => part !== undefined && !isBlocker(part));
-    const where = (test: (part: SourcePartitionStatus | undefined) => boolean): string[] =>
-      window.partitions.filter((_, position) => test(parts[position]));
-    const blocking = where(isBlocker);
-    const gone = where((part) => isBlocker(part) && part.isGone === true);
-    if (gone.length > 0) {
-      const problem = `retention has removed ${someOf(gone.map(shownPartition))} of ${producer.name}`;
-      return { problem, isGone: true, position: 0, blocking, newestAtMs: newestAtMs(records) };
-    }
-    const unchecked = parts.find(isBlocker);
-    if (unchecked) return { ...unchecked, position: 0, blocking };
-    const [first, last] = [window.partitions[0], window.partitions.at(-1)];
-    if (records.length > 0 || (!isAll && first === undefined)) {
-      const [partitions, unmade] = [where(Boolean), where((part) => !part)];
-      const made = { ...window, partitions, times: window.times && periodsOf(partitions) };
-      return { ...readyOf(assetId, made, records), unmade };
-    }
-    const nearest = isAll ? last : first;
-    const blocker = nearest === undefined ? undefined : await this.part(producer, asset, nearest);
-    const problem = `no partition of ${asset}${isAll ? "" : " in its range"} has been made yet${forKey(key)}`;
-    return { ...(isBlocker(blocker) && blocker), problem, position: 0 };
+    return (await this.madeReader()).status(source, producer, window, producer.keying && partitionKeyOf(run.partition));
   }
 
   /** Returns true for an earlier partition of a window that has no run since its key had not appeared yet. */

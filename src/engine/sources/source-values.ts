@@ -5,8 +5,8 @@ import { readsWhatIsMade } from "../../core/graph/sources.js";
 import { formatBytes, limits } from "../../core/limits.js";
 import { skipsDays } from "../../core/partitions/calendar.js";
 import { partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
-import type { RunRef, Upstream } from "../../core/runs/task.js";
-import { mayHoldTables, tablesOfAsset, textOfTable } from "../../core/tables/description.js";
+import type { Upstream } from "../../core/runs/task.js";
+import { mayHoldTables, tablesOfAsset } from "../../core/tables/description.js";
 import { asTaskError, loadOutput, outputBytes, storeOutput } from "../../storage/records/blob-values.js";
 import type { Records } from "../../storage/records/records.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
@@ -47,11 +47,11 @@ export async function outputOfSource(store: Records, name: string, ready: ReadyS
 }
 
 /** Checks whether every partition of a consumer reads the same of a source. */
-const isSharedInBatch = ({ isLatest, isAll }: AssetSource, producer: Graph | undefined): boolean =>
+export const isSharedInBatch = ({ isLatest, isAll }: AssetSource, producer: Graph | undefined): boolean =>
   isLatest || isAll || producer?.partitioning.kind === "none";
 
 /** Returns a source's value for a node. For a batch, rows stay apart by partition, so that it can take each once. */
-async function valueFor(
+export async function valueFor(
   store: Records,
   { batch, params }: Node,
   source: AssetSource,
@@ -99,7 +99,7 @@ export async function asUpstream(
   });
 }
 
-const readsAsTable = (node: Node, { name }: AssetSource): boolean =>
+export const readsAsTable = (node: Node, { name }: AssetSource): boolean =>
   node.params.operator === "sql" && node.params.inputs.includes(name) && !mentionedUpstreams(node).has(name);
 
 /** Checks whether a query reads a source as a table, while the producer's calendar leaves its window empty. */
@@ -111,32 +111,4 @@ export async function isTableOfDaysOff(
 ): Promise<boolean> {
   const producer = partitions.length === 0 && !source.isOwn && (await reader.producerOf(source));
   return Boolean(producer && skipsDays(producer.partitioning) && readsAsTable(node, source));
-}
-
-/**
- * Returns the input for a source that a node goes without, which is null. A query that reads it as a table
- * needs columns, so it gets those of the asset's newest success, and none of its rows. @throws TaskError
- */
-export async function asAbsent(
-  store: Records,
-  reader: SourceReader,
-  run: RunRef,
-  node: Node,
-  source: AssetSource,
-  version: string,
-): Promise<Upstream> {
-  const producer = await reader.producerOf(source);
-  const shared = node.batch && isSharedInBatch(source, producer) ? "shared" : undefined;
-  const absent = { node: source.id, status: "succeeded", version, inBatch: shared } as const;
-  if (!readsAsTable(node, source)) return { ...absent, output: jsonNull };
-  const sample = await reader.sampleOf(source, run);
-  if (!producer || !sample) {
-    const unknown = `${source.asset} has never been made, so the query cannot know its columns`;
-    throw new TaskError(`its source ${source.name} has not come, and ${unknown}; make any partition of it first`);
-  }
-  const { value, inBatch } = await valueFor(store, node, source, sample, producer);
-  const [table] = tablesOfAsset(value);
-  // The query's operator empties a list of objects, once it has the types of their columns.
-  const empty = table && textOfTable({ $table: table.$table, columns: table.columns, rows: 0, bytes: 0, parts: [] });
-  return { ...absent, inBatch, isSample: true, ...(await storeOutput(store.blobs, run.id, empty ?? value)) };
 }

@@ -5,7 +5,8 @@ import type { Graph } from "../../core/graph/graph.js";
 import { limits } from "../../core/limits.js";
 import type { RunRecord } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
-import { newestAtMs, type ReadySource } from "../../engine/sources/source-reader.js";
+import { newestAtMs } from "../../engine/sources/made-reader.js";
+import type { ReadySource } from "../../engine/sources/source-reader.js";
 import { type JobContext, JobTimers } from "../job-context.js";
 
 export class Debounce {

@@ -232,7 +232,7 @@ export class SourceTrigger {
         // For a `latest` source of a graph with periods, only the first success matters.
         const isPlaced = producer && (!source.isLatest || followsLatest(graph));
         const using = isPlaced ? await reader.timesUsing(source, producer, partition) : undefined;
-        if (!using && (!source.isLatest || graph.trigger)) this.needsSweep = true;
+        if (!using && (!source.isLatest || graph.trigger || source.isOptional)) this.needsSweep = true;
         for (const time of using ?? [])
           for (const each of await this.keyed(time, partitionKeyOf(partition))) this.urgent.add(each);
       }
