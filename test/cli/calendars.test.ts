@@ -20,7 +20,9 @@ test("a calendar that cannot work is refused, with the reason", async () => {
   }
 });
 
-test("a day off cannot run, reads as an empty table, and stales only its readers when it is added", async () => {
+test("a day off cannot run, reads as an empty table, and stales only its readers when it is added", {
+  tags: "tools",
+}, async () => {
   const project = new Project();
   const market = (except) =>
     project.graph([query("close", "select 1 as price")], { partition: "daily", days: "sun-thu", except });

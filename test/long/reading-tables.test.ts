@@ -79,7 +79,7 @@ test("a query of one hour reads as many records among many hours as among few, a
   expect(await ask(project, "select count(*), min(_partition) from t")).toEqual([
     [39, "2026-01-01 09:00:00+09"],
     "warning: t in 20260101T03 is left out: its run ended without making it\n" +
-      "warning: t in trial is left out: it has a name of its own, or is not of the kind that the graph has now",
+      "warning: t in trial is left out: it has a name of its own, or is not among the partitions that the graph has now",
   ]);
   expect((await project.json("export t --list --partition trial"))[0].rows).toBe(1);
 });
