@@ -14,6 +14,7 @@ import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { ReleaseLease } from "../coordination/leases.js";
 import { EarlyClaims } from "./early-claims.js";
 import { Fence, type SetDeadline } from "./fence.js";
+import { FreeLeases } from "./free-leases.js";
 import { PoolLimits } from "./pool-limits.js";
 import { PoolSlots } from "./pool-slots.js";
 import { RateLine, type RateLineOptions } from "./rate-line.js";
@@ -35,7 +36,7 @@ export interface Place {
   /** Set if the task may have been let in before it has a slot. */
   early: EarlyClaims | undefined;
   slots: readonly Pool[];
-  leases: ReleaseLease[] | undefined;
+  leases: (readonly [FreeLeases, ReleaseLease])[] | undefined;
   unguard: Cancel | undefined;
   turns: TaskTurns | undefined;
   hasLeft: boolean;
@@ -60,10 +61,16 @@ interface TaskQueue {
   declared: readonly DeclaredPool[];
   /** While a task waits here, further ones stay where a better one can pass them. */
   waiting: number;
+  /** How many tasks with turns have got through in quick succession, and when the last did. */
+  streak: number;
+  passedAtMs: number;
 }
 
 /** For how long a task keeps a turn while it waits for something else. */
 const patienceMs = 1000;
+/** The longest gap within a streak, and the most tasks of a queue that enter together. */
+const streakGapMs = 250;
+const streakMax = 8;
 const longWaitMs = 5000;
 const none = [] as const;
 
@@ -76,6 +83,7 @@ export class PoolGate {
   private readonly pools = new Map<string, Pool>();
   private readonly queues = new Map<string, TaskQueue>();
   private readonly lines = new Map<string, RateLine>();
+  private readonly freeLeases = new Map<string, FreeLeases>();
   private stopWatching?: Cancel;
 
   constructor(
@@ -84,7 +92,7 @@ export class PoolGate {
     private readonly stopping: AbortSignal,
   ) {
     const { records, platform, leases, setDeadline } = options;
-    this.limits = new PoolLimits(records, leases, options.onError);
+    this.limits = new PoolLimits(records, leases);
     this.fence = new Fence(platform.clock, leases.heartbeat, setDeadline);
     stopping.addEventListener("abort", () => {
       for (const { early } of this.pools.values()) early?.close();
@@ -102,8 +110,7 @@ export class PoolGate {
 
   async stop(): Promise<void> {
     this.stopWatching?.();
-    await this.limits.stop();
-    await Promise.all(Array.from(this.lines.values(), (line) => line.stop()));
+    await Promise.all([...this.lines.values(), ...this.freeLeases.values()].map((each) => each.stop()));
   }
 
   /** Returns how many tasks of a pool this process may run at once. */
@@ -114,14 +121,16 @@ export class PoolGate {
 
   /** Returns how many tasks the worker may take from a queue now. */
   roomIn(name: string, mayClaimEarly = false): number {
-    const { first, pools, declared, waiting } = this.queueNamed(name);
+    const queue = this.queueNamed(name);
+    const { first, pools, declared, waiting } = queue;
     const slots = this.slotsOf(first.name, declared);
-    if (waiting > 0 || slots === 0) return 0;
+    const room = slots - first.slots.used;
+    if (slots === 0) return 0;
+    if (waiting > 0) return Math.min(room, this.streakOf(queue)) - waiting;
     // A task must be among the waiters for a slot, or the tasks of other queues could take every one that is freed.
     if (pools.length > 1 || first.slots.hasWaiters) return 1;
-    const room = slots - first.slots.used;
     // Other processes may be waiting for the lease or the turn that each task holds.
-    if (isLimited(this.termsOf(first.name, declared))) return Math.min(1, room);
+    if (isLimited(this.termsOf(first.name, declared))) return Math.min(room, Math.max(1, this.streakOf(queue)));
     return room + ((mayClaimEarly && first.queues.length === 1 && first.early?.count) || 0);
   }
 
@@ -149,6 +158,8 @@ export class PoolGate {
       queue.waiting++;
       return this.wait(place, stop).finally(() => {
         queue.waiting--;
+        queue.streak = place.turns ? Math.min(streakMax, this.streakOf(queue) + 1) : 0;
+        queue.passedAtMs = this.options.platform.clock.now();
         this.onRoom?.(queue.name);
       });
     }
@@ -173,14 +184,17 @@ export class PoolGate {
     };
   }
 
-  /** Releases what a task holds. It returns a promise only if there are leases among that. */
-  leave(place: Place): Promise<unknown> | undefined {
+  /** Releases what a task holds. It returns a promise only if it has to delete leases. */
+  leave(place: Place, stop: StopController): Promise<unknown> | undefined {
     const { leases, slots, turns, unguard } = place;
     turns?.end(false);
     place.hasLeft = true;
     unguard?.();
-    if (!leases) return void this.release(slots);
-    return Promise.all(leases.map((release) => release())).finally(() => this.release(slots));
+    // The fence stops a task whose leases may have expired.
+    if (leases && stop.aborted)
+      return Promise.all(leases.map(([, release]) => release())).finally(() => this.release(slots));
+    for (const [free, release] of leases ?? none) free.keep(release);
+    return void this.release(slots);
   }
 
   private release(pools: readonly Pool[]): void {
@@ -188,6 +202,11 @@ export class PoolGate {
       slots.release();
       for (const { name } of queues) this.onRoom?.(name);
     }
+  }
+
+  /** Entering takes several round trips to the store, so at a high rate several tasks must do that at once. */
+  private streakOf({ streak, passedAtMs }: TaskQueue): number {
+    return Math.abs(this.options.platform.clock.now() - passedAtMs) < streakGapMs ? streak : 0;
   }
 
   private termsOf(pool: string, declared: readonly DeclaredPool[]): PoolTerms {
@@ -199,7 +218,15 @@ export class PoolGate {
     if (known) return known;
     const names = poolsOf(name);
     const pools = names.toSorted().map((pool) => this.poolNamed(pool));
-    const queue = { name, first: this.poolNamed(names[0]), pools, declared: none, waiting: 0 };
+    const queue = {
+      name,
+      first: this.poolNamed(names[0]),
+      pools,
+      declared: none,
+      waiting: 0,
+      streak: 0,
+      passedAtMs: 0,
+    };
     for (const pool of pools) pool.queues.push(queue);
     this.queues.set(name, queue);
     return queue;
@@ -282,12 +309,14 @@ export class PoolGate {
       const count = (): number => this.slotsOf(pool.name, declared) || Infinity;
       if (!(await pool.slots.take(count, this.stopping))) return false;
       place.slots = [...place.slots, pool];
-      if (limit() === undefined) continue;
-      const lease = await this.limits.take(pool.name, limit, this.stopping);
+      const most = limit();
+      if (most === undefined) continue;
+      const free = getOrCreate(this.freeLeases, pool.name, () => new FreeLeases(this.options, pool.name));
+      const lease = (await free.take(most)) ?? (await this.limits.take(pool.name, limit, this.stopping));
       // The scheduler will repeat the offer.
       if (lease === "crowded") return false;
       if (!lease) continue;
-      place.leases = [...(place.leases ?? []), lease];
+      place.leases = [...(place.leases ?? []), [free, lease]];
       place.unguard ??= this.fence.guard(stop);
     }
     return !this.stopping.aborted;

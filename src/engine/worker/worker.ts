@@ -167,7 +167,7 @@ export class Worker implements LocalWorker {
     } finally {
       if (claims.length === 0) origin?.decline();
       this.held.take(number);
-      const leaving = this.gate.leave(place);
+      const leaving = this.gate.leave(place, stop);
       if (leaving) await leaving;
     }
   }
