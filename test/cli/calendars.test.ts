@@ -46,6 +46,16 @@ test("a day off cannot run, reads as an empty table, and stales only its readers
   expect((await project.freshet("status g 2025-12-25")).stdout).toContain("complete");
 });
 
+test("a holiday that failed stops being a problem once it is in the calendar", async () => {
+  const nodes = [sh("a", "test {{ partition }} != 20251225", { produces: "a" })];
+  const project = new Project(nodes, { partition: "daily" });
+  await project.freshet("run graph.toml --from 2025-12-24 --to 2025-12-25");
+  expect((await project.freshet("assets")).stdout).toContain("failed");
+  project.graph(nodes, { partition: "daily", except: ["2025-12-25"] });
+  await project.freshet("publish graph.toml");
+  expect((await project.freshet("assets")).stdout).toMatch(/20251224 .* made/);
+});
+
 test("another start of the week needs --force, and makes the results stale", async () => {
   const project = new Project([sh("a", "true")], { partition: "weekly" });
   await project.freshet("run graph.toml --partition 2025-W38");

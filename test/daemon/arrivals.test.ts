@@ -65,6 +65,18 @@ test("a key runs once, through restarts, absences and retention, and a changed i
   expect(await listNext(sim, [])).toEqual(['none=a {"id":"a","v":2}']);
 });
 
+test("the keys of expired runs make room for new ones", { tags: "long" }, async () => {
+  const sim = await inbox({ ...everyMinute, schedule: "0 * * * *" }, {});
+  const listOf = (letter) => Array.from({ length: 900 }, (_, at) => `${letter}${at}`.padEnd(200, "字"));
+  for (const [at, letter] of ["a", "b"].entries()) {
+    sim.list = () => listOf(letter);
+    await sim.runOnce(`2026-09-15T0${at + 1}:00:10Z`);
+  }
+  expect([sim.loaded.length, sim.events("firing_failed")[0]]).toEqual([900, expect.stringContaining("900 KiB")]);
+  sim.daemon({ retentionMs: 2 * minute });
+  await sim.until(() => sim.loaded.length === 1800);
+});
+
 test("each key gets one run, though daemons die at any await, and a roll-up has them all", async () => {
   for (const seed of [1, 2, 3]) {
     const sim = await inbox(everyMinute, {}, seed);

@@ -2,6 +2,7 @@
 
 import type { Graph, Node } from "../../core/graph/graph.js";
 import { assetIdOf } from "../../core/graph/graph.js";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { afterAllTimes, partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import type { Head } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
@@ -60,6 +61,7 @@ async function newestTime(records: Records, graph: Graph, asset: string) {
   let [latest, earliest, failed, skipped]: (string | undefined)[] = [];
   for await (const [partition, record] of latestFirst(records, assetIdOf(graph, asset), lastTimeOf(graph))) {
     const time = timeOf(partition);
+    if (isDayOff(graph.partitioning, time)) continue;
     if (newest[0] && timeOf(newest[0].partition) !== time) break;
     latest ??= time;
     earliest = partition;

@@ -3,7 +3,7 @@ import type { Graph } from "../../core/graph/graph.js";
 import { withKey } from "../../core/partitions/partition-keys.js";
 import { keyPatterns, storeKeys } from "../../core/records/store-keys.js";
 import type { RunState } from "../../core/statuses.js";
-import { currentKeys, NoKeysError } from "../../engine/sources/partition-keys.js";
+import { keyListOf, NoKeysError } from "../../engine/sources/partition-keys.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
 import type { AppContext } from "../context.js";
 import { stalenessOf } from "../health/recent-staleness.js";
@@ -35,10 +35,10 @@ const resultsCheckedMax = 30_000;
 export async function knownKeys({ records }: AppContext, graph: Graph, upTo = "~"): Promise<KnownKeys> {
   // The history is worth showing even if the current keys cannot be read.
   let warning: string | undefined;
-  const current = await currentKeys(records, graph).catch((error) => {
+  const { keys: current } = await keyListOf(records, graph).catch((error) => {
     if (!(error instanceof NoKeysError)) throw error;
     warning = error.message;
-    return [];
+    return { keys: [] };
   });
   const sets = await records.keySets.list({
     pattern: keyPatterns.keysOf(graph.name),

@@ -75,7 +75,9 @@ function withFailures(
 
 /** Judges assets for one report. It caches each graph's runs, so create a new one for the next report. */
 export class HealthReport {
-  readonly runsOf = memoize((graph: string) => recentRuns(this.app, graph));
+  readonly runsOf = memoize((graph: string) =>
+    recentRuns(this.app, graph, this.catalogue.graphs.find(({ name }) => name === graph)?.partitioning),
+  );
   readonly problemsOf = memoize(async (graph: Graph) => problemsAmong(this.app, graph, await this.runsOf(graph.name)));
   private readonly ownStalenessOf = memoize(async (graph: Graph) =>
     stalenessAmong(this.app, graph, await this.runsOf(graph.name)),

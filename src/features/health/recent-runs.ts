@@ -1,6 +1,7 @@
 // Reads the bounded number of recent runs by which a graph's health is judged.
 
 import type { Graph } from "../../core/graph/graph.js";
+import { type Calendar, isDayOff } from "../../core/partitions/calendar.js";
 import { afterAllTimes, partitionKeyOf, timeOf } from "../../core/partitions/partition-keys.js";
 import { keysAt } from "../../engine/sources/partition-keys.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
@@ -19,8 +20,11 @@ export interface RecentRuns {
   readonly isCut: boolean;
 }
 
-/** Returns a graph's recent runs. With partition keys it reads two more periods, to miss no key's failure. */
-export async function recentRuns(app: AppContext, graph: string): Promise<RecentRuns> {
+/**
+ * Returns a graph's recent runs. With partition keys it reads two more periods, to miss no key's failure. It leaves out
+ * days off, so that adding a holiday to the calendar ends that day's failure.
+ */
+export async function recentRuns(app: AppContext, graph: string, calendar: Calendar = {}): Promise<RecentRuns> {
   const [timed] = await newestRuns(app, graph, 1, afterAllTimes);
   const [newest] = timed ? [timed] : await newestRuns(app, graph, 1);
   const set =
@@ -33,7 +37,8 @@ export async function recentRuns(app: AppContext, graph: string): Promise<Recent
     timed && named.length > 0 ? await newestRuns(app, graph, limit + 1, afterAllTimes) : listed.slice(named.length);
   const isUsual = ({ partition }: ListedRun): boolean => timeOf(partition) === "none";
   const runs = [...dated, ...named.filter(isUsual), ...named.filter((run) => !isUsual(run))];
-  return { runs: runs.slice(0, limit), isCut: runs.length > limit };
+  const exists = ({ partition }: ListedRun): boolean => !isDayOff(calendar, timeOf(partition));
+  return { runs: runs.slice(0, limit).filter(exists), isCut: runs.length > limit };
 }
 
 /** Returns as many of the runs as fit a budget of reads, and at least one. */

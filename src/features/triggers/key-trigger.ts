@@ -9,6 +9,7 @@ import { sleep } from "../../core/platform.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import {
+  BadKeysError,
   itemsIn,
   type KeyList,
   keyListOf,
@@ -19,6 +20,7 @@ import {
   recordKeys,
 } from "../../engine/sources/partition-keys.js";
 import { readPartition } from "../../engine/sources/source-partition.js";
+import { StoreError } from "../../storage/contract/errors.js";
 import { noSync } from "../../storage/records/records.js";
 import { lastRemoval } from "../../storage/records/run-index.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
@@ -180,7 +182,12 @@ export class KeyTrigger {
     if (keys.length === 0) return;
     const period = time < (graph.start ?? "") ? nearestPartition(graph.start ?? time, graph.partitioning, 1) : time;
     await ownAssets(context, graph);
-    await this.storeKeys(period, keys);
+    await this.storeKeys(period, keys).catch((error) => {
+      // No run fails to report this, so it gets the alert of a bad list.
+      throw error instanceof UserError && !(error instanceof StoreError)
+        ? new BadKeysError(error.message, origin.atMs)
+        : error;
+    });
     await mapRuns(context, keys, async (key) => {
       const name = { graph: graph.name, partition: withKey(period, key) };
       const request = { definition, partition: name.partition, item: items.get(key) };

@@ -2,6 +2,7 @@
 
 import type { AssetSource, Graph, Node } from "../../core/graph/graph.js";
 import { awaitedByTrigger, startsOnSources, triggeringSources } from "../../core/graph/sources.js";
+import { isDayOff } from "../../core/partitions/calendar.js";
 import { timeOf } from "../../core/partitions/partition-keys.js";
 import type { GraphRecord } from "../../core/records/graphs.js";
 import type { NodeRecord, RunName, RunRecord } from "../../core/records/records.js";
@@ -19,8 +20,9 @@ import type { ListedRun } from "../runs/find.js";
 import { isPartial, submitRun } from "../runs/submit.js";
 import { publishedPlanners } from "../staleness/planner.js";
 
-/** Checks whether `catchup` lets a trigger or a refresh go back as far as this partition. */
+/** Checks whether `catchup` lets a trigger or a refresh go back as far as this partition. A day off never counts. */
 export function isWithinCatchup(graph: Graph, partition: string, nowMs: number): boolean {
+  if (isDayOff(graph.partitioning, timeOf(partition))) return false;
   if (graph.catchupMs === undefined) return true;
   return (boundsIn(graph, partition)?.end_ms ?? Infinity) >= nowMs - graph.catchupMs;
 }
