@@ -7,6 +7,7 @@ import { keyPatterns, lastKeyPart, storeKeys } from "../core/records/store-keys.
 import { lastOnceStart } from "../engine/coordination/lease-holders.js";
 import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
 import type { Engine, EngineOptions } from "../engine/engine.js";
+import { shortRetryMs } from "../engine/scheduler/once-waits.js";
 import { RunLimiter } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
@@ -81,8 +82,14 @@ export class Leader {
     });
     const { context, limiter } = this;
     const slotsOf = (pool: string): number => registry?.slotsOf(pool) ?? engine.slotsOf(pool);
-    const rules = once && { firstRevision: once.revision, isServed: (pool: string) => slotsOf(pool) > 0 };
+    const usedUp = new Set<string>();
+    const rules = once && { firstRevision: once.revision, usedUp, isServed: (pool: string) => slotsOf(pool) > 0 };
     this.scheduler = engine.createScheduler(limiter, registry, rules);
+    engine.onRateWait = (pool, rates) => {
+      if (!once || usedUp.has(pool) || rates.every(({ periodMs }) => periodMs <= shortRetryMs)) return;
+      usedUp.add(pool);
+      this.scheduler.restartWaits();
+    };
     this.supervisor = new RunSupervisor(context, {
       engine,
       limiter,

@@ -28,7 +28,7 @@ import { Worker, type WorkerOptions } from "./worker/worker.js";
 export interface EngineOptions
   extends Pick<
       WorkerOptions,
-      "records" | "platform" | "localize" | "branchTasks" | "tableWorker" | "setDeadline" | "onRateWait" | "onError"
+      "records" | "platform" | "localize" | "branchTasks" | "tableWorker" | "setDeadline" | "onError"
     >,
     Pick<SchedulerOptions, "queueAlerts" | "observer"> {
   /**
@@ -67,6 +67,7 @@ export interface ServeOptions {
 const offersMax = 256;
 
 export class Engine<Options extends EngineOptions = EngineOptions> {
+  onRateWait: WorkerOptions["onRateWait"];
   readonly heartbeat: Heartbeat;
   readonly leases: Leases;
   readonly permits: RunPermits;
@@ -268,6 +269,7 @@ export class Engine<Options extends EngineOptions = EngineOptions> {
       ...options,
       leases,
       turns,
+      onRateWait: (pool, rates) => this.onRateWait?.(pool, rates),
       runsFiles: this.isAttended || records.branch !== undefined,
       execute: present(options.execute, "the engine's operators"),
       onNotReady: log && ((message) => log("error", "task_hindered", `a task cannot start, and waits: ${message}`)),

@@ -160,6 +160,19 @@ test("a short retry is waited out, while a long one, a sensor, a source and a po
   expect(await sim.runOnce(at(11))).toMatchObject({ complete: 4, failed: [], waiting: [] });
 });
 
+test("a short rate is waited for, and the tasks beyond a long one are left for a later start", async () => {
+  const sim = new SimulatedSystem(at(10));
+  const nodes = (pool) => ["a", "b", "c", "d", "e"].map((name) => node(name, { pool }));
+  for (const [name, rate] of Object.entries({ short: "2/m", long: "3/h" })) {
+    await sim.publish({ name, pools: { [name]: { rate } } }, nodes(name));
+    await start(sim.app, name, ["none"]);
+  }
+  expect(await sim.runOnce()).toMatchObject({ complete: 1, waiting: [{ graph: "long" }] });
+  expect(taken(sim)).toEqual([...Array(3).fill("long/none"), ...Array(5).fill("short/none")]);
+  expect([await sim.runOnce(at(10, "03:30")), taken(sim)]).toMatchObject([{ complete: 0 }, []]);
+  expect(await sim.runOnce(at(10, "04:01"))).toMatchObject({ complete: 1, waiting: [] });
+});
+
 test("between starts, a run that waits for an approval is shown as that, and not as stuck", async () => {
   const sim = await published({}, [{ name: "gate", operator: "state_key", params: { state: "ops.flags", key: "go" } }]);
   const wake = { bucket: "ops_flags", key: "go" };

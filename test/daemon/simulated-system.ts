@@ -57,10 +57,10 @@ export class SimulatedSystem {
   }
 
   /** Publishes a graph, from a simulated process if one is given. */
-  async publish({ vars, ...graph } = {}, nodes = [node("a")], source, alert, process = undefined) {
+  async publish({ vars, pools, ...graph } = {}, nodes = [node("a")], source, alert, process = undefined) {
     const definition = await parseDefinition(
       "graph.toml",
-      Buffer.from(stringify({ graph: { name: "g", ...graph }, vars, node: nodes, source, alert })),
+      Buffer.from(stringify({ graph: { name: "g", ...graph }, vars, pools, node: nodes, source, alert })),
     );
     const { records, platform } = process ?? this.app;
     const app = await withGraphNames({ records: await underCurrentNames(records), platform }, [definition.graph]);

@@ -37,7 +37,7 @@ test("a crowded pool is asked for a few of the ready tasks, and all of them run 
 test("a worker stops after the store has failed its request for a lease", async () => {
   const errors = [];
   const { engine, records, clock } = await limitedEngine({ onError: (error) => errors.push(error.message) });
-  records.leases.list = () => Promise.reject(new Error("refused"));
+  records.leases.update = () => Promise.reject(new Error("refused"));
   const queue = new MemoryQueue();
   engine.worker.serve("default", queue);
   queue.offer("default", "a", { progress: {} });

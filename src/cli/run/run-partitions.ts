@@ -3,6 +3,7 @@ import { wavesOf } from "../../core/batches/waves.js";
 import { type Graph, readsOwnPast } from "../../core/graph/graph.js";
 import { partitionKeyOf } from "../../core/partitions/partition-keys.js";
 import type { Cancel } from "../../core/platform.js";
+import { describeRates } from "../../core/pools/rules.js";
 import type { Slots } from "../../core/records/deployment.js";
 import type { HeartbeatRecord, RunName } from "../../core/records/records.js";
 import { runLabel } from "../../core/records/store-keys.js";
@@ -49,22 +50,22 @@ export async function startRunEngine(
   interruption: Interruption,
   workspace?: Pick<EngineOptions, "localize" | "execute">,
 ): Promise<Engine> {
-  const noted = new Set<string>();
-  const onRateWait = (pool: string, rate: string): void => {
-    if (!noted.has(pool)) terminal.note(oneLine(`the pool ${pool} has the rate ${rate}; waiting for a turn`));
-    noted.add(pool);
-  };
   const engine = await startEngine(runtime, {
     ...app,
     ...workspace,
     role: "run",
     slots,
-    onRateWait,
     onError: interruption.fail,
   });
   engine.permits.onWait = (name, limit) => {
     terminal.note(`${name} has max_active_runs = ${limit}, and another process is running it; waiting for a turn`);
     engine.permits.onWait = undefined;
+  };
+  const noted = new Set<string>();
+  engine.onRateWait = (pool, rates) => {
+    if (!noted.has(pool))
+      terminal.note(oneLine(`the pool ${pool} has the rate ${describeRates(rates)}; waiting for a turn`));
+    noted.add(pool);
   };
   return engine;
 }

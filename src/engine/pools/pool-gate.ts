@@ -4,8 +4,8 @@
 
 import type { Cancel } from "../../core/platform.js";
 import { poolsOf } from "../../core/pools/queues.js";
-import { noRateError } from "../../core/pools/rate.js";
-import { describeRates, isLimited, PoolRules, type PoolTerms } from "../../core/pools/rules.js";
+import { noRateError, type Rate } from "../../core/pools/rate.js";
+import { isLimited, PoolRules, type PoolTerms } from "../../core/pools/rules.js";
 import { type DeclaredPool, type Slots, slotsIn } from "../../core/records/records.js";
 import type { Throttle } from "../../core/runs/task.js";
 import { watchPoolRules } from "../../storage/records/pool-rules.js";
@@ -26,7 +26,7 @@ export interface PoolGateOptions extends RateLineOptions {
   /** True where definitions come from files. Their limits then hold even if the published ones are looser. */
   readonly runsFiles?: boolean;
   /** Called when a task has waited for a while for its turn to start. */
-  readonly onRateWait?: (pool: string, rate: string) => void;
+  readonly onRateWait?: (pool: string, rates: readonly Rate[]) => void;
 }
 
 /** What a task holds in its pools. */
@@ -288,10 +288,9 @@ export class PoolGate {
     keptMs: number | undefined,
   ): Promise<boolean> {
     for (const { name } of queue.pools) {
-      const shown = describeRates(ratesOf(name));
-      if (!shown || starts.get(name)?.turn.state === "held") continue;
+      if (ratesOf(name).length === 0 || starts.get(name)?.turn.state === "held") continue;
       const line = lineOf(name);
-      const cancel = clock.after(longWaitMs, () => this.options.onRateWait?.(name, shown));
+      const cancel = clock.after(longWaitMs, () => this.options.onRateWait?.(name, ratesOf(name)));
       const turn = await line.take(() => ratesOf(name), this.stopping);
       cancel();
       if (!turn) return false;

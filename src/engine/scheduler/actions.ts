@@ -142,7 +142,7 @@ export class Actions {
     } = this.services;
     this.oncePerRevision(task, "offer", (revision) => {
       const usual: TaskWait = { ms: (step.notBeforeMs ?? 0) - clock.now(), wake: step.wake };
-      const { ms, wake, isAwaited } = once ? waitInOnce(once, task.node.pool, step, revision, usual) : usual;
+      const { ms, wake, isAwaited } = once ? waitInOnce(once, task.node, step, revision, usual) : usual;
       if (ms <= 0) return this.enqueue(task, dirs, step, revision, detail());
       const go = (): void => {
         cancel();

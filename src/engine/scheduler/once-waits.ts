@@ -1,5 +1,6 @@
 // Decides how long a task waits in a scheduler that exits once its runs only wait, as that of `daemon --once` does.
 
+import type { Node } from "../../core/graph/graph.js";
 import type { OfferStep } from "./steps.js";
 
 /** The longest wait for a retry that keeps the process up. */
@@ -10,6 +11,8 @@ export interface OnceRules {
   readonly firstRevision: number;
   /** Returns true if some process has slots in the pool. */
   isServed(pool: string): boolean;
+  /** The pools whose rates are used up, and have longer periods than a short retry. */
+  readonly usedUp: ReadonlySet<string>;
 }
 
 export interface TaskWait {
@@ -23,12 +26,12 @@ export interface TaskWait {
 /** Changes the usual wait of a task whose state is at `revision`. */
 export function waitInOnce(
   rules: OnceRules,
-  pool: string,
+  { pool, pools }: Node,
   step: OfferStep,
   revision: number,
   usual: TaskWait,
 ): TaskWait {
-  if (!rules.isServed(pool)) return { ms: Infinity };
+  if (!rules.isServed(pool) || pools.some((each) => rules.usedUp.has(each))) return { ms: Infinity };
   if (!step.resumes) return { ...usual, isAwaited: usual.ms <= shortRetryMs };
   // A sensor is checked once in each start, whatever its interval. Only its State key makes it check again.
   if (revision < rules.firstRevision) return { ms: 0 };
