@@ -207,3 +207,13 @@ test("validate refuses a batch that cannot work", async () => {
   project.graph([sh("a", "true", { batch: 2 })]);
   expect(await faultsOf(project)).toEqual([expect.stringContaining("needs a time partition")]);
 });
+
+test("a batch that holds a secret stores no partition", async () => {
+  const project = new Project(
+    [batched("t", "select {{ partition.start }} as at, 'hunter2-hunter' || '2-x9' as word", "at")],
+    daily,
+  );
+  await project.run(days(1, 2), { env: { SHOP_PASSWORD: "hunter2-hunter2-x9" } });
+  expect(await errorOf(project, "t", "g 20260102")).toMatch(/the column "word" of its table.*SHOP_PASSWORD/);
+  expect(project.storedBytes()).not.toContain("hunter2-hunter2");
+});

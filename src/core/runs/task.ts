@@ -13,6 +13,7 @@ import type { Directories, RunName, StateKey, Status, StoredOutput, TaskProgress
 import type { TaskName } from "../records/store-keys.js";
 import { joinTraces, type Trace } from "../staleness/trace.js";
 import type { StagedTable } from "../tables/description.js";
+import type { FoundText, SplitPlan } from "../tables/ports.js";
 
 /** A source, or a direct upstream that had a record when the task was submitted. */
 export interface Upstream extends StoredOutput {
@@ -131,6 +132,8 @@ export interface Attempt<P extends Params = Params> extends RunName {
   readonly timezone: string;
   /** How the paths of the attempt's tables start, if the store has a place for them. See `tablePath`. */
   readonly tableStart: string | undefined;
+  /** Set for the query of a batch, which writes each partition's file itself, without one for the whole range. */
+  readonly split?: { readonly plan: SplitPlan; refusal(found: FoundText): Error };
   /** Set if the node has a function or a schema in TypeScript, and `python` if it has one in Python. */
   readonly script: Script | undefined;
   readonly python: PythonTask | undefined;

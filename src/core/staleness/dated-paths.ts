@@ -65,10 +65,14 @@ function spansIn(path: string): WallSpan[] {
   return spans;
 }
 
+/** The last date that was parsed, since many paths are compared with one partition. */
+let lastDate = { text: "", ms: 0 };
+
 /** Returns a partition's span in wall time. Hours and minutes are in UTC, and longer partitions in the graph's zone. */
 function wallSpanOf({ start_ms, end_ms, date }: Bounds): WallSpan {
   if (end_ms - start_ms < 23 * hourMs) return { start: start_ms, end: end_ms };
-  const start = Date.parse(date);
+  if (date !== lastDate.text) lastDate = { text: date, ms: Date.parse(date) };
+  const start = lastDate.ms;
   return { start, end: start + Math.round((end_ms - start_ms) / dayMs) * dayMs };
 }
 

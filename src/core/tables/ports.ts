@@ -79,8 +79,8 @@ export interface Sealed extends TableShape {
   readonly found?: FoundText;
 }
 
-/** Asks for the table of a batch as one file for each partition. */
-export interface SplitRequest extends StagedTable, Pick<SealRequest, "refused"> {
+/** Says how the table of a batch becomes one file for each partition. */
+export interface SplitPlan extends Pick<SealRequest, "refused"> {
   /** The column that dates the rows. */
   readonly by: string;
   readonly partitions: readonly BatchPartition[];
@@ -89,6 +89,8 @@ export interface SplitRequest extends StagedTable, Pick<SealRequest, "refused"> 
   /** True if the partitions are shorter than a day. */
   readonly needsTimes: boolean;
 }
+
+export type SplitRequest = SplitPlan & StagedTable;
 
 /** Works on table files, outside the engine's process. */
 export interface TableWorker {

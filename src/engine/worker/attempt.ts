@@ -183,6 +183,7 @@ export class Attempts {
         isCheck: node.check !== undefined && (params.operator !== "sql" || node.partitionBy === undefined),
         timezone: graph.partitioning.timezone,
         tableStart: files && `${files.folder}/${start}`,
+        split: batch?.splitOfQuery(files, secrets),
         script:
           bundle === undefined
             ? undefined

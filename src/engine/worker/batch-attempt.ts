@@ -6,15 +6,15 @@ import { divideOutput } from "../../core/batches/output.js";
 import { type BatchPartition, rangeOf } from "../../core/batches/range.js";
 import { divideTrace } from "../../core/batches/traces.js";
 import { limits } from "../../core/limits.js";
-import type { Disk } from "../../core/platform.js";
+import type { Disk, FileStats } from "../../core/platform.js";
 import type { Directories, Fingerprint } from "../../core/records/records.js";
 import { idempotencyKey, safePartition, sha256, taskId } from "../../core/runs/ids.js";
-import type { AttemptResult, RunRef } from "../../core/runs/task.js";
+import type { Attempt, AttemptResult, RunRef } from "../../core/runs/task.js";
 import type { Secrets } from "../../core/secrets/secrets.js";
 import { hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { recordedName } from "../../core/staleness/file-names.js";
 import { mayHoldTables, type StagedTable } from "../../core/tables/description.js";
-import { noPlaceForTables, type TableFiles } from "../../core/tables/ports.js";
+import { noPlaceForTables, type SplitPlan, type TableFiles } from "../../core/tables/ports.js";
 import { Inputs, type TemplateScope } from "../../core/templates/scope.js";
 import { loadInputs, type OutputCache, outputBytes } from "../../storage/records/blob-values.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
@@ -40,11 +40,22 @@ interface Ended {
   readonly hasTableInputs: boolean;
 }
 
-/** Returns a disk that lists each folder once, as every partition would list the same ones. */
-function listingOnce(disk: Disk): Disk {
+/** Returns a disk that lists each folder and hashes each file once, since the partitions have many in common. */
+function sharedDisk(disk: Disk): Disk {
   const listings = new Map<string, ReturnType<Disk["match"]>>();
   const match: Disk["match"] = (...what) => getOrCreate(listings, JSON.stringify(what), () => disk.match(...what));
-  return Object.assign(Object.create(disk), { match });
+  // A hash counts only with the stamp from before it was read, so the stamp is kept too.
+  const [stats, hashes] = [
+    new Map<string, { stats: FileStats | undefined }>(),
+    new Map<string, ReturnType<Disk["hash"]>>(),
+  ];
+  const stat: Disk["stat"] = (path) => getOrCreate(stats, path, () => ({ stats: disk.stat(path) })).stats;
+  const hashUnchanged = async (path: string): ReturnType<Disk["hash"]> => {
+    const [before, hash] = [stat(path), await disk.hash(path)];
+    return disk.stat(path)?.stamp === before?.stamp ? hash : undefined;
+  };
+  const hash: Disk["hash"] = (path) => getOrCreate(hashes, path, () => hashUnchanged(path));
+  return Object.assign(Object.create(disk), { match, stat, hash });
 }
 
 export class BatchAttempt {
@@ -108,12 +119,19 @@ export class BatchAttempt {
     this.fingerprints = await mapConcurrently(this.tasks, take, concludedAtOnce);
   }
 
+  /** Lets a query split its rows as it writes them. A schema has to see them as one table first. */
+  splitOfQuery(files: TableFiles | undefined, secrets: Secrets): Attempt["split"] {
+    const { params, partitionBy, hasSchema } = this.first.node;
+    if (params.operator !== "sql" || partitionBy === undefined || hasSchema) return undefined;
+    return { plan: this.planOf(0, files, secrets), refusal: (found) => refusalOfTable(secrets, found) };
+  }
+
   /** Gives each task its part of the result. @throws TaskError if any of them cannot have it. */
   async conclude(whole: AttemptResult, ended: Ended): Promise<FinishedAttempt> {
     const { records, platform } = this.options;
     const { scope, cwd, startedAtMs, files, secrets, hasTableInputs } = ended;
     const results = await this.divide(whole, ended);
-    const services = { records, platform: { ...platform, disk: listingOnce(platform.disk) } };
+    const services = { records, platform: { ...platform, disk: sharedDisk(platform.disk) } };
     const [each, errors]: [FinishedAttempt[], unknown[]] = [[], []];
     const concludeOne = async (task: Assignment, at: number): Promise<void> => {
       let result = results[at] as AttemptResult;
@@ -128,9 +146,7 @@ export class BatchAttempt {
     };
     const tryOne = async ([at, task]: [number, Assignment]): Promise<unknown> =>
       errors.length > 0 || concludeOne(task, at).catch((error) => errors.push(error));
-    // The first goes alone, so that the others find the hashes of the files that they share.
-    const entries = [...this.tasks.entries()];
-    for (const some of [entries.slice(0, 1), entries.slice(1)]) await mapConcurrently(some, tryOne, concludedAtOnce);
+    await mapConcurrently([...this.tasks.entries()], tryOne, concludedAtOnce);
     if (errors.length > 0) throw errors[0];
     return this.finished(whole, each);
   }
@@ -181,29 +197,30 @@ export class BatchAttempt {
     return partitions.map((_, at) => ({ ...result, ...outputs?.[at], trace: traces?.[at] }));
   }
 
-  private async split(table: StagedTable, position: number, { files, scope, secrets }: Ended): Promise<StagedTable[]> {
-    const { graph, node, signal } = this.first;
+  /** Plans the split of the attempt's Nth table. @throws TaskError */
+  private planOf(position: number, files: TableFiles | undefined, secrets: Secrets): SplitPlan {
+    const { graph, node } = this.first;
     const { kind, timezone } = graph.partitioning;
     if (node.partitionBy === undefined)
       throw new TaskError(
         'its output is one table for the whole batch; name the column that dates its rows in "partition_by"',
       );
     if (!files) throw new TaskError(noPlaceForTables);
-    const targets = this.tasks.map((task) =>
-      join(files.folder, `${this.place.startOf(task)}-part-${position}.parquet`),
-    );
-    const request = {
-      ...table,
+    return {
       by: node.partitionBy,
       partitions: this.partitions(),
-      targets,
+      targets: this.tasks.map((task) => join(files.folder, `${this.place.startOf(task)}-part-${position}.parquet`)),
       timezone,
       needsTimes: kind === "hourly" || kind === "minutely",
       refused: secrets.refusedPattern,
     };
+  }
+
+  private async split(table: StagedTable, position: number, { files, scope, secrets }: Ended): Promise<StagedTable[]> {
+    const plan = this.planOf(position, files, secrets);
     const worker = present(this.options.tableWorker, "the worker of tables");
-    const found = await worker.split(request, scope.dirs.work, signal);
+    const found = await worker.split({ ...table, ...plan }, scope.dirs.work, this.first.signal);
     if (found) throw refusalOfTable(secrets, found);
-    return targets.map((path) => ({ from: table.from, isUnordered: table.isUnordered, path, isSearched: true }));
+    return plan.targets.map((path) => ({ from: table.from, isUnordered: table.isUnordered, path, isSearched: true }));
   }
 }

@@ -3,13 +3,14 @@
 import type { ParamsOf } from "../../core/graph/operators.js";
 import type { Clock } from "../../core/platform.js";
 import { foundRowsError } from "../../core/runs/found-rows.js";
+import { safePartition } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult } from "../../core/runs/task.js";
 import { combinedShape, mergeColumns } from "../../core/tables/combine.js";
 import { type LocalTable, stagedMark, tablesOfAsset } from "../../core/tables/description.js";
 import { tablePath } from "../../core/tables/ports.js";
 import { StopController } from "../../util/async/stop-controller.js";
 import { TaskError } from "../../util/errors.js";
-import { type Json, jsonArray, jsonChild, jsonItems, jsonOf } from "../../util/json/text.js";
+import { type Json, jsonArray, jsonChild, jsonItems, jsonObject, jsonOf } from "../../util/json/text.js";
 import { shorten } from "../../util/text.js";
 import { permanent, transient } from "../output.js";
 import { isTransient, type SqlClient } from "./client.js";
@@ -75,17 +76,25 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
   signal.addEventListener("abort", abort);
   const cancelTimer = timeout && clock.after(timeout.ms, () => stop.abort("timeout"));
   attempt.throttle.started();
-  const answer = await client.request("query", { query, values, inputs, timezone, readsFiles, target }, cwd, stop);
+  const split = attempt.split && { ...attempt.split.plan, isUnordered: !isOrdered };
+  const request = { query, values, inputs, timezone, readsFiles, target, split };
+  const answer = await client.request("query", request, cwd, stop);
   cancelTimer?.();
   signal.removeEventListener("abort", abort);
   if ("failure" in answer) {
     if (stop.reason === "timeout") return transient(`timed out after ${timeout?.text}`);
     return (isTransient(answer.failure) ? transient : permanent)(describeFailure(answer.failure, params));
   }
-  const { accesses, found } = answer.value;
+  const { accesses, found, refused } = answer.value;
+  if (refused) throw attempt.split?.refusal(refused);
   const trace = { accesses };
   if (found && found.rows > 0)
     return { kind: "failed", error: describeRows(found, attempt.mask), cause: "final", trace };
   if (target === undefined) return { kind: "succeeded", output: jsonOf(true), trace };
+  if (split) {
+    const output = jsonObject(split.partitions.map(({ partition }, at) => [safePartition(partition), stagedMark(at)]));
+    const tables = split.targets.map((path) => ({ path, isUnordered: !isOrdered, isSearched: true }));
+    return { kind: "succeeded", output, tables, trace };
+  }
   return { kind: "succeeded", output: stagedMark(0), tables: [{ path: target, isUnordered: !isOrdered }], trace };
 }

@@ -4,7 +4,7 @@ import type { RowChanges } from "../../core/diffs/report.js";
 import type { BoundValue, QueryFacts } from "../../core/sql/query.js";
 import type { FileAccess } from "../../core/staleness/trace.js";
 import type { Column, LocalTable } from "../../core/tables/description.js";
-import type { FoundText, Sealed, SealRequest, SplitRequest } from "../../core/tables/ports.js";
+import type { FoundText, Sealed, SealRequest, SplitPlan, SplitRequest } from "../../core/tables/ports.js";
 import type { Template } from "../../core/templates/parse.js";
 import type { Json } from "../../util/json/text.js";
 
@@ -22,11 +22,15 @@ export interface QueryRequest {
   readonly readsFiles: boolean;
   /** The Parquet file to write. Without it the query is a check, whose rows are counted. */
   readonly target?: string;
+  /** Set for a batch, whose rows go to the plan's targets instead. */
+  readonly split?: SplitPlan & { readonly isUnordered: boolean };
 }
 
 export interface QueryResult {
   /** The files outside freshet's keeping that the query read. */
   readonly accesses: readonly FileAccess[];
+  /** For a batch: the refused text that kept its rows from being written. */
+  readonly refused?: FoundText;
   /** For a check: how many rows it found, and the first few as text, after a row of column names. */
   readonly found?: { readonly rows: number; readonly sample: readonly (readonly string[])[] };
 }

@@ -13,6 +13,7 @@ import { emptyTable, selectFrom } from "../scan.js";
 import { failureOf, SqlError } from "./errors.js";
 import { filesReadBy } from "./files-read.js";
 import { addJsonInput } from "./json-input.js";
+import { splitRows } from "./split.js";
 import { characterOffset } from "./syntax.js";
 
 const sampleRows = 5;
@@ -72,7 +73,7 @@ async function findRows(connection: DuckDBConnection, sql: string, values: Value
 
 export async function runQuery(connection: DuckDBConnection, request: QueryRequest): Promise<QueryResult> {
   const query = compile(request);
-  const { sql, values } = query;
+  const [{ sql, values }, { split }] = [query, request];
   // A query must give the same result on every machine.
   await connection.run(`SET TimeZone = ${sqlText(request.timezone)}`);
   for (const input of request.inputs) await addInput(connection, input);
@@ -82,7 +83,12 @@ export async function runQuery(connection: DuckDBConnection, request: QueryReque
   if (key && key.length < keyLengthMax) columnsByQuery.set(key, columns);
   const accesses = request.readsFiles ? await filesReadBy(connection, sql, values) : [];
   if (request.target === undefined) return { accesses, found: await findRows(connection, sql, values, columns) };
-  await write(connection, exactQuery(sql, columns), request.target, values);
+  const exact = exactQuery(sql, columns);
+  if (split) {
+    const rows = { sql: exact, values, columns, isUnordered: split.isUnordered };
+    return { accesses, refused: await splitRows(connection, rows, split) };
+  }
+  await write(connection, exact, request.target, values);
   return { accesses };
 }
 

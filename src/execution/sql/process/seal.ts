@@ -171,7 +171,7 @@ export async function sealTable(connection: DuckDBConnection, request: SealReque
     await place(request);
     const { sha256, ...shape } = await inspect(connection, target);
     await checkTimes(connection, target, shape.columns);
-    const found = refused === undefined ? undefined : await findText(connection, target, shape.columns, refused);
+    const found = refused === undefined ? undefined : await findText(connection, [target], shape.columns, refused);
     if (found) {
       await rm(target);
       return { ...shape, sha256, isIdentical: false, found };

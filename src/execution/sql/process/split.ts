@@ -1,6 +1,7 @@
 // Splits the table of a batch into a file for each of its partitions.
 
-import { copyFileSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { copyFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
@@ -10,21 +11,31 @@ import { safePartition } from "../../../core/runs/ids.js";
 import { sqlName, sqlText } from "../../../core/sql/query.js";
 import { nullType } from "../../../core/tables/combine.js";
 import { type Column, partitionColumn } from "../../../core/tables/description.js";
-import type { FoundText, SplitRequest } from "../../../core/tables/ports.js";
+import type { FoundText, SplitPlan, SplitRequest } from "../../../core/tables/ports.js";
 import { makeFolder, makePrivateFolder } from "../../../platform/folders.js";
+import { mapConcurrently } from "../../../util/async/map-concurrently.js";
 import { TaskError } from "../../../util/errors.js";
 import { clauses, didYouMean, plural, quote, someOf } from "../../../util/text.js";
 import { tryOr } from "../../../util/try-or.js";
-import { rowsOf } from "../database.js";
+import { rowsOf, type Values } from "../database.js";
 import { scanOfFile } from "../scan.js";
 import { describeFile, moveFile } from "./seal.js";
 import { findText } from "./search.js";
 
 /** The position that a row gets if it belongs to no partition. */
 const outside = -1;
+const movedAtOnce = 16;
+
+/** A query whose rows are to be split. The connection must have the graph's time zone. */
+interface Rows {
+  readonly sql: string;
+  readonly values?: Values;
+  readonly columns: readonly Column[];
+  readonly isUnordered: boolean;
+}
 
 /** @throws TaskError if the table has no such column, or it cannot tell the partitions apart. */
-function splittingColumn({ by, needsTimes }: SplitRequest, columns: readonly Column[]): Column {
+function splittingColumn({ by, needsTimes }: SplitPlan, columns: readonly Column[]): Column {
   const names = columns.map(({ name }) => name);
   const column = columns.find(({ name }) => name.toLowerCase() === by.toLowerCase());
   if (!column) {
@@ -74,6 +85,9 @@ async function scratchFolder(connection: DuckDBConnection): Promise<string> {
 }
 
 class Splitter {
+  /** The columns that the parts keep. */
+  readonly stored: readonly Column[];
+  private readonly column: Column;
   /** The names of the added columns, which are longer than any of the table's. */
   private readonly position: string;
   private readonly number: string;
@@ -82,35 +96,41 @@ class Splitter {
 
   constructor(
     private readonly connection: DuckDBConnection,
-    private readonly request: SplitRequest,
-    columns: readonly Column[],
-    private readonly column: Column,
+    private readonly source: Rows,
+    private readonly plan: SplitPlan,
   ) {
+    const { sql, columns } = source;
+    this.column = splittingColumn(plan, columns);
     const padding = "_".repeat(Math.max(...columns.map(({ name }) => name.length)));
     const instant = `t${padding}`;
     [this.position, this.number] = [`p${padding}`, `n${padding}`];
     // The label came with a batch's input, and the same query for one partition would not have it.
-    const kept = columns.filter(({ name }) => name !== partitionColumn || columns.length === 1);
-    this.kept = kept.map(({ name }) => sqlName(name)).join(", ");
-    const timed = `SELECT *, ${instantOf(column, request.partitions)} AS ${instant} FROM ${scanOfFile(request.path)}`;
-    this.rows = `SELECT *, ${positionOf(instant, request.partitions)} AS ${this.position} FROM (${timed})`;
+    this.stored = columns.filter(({ name }) => name !== partitionColumn || columns.length === 1);
+    this.kept = this.stored.map(({ name }) => sqlName(name)).join(", ");
+    const timed = `SELECT *, ${instantOf(this.column, plan.partitions)} AS ${instant} FROM (${sql})`;
+    this.rows = `SELECT *, ${positionOf(instant, plan.partitions)} AS ${this.position} FROM (${timed})`;
   }
 
   /** Writes the files, and returns each by the position of its partition. @throws TaskError for a row outside. */
   async writeInto(folder: string): Promise<Map<number, string>> {
-    const files = await (this.request.isUnordered ? this.writeAtOnce(folder) : this.writeInOrder(folder));
+    const files = await (this.source.isUnordered ? this.writeAtOnce(folder) : this.writeInOrder(folder));
     if (files.has(outside)) throw await this.outsideError();
     return files;
   }
 
   async writeEmpty(path: string): Promise<string> {
-    await this.copy(`SELECT ${this.kept} FROM ${scanOfFile(this.request.path)} LIMIT 0`, path);
+    await this.copy(`SELECT ${this.kept} FROM (${this.source.sql}) LIMIT 0`, path, this.source.values);
     return path;
   }
 
   private async writeAtOnce(folder: string): Promise<Map<number, string>> {
     const { kept, position, rows } = this;
-    await this.copy(`SELECT ${kept}, ${position} FROM (${rows})`, folder, `PARTITION_BY ${position}`);
+    await this.copy(
+      `SELECT ${kept}, ${position} FROM (${rows})`,
+      folder,
+      this.source.values,
+      `PARTITION_BY ${position}`,
+    );
     const files = new Map<number, string>();
     for (const name of readdirSync(folder)) {
       const paths = readdirSync(join(folder, name)).map((file) => join(folder, name, file));
@@ -126,25 +146,25 @@ class Splitter {
   private async writeInOrder(folder: string): Promise<Map<number, string>> {
     const { connection, kept, position, number, rows } = this;
     const numbered = `SELECT *, row_number() OVER () AS ${number} FROM (${rows})`;
-    await connection.run(
-      `CREATE TEMP TABLE sorted AS SELECT ${kept}, ${position} FROM (${numbered}) ORDER BY ${position}, ${number}`,
-    );
-    const found = await rowsOf(connection, `SELECT DISTINCT ${position} FROM sorted`);
+    const sorted = `SELECT ${kept}, ${position} FROM (${numbered}) ORDER BY ${position}, ${number}`;
+    // No input can have this name.
+    await rowsOf(connection, `CREATE TEMP TABLE "sorted rows" AS ${sorted}`, this.source.values);
+    const found = await rowsOf(connection, `SELECT DISTINCT ${position} FROM "sorted rows"`);
     const files = new Map(found.map(([at]) => [Number(at), join(folder, `${at}.parquet`)]));
     for (const [at, path] of files.has(outside) ? [] : files)
-      await this.copy(`SELECT ${kept} FROM sorted WHERE ${position} = ${at}`, path);
+      await this.copy(`SELECT ${kept} FROM "sorted rows" WHERE ${position} = ${at}`, path);
     return files;
   }
 
-  private async copy(query: string, path: string, option = "USE_TMP_FILE false"): Promise<void> {
-    await this.connection.run(`COPY (${query}) TO ${sqlText(path)} (FORMAT parquet, ${option})`);
+  private async copy(query: string, path: string, values?: Values, option = "USE_TMP_FILE false"): Promise<void> {
+    await rowsOf(this.connection, `COPY (${query}) TO ${sqlText(path)} (FORMAT parquet, ${option})`, values);
   }
 
   private async outsideError(): Promise<TaskError> {
     const { name } = this.column;
-    const [first, last] = [0, -1].map((at) => timeOf(this.request.partitions.at(at)?.partition ?? ""));
+    const [first, last] = [0, -1].map((at) => timeOf(this.plan.partitions.at(at)?.partition ?? ""));
     const found = `SELECT count(*), left(CAST(min(${sqlName(name)}) AS VARCHAR), 60) FROM (${this.rows}) WHERE ${this.position} = ${outside}`;
-    const [[count, example] = []] = await rowsOf(this.connection, found);
+    const [[count, example] = []] = await rowsOf(this.connection, found, this.source.values);
     const range = first === last ? first : `${first} to ${last}`;
     return new TaskError(
       `its table has ${plural(Number(count), "row")} in none of the batch's partitions (${range}), ` +
@@ -153,27 +173,41 @@ class Splitter {
   }
 }
 
-/** Writes the targets, unless the table holds refused text, which is then returned. The table's own file is removed. */
-export async function splitTable(connection: DuckDBConnection, request: SplitRequest): Promise<FoundText | null> {
-  const { path, targets, refused, isBorrowed, timezone } = request;
+/** Writes each partition's rows to its target, unless they hold refused text, which is then returned. */
+export async function splitRows(
+  connection: DuckDBConnection,
+  rows: Rows,
+  plan: SplitPlan,
+): Promise<FoundText | undefined> {
+  const { targets, refused } = plan;
+  const splitter = new Splitter(connection, rows, plan);
   const folder = await scratchFolder(connection);
   try {
-    const { columns } = await describeFile(connection, path);
-    const found = refused === undefined ? undefined : await findText(connection, path, columns, refused);
-    if (found) return found;
-    await connection.run(`SET TimeZone = ${sqlText(timezone)}`);
-    const splitter = new Splitter(connection, request, columns, splittingColumn(request, columns));
     const files = await splitter.writeInto(folder);
+    const isSearched = refused !== undefined && files.size > 0;
+    const found = isSearched ? await findText(connection, [...files.values()], splitter.stored, refused) : undefined;
+    if (found) return found;
     const empty = files.size < targets.length ? await splitter.writeEmpty(join(folder, "empty.parquet")) : "";
-    for (const [at, target] of targets.entries()) {
+    const place = async ([at, target]: [number, string]): Promise<void> => {
       const file = files.get(at);
       makeFolder(dirname(target));
-      if (file) await moveFile(file, target);
-      else copyFileSync(empty, target);
-    }
-    return null;
+      await (file ? moveFile(file, target) : copyFile(empty, target));
+    };
+    await mapConcurrently([...targets.entries()], place, movedAtOnce);
+    return undefined;
   } finally {
     rmSync(folder, { recursive: true, force: true });
+  }
+}
+
+/** Splits a file that a task has written, and removes it. */
+export async function splitTable(connection: DuckDBConnection, request: SplitRequest): Promise<FoundText | null> {
+  const { path, isBorrowed, isUnordered = false, timezone } = request;
+  try {
+    const { columns } = await describeFile(connection, path);
+    await connection.run(`SET TimeZone = ${sqlText(timezone)}`);
+    return (await splitRows(connection, { sql: `FROM ${scanOfFile(path)}`, columns, isUnordered }, request)) ?? null;
+  } finally {
     if (!isBorrowed) rmSync(path, { force: true });
   }
 }
