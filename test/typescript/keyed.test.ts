@@ -33,6 +33,7 @@ test("a function gets a key of any text as it is, beside a partition that can na
   const names = graph({ name: "names", keysFrom: "list" }).task("a", ({ partition }) => partition);
   expect((await runGraph(names, { partition: "none=../Acme, Inc." })).outputs.a).toEqual({
     by: "../Acme, Inc.",
+    item: "../Acme, Inc.",
     key: expect.stringMatching(/^none=_Acme_Inc_=[0-9a-f]{20}$/),
   });
 });

@@ -20,7 +20,7 @@ export function keyOfItem(item: Json): string | undefined {
   return id && /^["\d-]/.test(id) && partitionKeyPattern.test(unquoteJson(id)) ? unquoteJson(id) : undefined;
 }
 
-export const itemHint = `${partitionKeyHint}, or an object with one as its "id"`;
+const itemHint = `${partitionKeyHint}, or an object with one as its "id"`;
 
 export function parseKeyList(output: Json): ListedItems | ListProblem {
   if (output[0] !== "[") return { problem: `whose output must be an array of keys, and is ${shorten(output, 60)}` };
