@@ -35,9 +35,9 @@ async function run(sim, { name = "g", pools, nodes, execute, slots = slotsFrom(u
 }
 
 async function finish(sim, ...runs) {
-  let states;
+  let states = null;
   Promise.all(runs.map((each) => run(sim, each))).then((all) => (states = all), sim.onError);
-  await sim.clock.run(48 * hour, () => states !== undefined);
+  await sim.clock.run(48 * hour, () => states !== null);
   return states;
 }
 
@@ -134,9 +134,9 @@ test.each([
     const times = [];
     const execute = async () =>
       times.push(sim.clock.now()) > refusals ? succeeded : retryLaterResult(after, "busy", 0);
-    let states;
+    let states = null;
     run(sim, { nodes: [node("a", { retries: 1 })], execute }).then((last) => (states = last), sim.onError);
-    await sim.clock.run(72 * hour, () => states !== undefined);
+    await sim.clock.run(72 * hour, () => states !== null);
     expect([states, times.length, times[1] - times[0]]).toEqual([state, attempts, after === "2" ? 2000 : 24 * hour]);
   },
 );
