@@ -110,10 +110,10 @@ export async function randomGraphs(rng, { isScheduled, hasDaemons, api }) {
     if (name === "b" && rng.chance(0.6)) sources.push({ name: "other", asset: "a_root", timeout, ...rng.pick(ways) });
     if (sources.length > 0 && hasDaemons && rng.chance(0.5)) {
       Object.assign(header, { schedule: undefined, current: undefined, trigger: rng.pick(["sources", "any_source"]) });
-      header.refresh = rng.chance(0.5);
+      header.refresh = sources[0].optional || rng.chance(0.5);
       // Every period would be ready at once, so `all` starts none.
       if (sources[0].all) Object.assign(header, calendar.header, { trigger: undefined, refresh: true });
-      if (rng.chance(0.4)) header.debounce = "5s";
+      if (rng.chance(0.5)) header.debounce = "5s";
     } else if (rng.chance(0.2)) sources.push({ name: "before", asset: `${name}_root`, offset: -1, timeout });
     if (header.schedule && rng.chance(0.5)) header.catchup = "1h";
     if (header.schedule && !header.current && rng.chance(0.3)) header.lookback = 1;

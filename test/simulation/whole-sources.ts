@@ -27,8 +27,8 @@ export class WholeSources {
     const { history, graphs } = this.checker;
     const [at, partition] = [++this.#writes, partitionOf(key)];
     if (key.startsWith("swale.assets.a_root.") && value.skipped) this.#madeAt.set(partition, Infinity);
-    if (key.startsWith("swale.runs.a.") && this.#outputOf(value) && !this.#madeAt.has(partition))
-      this.#madeAt.set(partition, at);
+    const producer = /^swale\.(runs\.a|assets\.a_root)\./.test(key) && history.run({ graph: "a", partition });
+    if (producer && this.#outputOf(producer) && !this.#madeAt.has(partition)) this.#madeAt.set(partition, at);
     if (key.startsWith("swale.runs.a.") && value.state === "expired") {
       const reader = graphs.get(history.values.get("swale.graphs.b")?.definition);
       this.checker.check(!reader?.sources.some(({ isAll }) => isAll), 12, `${key} expired though "all" reads it`);
@@ -75,19 +75,40 @@ export class WholeSources {
     for (const [key, run] of history.under("swale.runs.b.")) {
       const inputs = this.#read.get(`freshet.claims.${run.id}.root r${countIn(run, root)}`);
       const record = history.currentRecord(run, root);
-      if (!inputs || run.state !== "complete" || record?.marked || record?.restored) continue;
+      if (
+        !inputs ||
+        !["complete", "failed"].includes(run.state) ||
+        record?.status !== "succeeded" ||
+        record.marked ||
+        record.restored
+      )
+        continue;
       const producers = [...history.under("swale.runs.a.")].filter(
         ([own]) => source.isAll || partitionOf(own) === partitionOf(key),
       );
-      const outputs = producers.sort(([a], [b]) => (a < b ? -1 : 1)).map(([, each]) => this.#outputOf(each));
-      if (outputs.length === 0 || !outputs.every(Boolean)) continue;
-      this.checker.count("refresh checked");
-      if (!isDeepStrictEqual(inputs[source.id], source.isAll ? outputs : outputs[0])) yield `${key} was not refreshed`;
+      if (producers.some(([, each]) => this.#mayBlock(each))) continue;
+      const read = source.isAll ? (inputs[source.id] ?? []) : [inputs[source.id]];
+      for (const output of producers.flatMap(([, each]) => this.#outputOf(each) ?? [])) {
+        this.checker.count("refresh checked");
+        if (!read.some((each) => isDeepStrictEqual(each, output))) yield `${key} was not refreshed`;
+      }
     }
   }
 
-  /** Returns the output of `a_root` in a run that is complete. */
+  /** Tells whether a run may have made `a_root` without passing its checks, or has expired. */
+  #mayBlock(run) {
+    if (run.state === "expired") return true;
+    const { checks } = this.checker.graphs.get(run.definition).byId.get("root");
+    return checks.length > 0 && !this.#outputOf(run);
+  }
+
+  /** Returns the output of `a_root` in a run, if that has passed its checks. */
   #outputOf(run) {
-    return run.state === "complete" ? this.checker.history.currentRecord(run, { id: "root" })?.output : undefined;
+    const { history, graphs } = this.checker;
+    if (run.state === "expired") return undefined;
+    const root = graphs.get(run.definition).byId.get("root");
+    const nodes = [root, ...root.checks.filter(({ check }) => check.severity === "error")];
+    const records = nodes.map((node) => history.currentRecord(run, node));
+    return records.every((record) => record?.status === "succeeded") ? records[0].output : undefined;
   }
 }
