@@ -138,6 +138,16 @@ def test_partitions_from_different_libraries_are_one_table(files, library):
     assert pl.read_parquet(given(files, table, Path).read_bytes())["added"].to_list() == [None, BIG, None]
 
 
+def test_polars_scans_many_files_of_one_schema_together_and_keeps_their_labels(files):
+    frames = [pl.DataFrame({"n": [n], **({"odd": [True]} if n == 40 else {})}) for n in range(81)]
+    table = Table.joined([stored(files, frame, key=f"k{n}") for n, frame in enumerate(frames)])
+    table.columns.update(_key="VARCHAR")
+    assert adapter("polars").read_lazily(table).explain().count("SCAN") == 3
+    assert rows_in("polars", table) == [{"n": n, "odd": n == 40 or None, "_key": f"k{n}"} for n in range(81)]
+    unlabelled = Table({"n": "BIGINT"}, [{"path": path} for path in table.paths[:40]])
+    assert rows_in("polars", unlabelled) == [{"n": n} for n in range(40)]
+
+
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_column_that_no_file_has_is_null(files, library):
     table = Table.joined([stored(files, duckdb.sql(f"select {value} as n")) for value in ("1", "0.5::double")])

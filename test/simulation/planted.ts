@@ -30,10 +30,10 @@ export const plantedBugs = [
     breaks: /invariant 12: .* expired/,
   },
   {
-    name: "a debounce that never ends",
-    file: "src/features/triggers/debounce.ts",
-    right: "if (this.waiting.delete(partition)) this.onDue(partition);",
-    wrong: "",
+    name: "a refresh that overlooks whole and optional sources",
+    file: "src/features/triggers/refresh.ts",
+    right: "if (!hasRequired(node, ready)) continue;",
+    wrong: "if (!hasRequired(node, ready) || node.sources.some((each) => each.isAll || each.isOptional)) continue;",
     breaks: /invariant 12: .* was not refreshed/,
   },
   {

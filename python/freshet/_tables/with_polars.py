@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial, reduce
 from importlib import import_module
+from itertools import groupby
 from typing import Any
 
 from freshet._errors import TaskError
@@ -16,6 +17,8 @@ pl: Any = import_module("polars")
 WIDE_INTEGER = pl.Decimal(DIGITS_MAX, 0)
 INTEGERS = [pl.Int8, pl.Int16, pl.Int32, pl.Int64, WIDE_INTEGER]
 UNITS = ["ms", "us", "ns"]
+SCANNED_APART = 32
+"""The most files of one schema that get a scan each. polars runs all scans at once, each with a thread and a file."""
 TYPES = {
     **{"BOOLEAN": pl.Boolean, "INTEGER": pl.Int32, "BIGINT": pl.Int64, "DOUBLE": pl.Float64},
     **{"VARCHAR": pl.String, "DATE": pl.Date, "TIMESTAMP": pl.Datetime("us")},
@@ -100,6 +103,17 @@ def scan_file(path: str) -> Any:
     return file
 
 
+def scan_together(table: Table, paths: list[str]) -> Any:
+    """Scans files of one schema at once, with each row's path as the last column. Returns `None` if polars cannot."""
+    column = "_" * (1 + max(map(len, [*table.columns, *table.renamed])))
+    files = pl.scan_parquet(paths, glob=False, hive_partitioning=False, include_file_paths=column)
+    try:
+        files.collect_schema()
+    except pl.exceptions.PanicException:
+        return None
+    return files.rename(table.renamed, strict=False)
+
+
 def scan(table: Table) -> Any:
     files = list(map(scan_file, table.paths))
     if table.renamed:
@@ -119,24 +133,37 @@ def scan(table: Table) -> Any:
 
     kinds = {name: type_of(name) for name in names}
 
-    def conformed(file: Any, schema: Any, part: dict[str, str]) -> Any:
+    def conformed(file: Any, schema: Any, parts: list[dict[str, str]]) -> Any:
         places = {name: at for at, name in enumerate(schema)}
 
         def column(name: str, kind: Any) -> Any:
-            if name in table.labels or name not in places or kind == pl.Null:
-                value = pl.repeat(table.label(name, part) if name in table.labels else None, pl.len(), dtype=kind)
+            if name in table.labels and len(parts) > 1:
+                labels = {part["path"]: table.label(name, part) for part in parts}
+                value = pl.nth(len(schema)).replace_strict(labels, return_dtype=kind)
+            elif name in table.labels or name not in places or kind == pl.Null:
+                value = pl.repeat(table.label(name, parts[0]) if name in table.labels else None, pl.len(), dtype=kind)
             elif schema[name] == pl.Int32 and not kind.is_numeric():
                 value = pl.repeat(None, pl.len(), dtype=kind)
             else:
                 value = pl.nth(places[name]) if schema[name] == kind else pl.nth(places[name]).cast(kind)
             return as_declared(value, kind, table.columns.get(name))
 
-        is_same = list(schema.items()) == list(kinds.items()) and not table.labels
+        is_same = list(schema.items()) == list(kinds.items()) and not table.labels and len(parts) == 1
         if is_same and not {"UUID", "JSON"} & set(table.columns.values()):
             return file
         return select(file, {name: column(name, kind) for name, kind in kinds.items()})
 
-    frames = list(map(conformed, files, schemas, table.parts)) or [pl.LazyFrame(schema=kinds)]
+    frames: list[Any] = []
+    for _, alike in groupby(range(len(files)), lambda at: list(schemas[at].items())):
+        places = list(alike)
+        paths = [table.paths[at] for at in places]
+        is_many = len(paths) > SCANNED_APART and len(set(paths)) == len(paths) and table.columns
+        together = scan_together(table, paths) if is_many else None
+        if together is None:
+            frames.extend(conformed(files[at], schemas[at], [table.parts[at]]) for at in places)
+        else:
+            frames.append(conformed(together, schemas[places[0]], [table.parts[at] for at in places]))
+    frames = frames or [pl.LazyFrame(schema=kinds)]
     return frames[0] if len(frames) == 1 else pl.concat(frames)
 
 
