@@ -117,3 +117,21 @@ test("backfills in either direction, triggers and --upstream fill batches", asyn
   for (const log of ["a.log", "b.log"])
     expect(project.lines(log).slice(-2).sort()).toEqual(["20260201-20260210", "20260211-20260220"]);
 });
+
+test("the latest tick does not wait for the upstreams of the days that are caught up with it", async () => {
+  const dayBefore = (count) => new Date(Date.now() - count * 86_400_000).toISOString().slice(0, 10).replaceAll("-", "");
+  const [latest, ...earlier] = [1, 2, 3, 4].map(dayBefore);
+  const first = sh("first", `[ {{ partition }} -ge ${latest} ] || ${awaitFile("go")}`, { produces: "first" });
+  const project = new Project([first, noting("a", 9, "true", { consumes: ["first"] })], {
+    ...daily,
+    start: earlier[2],
+    schedule: "@daily",
+    catchup: "9d",
+  });
+  await project.freshet("publish graph.toml");
+  const daemon = await startDaemon(project, "--concurrency 5");
+  await daemon.logs("run_settled");
+  project.write("go");
+  await daemon.logs("run_settled", 4);
+  expect(project.lines("a.log")).toEqual([`${latest}-${latest}`, `${earlier[2]}-${earlier[0]}`]);
+});

@@ -28,6 +28,19 @@ test("a TypeScript function gets the range, and returns a table or an object by 
   expect(await errorOf(project, "unsplit")).toContain('name the column that dates its rows in "partition_by"');
 });
 
+test("no partition of a batch that has read its branch is promoted as it is", async () => {
+  const code = `export default graph({ name: "g", partition: "daily" })
+    .asset("a", { batch: 5, branchable: true }, ({ partitions, branch }) =>
+      Object.fromEntries(partitions.map(({ key }) => [key, ["old", branch ?? null]])));`;
+  const project = new Script(code);
+  await project.freshet("publish graph.ts");
+  await project.run(days(1, 2));
+  project.write("graph.ts", project.read("graph.ts").replace("old", "new"));
+  expect(await project.run(`${days(1, 2)} --stale --branch b`)).toMatchObject({ exit: 0 });
+  expect(await project.freshet("promote b --yes")).toMatchObject({ exit: 0 });
+  expect(await project.json("output g 20260102 a")).toEqual([["old", null]]);
+});
+
 test("a Python function does too, and a test can call it with a range", async () => {
   const project = new PythonProject(
     `

@@ -1,5 +1,7 @@
 import { stringify } from "smol-toml";
-import { jsonLines, sh } from "../support/project.js";
+import { expect } from "vitest";
+import { sql } from "../sql/support.js";
+import { awaitFile, jsonLines, sh } from "../support/project.js";
 
 export const daily = { partition: "daily", start: "2026-01-01" };
 
@@ -26,8 +28,8 @@ export async function batchesOf(project, asset) {
 }
 
 /** Returns a query's rows, each as its values with spaces between. */
-export async function query(project, sql) {
-  const { stdout, stderr } = await project.freshet(["query", sql, "--json"]);
+export async function query(project, text) {
+  const { stdout, stderr } = await project.freshet(["query", text, "--json"]);
   return stderr ? [stderr] : jsonLines(stdout).map((row) => Object.values(row).join(" "));
 }
 
@@ -36,3 +38,16 @@ export const staleIn = async (project, range, file = project.file) =>
   (await project.json(`plan ${file} ${range}`)).map(({ partition, node }) => `${partition.slice(6)} ${node}`);
 
 export const errorOf = async (project, node, run = "g 20260101") => (await project.nodes(run))[node].error;
+
+const hours = "select range as at from range({{ partition.start }}, {{ partition.end }}, interval 1 hour)";
+/** A chain of batches, whose first waits for the file `go`. */
+export const chain = [
+  noting("first", 10, awaitFile("go")),
+  sql("hours", hours, { batch: 10, partition_by: "at", consumes: ["first"] }),
+  sql("counts", "select _partition, count(*) as n from hours group by all", { batch: 10, partition_by: "_partition" }),
+];
+
+export async function expectFullBatches(project) {
+  expect(await batchesOf(project, "counts")).toEqual(["01-10", "11-20"]);
+  expect(await query(project, "select count(*), min(n), max(n) from counts")).toEqual(["20 24 24"]);
+}

@@ -19,6 +19,7 @@ import { clauses, didYouMean, plural, quote, someOf } from "../../../util/text.j
 import { tryOr } from "../../../util/try-or.js";
 import { rowsOf, type Values } from "../database.js";
 import { scanOfFile } from "../scan.js";
+import { arrowSchemaKey, arrowSchemaOf, withoutColumn } from "./arrow-schema.js";
 import { describeFile, moveFile } from "./seal.js";
 import { findText } from "./search.js";
 
@@ -32,6 +33,7 @@ interface Rows {
   readonly values?: Values;
   readonly columns: readonly Column[];
   readonly isUnordered: boolean;
+  readonly arrowSchema?: string;
 }
 
 /** @throws TaskError if the table has no such column, or it cannot tell the partitions apart. */
@@ -52,7 +54,9 @@ function splittingColumn({ by, needsTimes }: SplitPlan, columns: readonly Column
 function instantOf({ name, type }: Column, partitions: readonly BatchPartition[]): string {
   const cell = sqlName(name);
   // A cast from nanoseconds may round, and so move a row to the next partition.
-  const time = type === "TIMESTAMP_NS" ? `make_timestamp(epoch_ns(${cell}) // 1000)` : cell;
+  const micros = `epoch_ns(${cell}) // 1000`;
+  if (type === "TIMESTAMPTZ_NS") return micros;
+  const time = type === "TIMESTAMP_NS" ? `make_timestamp(${micros})` : cell;
   const instant = `epoch_us(TRY_CAST(${time} AS TIMESTAMPTZ))`;
   if (type !== "VARCHAR") return instant;
   const starts = new Map(
@@ -93,19 +97,26 @@ class Splitter {
   private readonly number: string;
   private readonly kept: string;
   private readonly rows: string;
+  private readonly format: string;
 
   constructor(
     private readonly connection: DuckDBConnection,
     private readonly source: Rows,
     private readonly plan: SplitPlan,
   ) {
-    const { sql, columns } = source;
+    const { sql, columns, arrowSchema } = source;
     this.column = splittingColumn(plan, columns);
     const padding = "_".repeat(Math.max(...columns.map(({ name }) => name.length)));
     const instant = `t${padding}`;
     [this.position, this.number] = [`p${padding}`, `n${padding}`];
     // The label came with a batch's input, and the same query for one partition would not have it.
     this.stored = columns.filter(({ name }) => name !== partitionColumn || columns.length === 1);
+    const dropped = columns.findIndex((column) => !this.stored.includes(column));
+    const note =
+      dropped === -1
+        ? arrowSchema
+        : tryOr(() => arrowSchema && withoutColumn(arrowSchema, dropped, columns.length), undefined);
+    this.format = `FORMAT parquet${note ? `, KV_METADATA {${sqlText(arrowSchemaKey)}: ${sqlText(note)}}` : ""}`;
     this.kept = this.stored.map(({ name }) => sqlName(name)).join(", ");
     const timed = `SELECT *, ${instantOf(this.column, plan.partitions)} AS ${instant} FROM (${sql})`;
     this.rows = `SELECT *, ${positionOf(instant, plan.partitions)} AS ${this.position} FROM (${timed})`;
@@ -157,7 +168,7 @@ class Splitter {
   }
 
   private async copy(query: string, path: string, values?: Values, option = "USE_TMP_FILE false"): Promise<void> {
-    await rowsOf(this.connection, `COPY (${query}) TO ${sqlText(path)} (FORMAT parquet, ${option})`, values);
+    await rowsOf(this.connection, `COPY (${query}) TO ${sqlText(path)} (${this.format}, ${option})`, values);
   }
 
   private async outsideError(): Promise<TaskError> {
@@ -206,7 +217,13 @@ export async function splitTable(connection: DuckDBConnection, request: SplitReq
   try {
     const { columns } = await describeFile(connection, path);
     await connection.run(`SET TimeZone = ${sqlText(timezone)}`);
-    return (await splitRows(connection, { sql: `FROM ${scanOfFile(path)}`, columns, isUnordered }, request)) ?? null;
+    const rows = {
+      sql: `FROM ${scanOfFile(path)}`,
+      columns,
+      isUnordered,
+      arrowSchema: await arrowSchemaOf(connection, path),
+    };
+    return (await splitRows(connection, rows, request)) ?? null;
   } finally {
     if (!isBorrowed) rmSync(path, { force: true });
   }
