@@ -17,6 +17,9 @@ import type { ReadyTask, ReadyTasks } from "./ready-tasks.js";
 
 /** How long an offer stays once some of its tasks have gone, since the claims of the others may be on their way. */
 const partlyTakenMs = 2000;
+/** Cutting looks at every task, so many are not cut again for each one that joins them. */
+const manyTasks = 500;
+const pausePerTaskMs = 0.01;
 
 interface Entry {
   readonly ready: ReadyTask;
@@ -147,10 +150,15 @@ export class Batches {
   private consider(series: Series): void {
     if (this.changed.has(series)) return;
     this.changed.add(series);
-    this.options.turns.afterCommit(() => {
-      this.changed.delete(series);
-      for (const group of series.groups.values()) this.regroup(group);
-    });
+    const { turns, platform } = this.options;
+    const regroupSoon = (): void =>
+      turns.afterCommit(() => {
+        this.changed.delete(series);
+        for (const group of series.groups.values()) this.regroup(group);
+      });
+    const tasks = [...series.groups.values()].reduce((sum, { entries }) => sum + entries.size, 0);
+    if (tasks < manyTasks) regroupSoon();
+    else platform.clock.after(tasks * pausePerTaskMs, regroupSoon);
   }
 
   private regroup({ node, entries }: Group): void {
