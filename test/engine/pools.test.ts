@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { limits } from "../../src/core/limits.js";
 import { sleep } from "../../src/core/platform.js";
 import { slotsFrom } from "../../src/core/records/records.js";
+import { storeKeys } from "../../src/core/records/store-keys.js";
 import { defaultTimings } from "../../src/core/timings.js";
 import { parseDefinition } from "../../src/definition/toml/parse.js";
 import { Engine } from "../../src/engine/engine.js";
@@ -91,6 +92,15 @@ test("a slow rate holds across commands, counts the time between them, and holds
   await finish(sim, { name: "second", pools, nodes, execute, skewMs: 9 * hour });
   const minutes = (task) => Math.round((starts[task] - starts["first/n0"]) / 60_000);
   expect(["second/n0", "second/b", "second/n1"].map(minutes)).toEqual([30, 30, 60]);
+});
+
+test("a dead process's turn counts for a period, and its place in the line is freed", async () => {
+  const sim = memoryPlatform();
+  const { execute, starts } = timed(sim);
+  const fromMs = sim.clock.now();
+  await sim.records.rates.put(storeKeys.rate("api", "line"), { tickets: ["dead-0", "dead-1", "dead-2"] });
+  await finish(sim, { pools: { api: { rate: "1/m" } }, nodes: many(1, "api"), execute });
+  expect(starts["g/n0"] - fromMs).toBeCloseTo(61_000, -3);
 });
 
 test.each([0, 600])("a first throttle after %i ms is not counted beside the task's start", async (delayMs) => {

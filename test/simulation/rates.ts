@@ -18,7 +18,7 @@ const choices = [
 export const randomPool = (rng) => rng.pick(choices);
 export const allQueues = [...new Set(choices.map((pools) => queueOf([pools].flat())))];
 
-export const randomTerms = (rng) => ({ limit: rng.between(1, 3), rate: rng.pick(["2/s", "3/2s", "4/10s"]) });
+export const randomTerms = (rng) => ({ limit: rng.between(1, 3), rate: rng.pick(["1/s", "2/s", "1/2s", "2/5s"]) });
 
 export class RatedServer {
   #times = [];
@@ -39,10 +39,10 @@ export class RatedServer {
    */
   async serve({ throttle, log }, process, isRunning) {
     const { rng, clock } = process.sim;
-    const pause = () => new Promise((resume) => clock.after(rng.pick([0, 0, 0, 30, 1500]), resume));
+    const pause = () => new Promise((resume) => clock.after(rng.pick([0, 0, 30, 300, 1500]), resume));
     // Whatever the task says reaches a frozen worker only later.
     const tell = (action) => new Promise((told) => process.clock.after(0, () => told(isRunning() && action())));
-    const calls = rng.pick([0, 0, 0, 1, 3]);
+    const calls = rng.pick([0, 0, 1, 3, 6]);
     await pause();
     if (calls === 0 && throttle.hasStartTurns && isRunning()) this.#request(process);
     await tell(() => throttle.started(process));
