@@ -1,6 +1,8 @@
 // @module-tag slow
 // What a batch gets and gives, and what each of its partitions then depends on.
-import { expect, test } from "vitest";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { expect, onTestFinished, test } from "vitest";
 import { faultsOf, sql } from "../sql/support.js";
 import { Project, sh } from "../support/project.js";
 import { doctorOf } from "../support/tables.js";
@@ -183,6 +185,26 @@ test("an output is an object by partition or null, and a check fails only the pa
   });
 });
 
+test("one request covers the range, and each partition gets its part of the response", async () => {
+  const urls = [];
+  const server = createServer(({ url }, response) => {
+    urls.push(decodeURIComponent(url));
+    response.end(JSON.stringify(url.startsWith("/days") ? { "2026-01-01": 1, "2026-01-02": 2 } : { ok: true }));
+  });
+  onTestFinished(() => void server.close());
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  const call = (name, method) => {
+    const url = `http://127.0.0.1:${server.address().port}/${name}?to={{ partition.end }}`;
+    return { name, operator: "http", batch: 5, params: { url, method } };
+  };
+  const project = new Project([call("days", "GET"), call("whole", "GET"), call("rebuild", "POST")], daily);
+  await project.run(days(1, 2));
+  expect(urls.filter((url) => url.startsWith("/days"))).toEqual(["/days?to=2026-01-03T00:00:00Z"]);
+  expect(await project.json("output g 20260102 days")).toEqual([{ status: 200, body: 2 }]);
+  expect(await project.json("output g 20260102 rebuild")).toEqual([{ status: 200, body: null }]);
+  expect(await errorOf(project, "whole")).toContain('the body of its response has "ok"');
+});
+
 test("validate refuses a batch that cannot work", async () => {
   const project = new Project();
   const nodes = [
@@ -203,6 +225,17 @@ test("validate refuses a batch that cannot work", async () => {
     'node "lone": "partition_by" splits the table of a batch',
     'node "unsplit": "batch" on a query needs "partition_by"',
     'node "chained": "batch" is not for a node that reads its own past, as this does through "before"',
+  ]);
+  const chain = [
+    sql("t", "select 1 as n"),
+    batched("u", "select _partition, n from t", "_partition"),
+    batched("v", "from u", "dya"),
+    sql("w", "select _partition from u"),
+  ];
+  project.graph(chain, daily);
+  expect(await faultsOf(project)).toEqual([
+    expect.stringContaining('no column "dya"'),
+    expect.stringMatching(/node "w".*"_partition" not found/),
   ]);
   project.graph([sh("a", "true", { batch: 2 })]);
   expect(await faultsOf(project)).toEqual([expect.stringContaining("needs a time partition")]);

@@ -211,8 +211,8 @@ export const plantedBugs = [
   {
     name: "a batch of runs with different definitions",
     file: "src/engine/scheduler/batches.ts",
-    right: "[definition, task.node.id,",
-    wrong: "[task.node.id,",
+    right: "definition,\n      task.node.id,",
+    wrong: "task.node.id,",
     breaks: /invariant 13: .* mixes/,
   },
   {

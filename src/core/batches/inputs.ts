@@ -60,6 +60,9 @@ function labelledRows(pieces: readonly Piece[], span: Spanning): Json {
 const byPartition = (pieces: readonly Piece[]): Json =>
   jsonObject(pieces.map(([partition, output]) => [safePartition(partition), output]));
 
+/** Says how a batch labels the rows of its own graph's assets. */
+export const spanOfBatch = ({ partitioning }: Graph): Spanning => ({ partitioning, hasTimes: true, hasKeys: false });
+
 class InputJoiner {
   private readonly ownSpan: Spanning;
 
@@ -67,7 +70,7 @@ class InputJoiner {
     private readonly graph: Graph,
     private readonly node: Node,
   ) {
-    this.ownSpan = { partitioning: graph.partitioning, hasTimes: true, hasKeys: false };
+    this.ownSpan = spanOfBatch(graph);
   }
 
   /** Joins one input, given what each task has of it. @throws TaskError */

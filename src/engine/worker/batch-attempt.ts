@@ -8,7 +8,7 @@ import { divideTrace } from "../../core/batches/traces.js";
 import { limits } from "../../core/limits.js";
 import type { Disk, FileStats } from "../../core/platform.js";
 import type { Directories, Fingerprint } from "../../core/records/records.js";
-import { idempotencyKey, safePartition, sha256, taskId } from "../../core/runs/ids.js";
+import { idempotencyKey, sha256, taskId } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult, RunRef } from "../../core/runs/task.js";
 import type { Secrets } from "../../core/secrets/secrets.js";
 import { hashReads, readPatterns } from "../../core/staleness/declared-files.js";
@@ -187,12 +187,11 @@ export class BatchAttempt {
     const nameOf = (path: string): string => recordedName(path, ended.scope.dirs);
     const division = { partitions: partitions.map(({ bounds }) => bounds), partitionBy: node.partitionBy, nameOf };
     const traces = result.trace && divideTrace(result.trace, division);
-    const names = partitions.map(({ partition }) => safePartition(partition));
     let position = 0;
     const split = (table: StagedTable) => this.split(table, position++, ended);
     const outputs =
       result.kind === "succeeded" && result.skips === undefined
-        ? await divideOutput(node, { output: result.output, tables: result.tables ?? [] }, names, split)
+        ? await divideOutput(node, { output: result.output, tables: result.tables ?? [] }, partitions, split)
         : undefined;
     return partitions.map((_, at) => ({ ...result, ...outputs?.[at], trace: traces?.[at] }));
   }

@@ -7,7 +7,7 @@ import { outputByName } from "../../core/renames/parts.js";
 import type { Selection } from "../../core/runs/selection.js";
 import { mergeColumns } from "../../core/tables/combine.js";
 import { type Column, tablesOfAsset } from "../../core/tables/description.js";
-import { outputOfSource } from "../../engine/sources/source-values.js";
+import { isSharedInBatch, outputOfSource } from "../../engine/sources/source-values.js";
 import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { ignoring, UserError } from "../../util/errors.js";
 import { type Json, jsonChild } from "../../util/json/text.js";
@@ -18,7 +18,7 @@ export interface StoredColumns {
   readonly vars: Vars | undefined;
   isUpToDate(node: Node): boolean;
   /** Returns the columns of an asset or a source, unless it is no table or has yet to be made. */
-  columnsOf(name: string): Promise<readonly Column[] | undefined>;
+  columnsOf(name: string, isForBatch?: boolean): Promise<readonly Column[] | undefined>;
 }
 
 /** `known` is the plan of the partition for these variables alone, if there is one already. */
@@ -34,12 +34,13 @@ export async function storedColumns(
   } = planner;
   const [name, plan] = [{ graph: graph.name, partition }, known ?? (await planner.plan(partition, { vars }))];
 
-  async function storedSource(source: AssetSource): Promise<Json | undefined> {
+  async function storedSource(source: AssetSource, isForBatch: boolean): Promise<Json | undefined> {
     const status = await sourceStatus(planner.sources, source, partition);
     const producer = await planner.sources.producerOf(source);
     // The run's own past may be about to be made again.
     if ("problem" in status || !producer || source.isOwn) return undefined;
-    return outputOfSource(records, source.name, status, producer);
+    const isList = status.isList || (isForBatch && !isSharedInBatch(source, producer));
+    return outputOfSource(records, source.name, { ...status, isList }, producer);
   }
 
   async function storedAsset(asset: string): Promise<Json | undefined> {
@@ -50,9 +51,9 @@ export async function storedColumns(
     return hasParts(node) ? jsonChild(output, asset) : output;
   }
 
-  async function columnsOf(input: string): Promise<readonly Column[] | undefined> {
+  async function columnsOf(input: string, isForBatch = false): Promise<readonly Column[] | undefined> {
     const source = graph.sources.find((each) => each.name === input);
-    const output = await (source ? storedSource(source) : storedAsset(input));
+    const output = await (source ? storedSource(source, isForBatch) : storedAsset(input));
     const tables = output ? tablesOfAsset(output) : [];
     return tables.length > 0 ? mergeColumns(tables.map(({ columns }) => [input, columns])) : undefined;
   }
@@ -61,6 +62,6 @@ export async function storedColumns(
     vars: varsFor(graph, await records.getRun(name), vars).vars,
     isUpToDate: (node) => !plan.has(node),
     // The task reports what is wrong with its input.
-    columnsOf: (input) => columnsOf(input).catch(ignoring(UserError)),
+    columnsOf: (...input) => columnsOf(...input).catch(ignoring(UserError)),
   };
 }

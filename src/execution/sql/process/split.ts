@@ -5,12 +5,13 @@ import { copyFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
+import { columnsOfParts } from "../../../core/batches/output.js";
 import type { BatchPartition } from "../../../core/batches/range.js";
 import { timeOf } from "../../../core/partitions/partition-keys.js";
 import { safePartition } from "../../../core/runs/ids.js";
 import { sqlName, sqlText } from "../../../core/sql/query.js";
 import { nullType } from "../../../core/tables/combine.js";
-import { type Column, partitionColumn } from "../../../core/tables/description.js";
+import type { Column } from "../../../core/tables/description.js";
 import type { FoundText, SplitPlan, SplitRequest } from "../../../core/tables/ports.js";
 import { makeFolder, makePrivateFolder } from "../../../platform/folders.js";
 import { mapConcurrently } from "../../../util/async/map-concurrently.js";
@@ -109,8 +110,7 @@ class Splitter {
     const padding = "_".repeat(Math.max(...columns.map(({ name }) => name.length)));
     const instant = `t${padding}`;
     [this.position, this.number] = [`p${padding}`, `n${padding}`];
-    // The label came with a batch's input, and the same query for one partition would not have it.
-    this.stored = columns.filter(({ name }) => name !== partitionColumn || columns.length === 1);
+    this.stored = columnsOfParts(columns);
     const dropped = columns.findIndex((column) => !this.stored.includes(column));
     const note =
       dropped === -1

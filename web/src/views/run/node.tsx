@@ -1,5 +1,6 @@
 // The panel of the selected node: its state, the reason for it, its actions and its tabs.
 
+import { Link } from "wouter";
 import { paths, useApi } from "../../api/client.js";
 import type { Api } from "../../api/types.js";
 import { Action } from "../../components/confirm.js";
@@ -7,6 +8,7 @@ import { Labels } from "../../components/labels.js";
 import { Loaded } from "../../components/loaded.js";
 import { Badge, stateOfNode } from "../../components/state.js";
 import { Ago, Links, RunLink, Tabs } from "../../components/text.js";
+import { partitionLabel } from "../../format.js";
 import { useParam } from "../../hooks.js";
 import { localReason } from "../../reasons.js";
 import { Log } from "../log/log.js";
@@ -84,7 +86,10 @@ export function NodePanel(props: NodeProps) {
           {node.batch && node.batch.size > 1 && (
             <span>
               Batch of {node.batch.size}, from{" "}
-              <RunLink run={{ graph: run.graph, partition: node.batch.first }} node={node.node} /> to {node.batch.last}
+              <Link href={paths.node({ graph: run.graph, partition: node.batch.first }, node.node)}>
+                {partitionLabel(node.batch.first)}
+              </Link>{" "}
+              to {partitionLabel(node.batch.last)}
             </span>
           )}
           <span>{node.pools ? `Pools ${node.pools.join(", ")}` : `Pool ${node.pool}`}</span>
