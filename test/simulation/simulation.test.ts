@@ -63,6 +63,9 @@ const tasks = [
 
 test("the invariants hold through every kind of fault, and the seeds reach every kind of work", async () => {
   const seen = await simulateSeeds(0, 200);
+  // Only one seed in ten runs on an object store, which may be too few for its rarest events.
+  for (let seed = 208; seed < 1000 && objectStore.some((what) => !seen[what]); seed += 10)
+    Object.assign(seen, await simulateSeeds(seed, 1));
   expect(
     [...faults, ...requests, ...runs, ...epochs, ...taskStates, ...tasks, ...objectStore].filter((what) => !seen[what]),
   ).toEqual([]);
