@@ -188,6 +188,27 @@ export const plantedBugs = [
     breaks: /invariant 8/,
   },
   {
+    name: "a batch that spans a partition whose claim was refused",
+    file: "src/engine/worker/worker.ts",
+    right: "new Set(longestStretch(claims));",
+    wrong: "new Set(claims);",
+    breaks: /invariant 13: .* does not hold/,
+  },
+  {
+    name: "a batch that gives each partition the first one's output",
+    file: "src/engine/worker/batch-attempt.ts",
+    right: "...outputs?.[at],",
+    wrong: "...outputs?.[0],",
+    breaks: /invariant 4: .* no attempt gave/,
+  },
+  {
+    name: "a batch of runs with different definitions",
+    file: "src/engine/scheduler/batches.ts",
+    right: "definition,\n      task.node.id,",
+    wrong: "task.node.id,",
+    breaks: /invariant 13: .* mixes/,
+  },
+  {
     name: "an old offer that is taken up after its run has expired",
     file: "src/engine/worker/claims.ts",
     right: ' || run.state === "expired";',

@@ -68,11 +68,17 @@ const commands = {
   async run(process, request) {
     const engine = await Engine.start(engineOptions(process));
     Object.assign(process, { serves: request.name, interrupt: () => engine.stop() });
-    await engine.serve(request.name, {
-      dirs,
-      prepare: () => prepare(process, request),
-      onHeld: () => process.sim.checker.count("run followed"),
-    });
+    const { name: asked, range = [asked.partition] } = request;
+    const served = [];
+    const open = (partition) =>
+      new Promise((onWaiting) => {
+        const name = { ...asked, partition };
+        const onHeld = () => process.sim.checker.count("run followed");
+        const options = { dirs, onWaiting, onHeld, prepare: () => prepare(process, { ...request, name }) };
+        served.push(engine.serve(name, options).finally(onWaiting));
+      });
+    const opening = engine.together(asked.graph, () => Promise.all(range.map(open)));
+    await Promise.all([opening, ...served]);
     await engine.stop();
   },
   async rerun(process, { name, node }) {
@@ -140,5 +146,17 @@ export function randomRequest(sim) {
     ...(services.includes("daemon") ? ["publish", "backfill", "pause"] : []),
   ]);
   const name = { graph: graph.name, partition: rng.pick(graph.partitions) };
-  command(sim, kind, { graph, name, definition, node, selection });
+  // A range that waits for a source would never end.
+  const isRange =
+    graph.partitions.length > 2 &&
+    graph.definitions.every((each) => each.graph.sources.length === 0) &&
+    rng.chance(0.4);
+  command(sim, isRange ? "run" : kind, {
+    graph,
+    name,
+    definition,
+    node,
+    selection,
+    range: isRange ? graph.partitions : undefined,
+  });
 }

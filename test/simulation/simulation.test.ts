@@ -46,6 +46,7 @@ const tasks = [
   "refresh checked",
   "log debouncing",
   "batch of several",
+  "batch partly claimed",
   "member kept",
   "pool full",
   "several pools",
