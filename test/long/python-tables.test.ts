@@ -2,6 +2,7 @@
 import { globSync } from "tinyglobby";
 import { expect, test } from "vitest";
 import { installPythonTool } from "../../scripts/python-tools.mjs";
+import { samplesOf } from "../manual/pages.js";
 import { follow, sessions } from "../manual/sessions.js";
 import { days, planned, runStale } from "../staleness/plans.js";
 import { repository } from "../support/project.js";
@@ -37,6 +38,18 @@ withLibraries("an identical frame leaves its consumers fresh, and another annota
   expect(project.read("calls")).toBe("x");
   project.code(code("1 + 1", ": list[dict]"));
   expect(Object.keys(await planned(project))).toEqual(["total"]);
+});
+
+withLibraries("the README's graph runs, and follows its file", async () => {
+  const project = projectWith("");
+  project.write("graph.py", samplesOf("README.md", "python")[0]);
+  project.write("in/2026-09-15.csv", "region,amount\nnorth,20\nnorth,100\n");
+  await runStale(project, "--partition 2026-09-15");
+  expect(await project.json(["query", "select region, amount from totals"])).toEqual([
+    { region: "north", amount: 120 },
+  ]);
+  project.write("in/2026-09-15.csv", "region,amount\nnorth,1\n");
+  expect((await planned(project, "--partition 2026-09-15")).orders).toBe("in/2026-09-15.csv changed");
 });
 
 withLibraries("the guide's example runs", async () => {

@@ -40,7 +40,7 @@ test("no graph is left out: outside its sessions, a page has at most one in TOML
     const hasStandIns = withStandIns.map(pageNamed).includes(page);
     expect(count("toml"), page).toBe(hasStandIns ? 1 : 0);
     if (hasStandIns) expect(count("ts"), page).toBeLessThan(2);
-    // python.test.ts runs the README's, and test/cli/dbt.test.ts has that of dbt.md.
+    // test/long/python-tables.test.ts runs the README's, and test/cli/dbt.test.ts has that of dbt.md.
     expect(count("python"), page).toBeLessThan(hasStandIns || /^README|dbt/.test(page) ? 2 : 1);
   }
 });

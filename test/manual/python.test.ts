@@ -38,13 +38,6 @@ describe.runIf(hasPython)("with Python", () => {
     expect(error).toContain(samplesOf("docs/guides/programs.md", "text")[0].trim());
   });
 
-  test("the README's graph runs", async () => {
-    const project = pythonProject();
-    project.write("graph.py", samplesOf("README.md", "python")[0]);
-    await must(project, "freshet run graph.py --partition 2026-09-15");
-    expect(await project.json("output sales 2026-09-15 total")).toEqual([120]);
-  });
-
   test("examples/python runs on the earthquakes", async () => {
     const project = pythonProject();
     for (const name of ["python", "quakes/data"])
