@@ -164,11 +164,9 @@ export async function runAll(
 
   let isStopped = false;
   async function runRange(): Promise<void> {
-    const { size, most } = wavesOf(
-      graph,
-      new Set(partitions.map(partitionKeyOf)).size,
-      concurrentRunsFor(slots, engine, [graph]),
-    );
+    const [keys, usual] = [new Set(partitions.map(partitionKeyOf)).size, concurrentRunsFor(slots, engine, [graph])];
+    // The keys of a single period have no neighbours to wait for.
+    const { size, most } = keys < partitions.length ? wavesOf(graph, keys, usual) : { size: 1, most: usual };
     const window = new RunWindow(most, waitingRunsMax(graph));
     const opened: Promise<void>[] = [];
     /** Resolves once the scheduler has the run, or another process does. */

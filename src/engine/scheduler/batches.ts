@@ -121,6 +121,7 @@ export class Batches {
     if (series) this.consider(series);
   }
 
+  /** Holds back a graph's batches until `start` has ended. */
   async together(graph: string, start: () => Promise<unknown>): Promise<void> {
     const count = (change: number) => this.starting.set(graph, (this.starting.get(graph) ?? 0) + change);
     count(1);
@@ -128,7 +129,8 @@ export class Batches {
       await start();
     } finally {
       count(-1);
-      for (const series of this.series.values()) if (series.name.graph === graph) this.consider(series);
+      if (!this.starting.get(graph))
+        for (const series of this.series.values()) if (series.name.graph === graph) this.consider(series);
     }
   }
 
