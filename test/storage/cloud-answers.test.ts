@@ -166,6 +166,26 @@ test("Cloud Storage: a token that has worked and is then refused is replaced", a
   expect(await read(expired)).toMatch(/^temporary/);
 });
 
+test("Cloud Storage: an upload goes on from what the server has kept of a part", async () => {
+  const [mib, kept] = [2 ** 20, []];
+  const server = await httpServer(({ method }) => {
+    if (method === "POST") return [200, "", { location: `${server.url}/session` }];
+    const bytes = kept.shift();
+    return bytes === undefined ? [200, "{}"] : [308, "", bytes > 0 ? { range: `bytes=0-${bytes - 1}` } : {}];
+  });
+  const bucket = await openBucket(bucketAddress("gs://lake"), clouds.gs.env(server.url));
+  const put = () => bucket.put("k", { bytes: 17 * mib, read: async (start, end) => Buffer.alloc(end - start) });
+  kept.push(15 * mib, 16 * mib);
+  await put();
+  expect(server.requests.slice(1).map(({ headers }) => headers["content-range"])).toEqual([
+    `bytes 0-${16 * mib - 1}/${17 * mib}`,
+    `bytes ${15 * mib}-${17 * mib - 1}/${17 * mib}`,
+    `bytes ${16 * mib}-${17 * mib - 1}/${17 * mib}`,
+  ]);
+  kept.push(0);
+  expect(await put().then(String, (error) => isTemporary(error, false))).toBe(true);
+});
+
 test("Azure: the account in an address is used, and another's connection string is refused", async () => {
   const url = "abfss://lake@other.dfs.core.windows.net/a";
   const { server, read } = await mocked("az", {}, url);

@@ -110,10 +110,15 @@ export const openGcs: OpenBucket = async (name, env, agent) => {
         return void (await ask(`${url}media`, { method: "POST", body: await content.read(0, content.bytes) }));
       const session = (await ask(`${url}resumable`, { method: "POST" })).headers.get("location");
       if (!session) throw new Error(`the answer from ${apiOf(env)} is not Cloud Storage's`);
-      for (const { start, end } of parts) {
+      // The server may keep only the start of a part, and its answer says how much it has.
+      for (let start = 0; ; ) {
+        const end = Math.min(content.bytes, start + (parts[0]?.end ?? 0));
         const [body, range] = [await content.read(start, end), `bytes ${start}-${end - 1}/${content.bytes}`];
-        const isLast = end === content.bytes;
-        await ask(session, { method: "PUT", body, range, expected: isLast ? [] : [resumeIncomplete] });
+        const { status, headers } = await ask(session, { method: "PUT", body, range, expected: [resumeIncomplete] });
+        if (status !== resumeIncomplete) return;
+        const kept = Number(/-(\d+)$/.exec(headers.get("range") ?? "")?.[1] ?? -1) + 1;
+        if (kept <= start || kept >= content.bytes) throw new TemporaryError("the upload makes no progress", undefined);
+        start = kept;
       }
     },
     async get(key) {
