@@ -7,7 +7,7 @@ import { keyPatterns, lastKeyPart, storeKeys } from "../core/records/store-keys.
 import { lastOnceStart } from "../engine/coordination/lease-holders.js";
 import type { RegistryChange, WorkerRegistry } from "../engine/coordination/worker-registry.js";
 import type { Engine, EngineOptions } from "../engine/engine.js";
-import { shortRetryMs } from "../engine/scheduler/once-waits.js";
+import { type OnceRules, shortRetryMs } from "../engine/scheduler/once-waits.js";
 import { RunLimiter } from "../engine/scheduler/run-limiter.js";
 import type { Scheduler } from "../engine/scheduler/scheduler.js";
 import { AlertSender, type AlertTransport } from "../features/alerts/alert-sender.js";
@@ -56,6 +56,7 @@ export class Leader {
   private readonly triggers?: SourceTriggers;
   private readonly alertSender?: AlertSender;
   private readonly lateness?: LatenessMonitor;
+  private readonly optionalWaits: OnceRules["optionalWaits"] = new Set();
 
   constructor(
     private readonly engine: Engine<EngineOptions & AppContext>,
@@ -83,7 +84,9 @@ export class Leader {
     const { context, limiter } = this;
     const slotsOf = (pool: string): number => registry?.slotsOf(pool) ?? engine.slotsOf(pool);
     const usedUp = new Set<string>();
-    const rules = once && { firstRevision: once.revision, usedUp, isServed: (pool: string) => slotsOf(pool) > 0 };
+    const { optionalWaits } = this;
+    const isServed = (pool: string): boolean => slotsOf(pool) > 0;
+    const rules = once && { firstRevision: once.revision, usedUp, optionalWaits, isServed };
     this.scheduler = engine.createScheduler(limiter, registry, rules);
     engine.onRateWait = (pool, rates) => {
       if (!once || usedUp.has(pool) || rates.every(({ periodMs }) => periodMs <= shortRetryMs)) return;
@@ -114,6 +117,13 @@ export class Leader {
     const { context, scheduler, supervisor, cron, triggers } = this;
     if (context.background.isBusy || scheduler.background.isBusy) return true;
     return Boolean(cron?.isDue || supervisor.isBusy || triggers?.hasDeferredChecks);
+  }
+
+  /** True if a node will soon go on without its optional sources. */
+  get awaitsOptional(): boolean {
+    const soonMs = this.context.platform.clock.now() + shortRetryMs;
+    for (const { untilMs } of this.optionalWaits) if (untilMs <= soonMs) return true;
+    return false;
   }
 
   /** A number that rises whenever a job begins some work. */

@@ -57,6 +57,11 @@ export class OnceRun {
     if (signal.aborted) return false;
     await leader.admitAll();
     await this.settle();
+    // A short timeout must not put a report off until the next start. It comes last, since a backfill may bring the source.
+    while (!signal.aborted && leader.awaitsOptional) {
+      await this.until(() => !leader.awaitsOptional);
+      await this.settle();
+    }
     if (!signal.aborted) await leader.finish();
     return !signal.aborted;
   }

@@ -160,6 +160,24 @@ test("a short retry is waited out, while a long one, a sensor, a source and a po
   expect(await sim.runOnce(at(11))).toMatchObject({ complete: 4, failed: [], waiting: [] });
 });
 
+test("a short timeout of optional sources is waited out, unless the node needs another source too", async () => {
+  const sim = await published({ name: "feeds" }, [node("a", { produces: "rain" }), node("b", { produces: "sales" })]);
+  const rain = (timeout) => ({ asset: "rain", optional: true, timeout });
+  const graphs = {
+    short: [rain("1m")],
+    two: [rain("1m"), { asset: "sales", optional: true, timeout: "2m" }],
+    long: [rain("1h")],
+    needy: [rain("1m"), { asset: "sales", timeout: "3m" }],
+  };
+  for (const [name, sources] of Object.entries(graphs)) {
+    await sim.publish({ name }, [node("a", { after: sources.map(({ asset }) => asset) })], sources);
+    await start(sim.app, name, ["none"]);
+  }
+  const { failed, waiting } = await sim.runOnce();
+  expect([taken(sim), failed]).toEqual([["short/none", "two/none"], []]);
+  expect(waiting.map(({ graph }) => graph).sort()).toEqual(["long", "needy"]);
+});
+
 test("a short rate is waited for, and the tasks beyond a long one are left for a later start", async () => {
   const sim = new SimulatedSystem(at(10));
   const nodes = (pool) => ["a", "b", "c", "d", "e"].map((name) => node(name, { pool }));

@@ -13,6 +13,8 @@ export interface OnceRules {
   isServed(pool: string): boolean;
   /** The pools whose rates are used up, and have longer periods than a short retry. */
   readonly usedUp: ReadonlySet<string>;
+  /** Holds an entry for each node that waits only for optional sources, with the time at which it goes on without them. */
+  readonly optionalWaits: Set<{ readonly untilMs: number }>;
 }
 
 export interface TaskWait {

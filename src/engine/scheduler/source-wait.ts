@@ -21,6 +21,8 @@ const neverMs = Date.UTC(9999, 0, 1);
 export class SourceWait {
   /** The position in each source's window where the last check stopped. */
   private readonly hints = new Map<string, number>();
+  /** When the node goes on without the sources that the last check missed. It is Infinity if it needs one of them. */
+  private goesOnAtMs = Infinity;
 
   constructor(
     private readonly services: SchedulerServices,
@@ -33,7 +35,7 @@ export class SourceWait {
 
   /** Checks the sources, and advances the task state from `revision` as soon as there is something new to store. */
   begin(revision: number): Cancel {
-    const { records, platform, background, feed, turns, sourceChecks } = this.services;
+    const { records, platform, background, feed, turns, sourceChecks, once } = this.services;
     const { view } = this.context;
     const waiting = view.openTaskStateOf(this.node);
     const task = this.actions.task(this.node);
@@ -68,6 +70,11 @@ export class SourceWait {
         this.actions.countAsWaiting(task),
         platform.clock.after(taskState.until_ms - platform.clock.now(), wake),
       );
+      if (once && this.goesOnAtMs < Infinity) {
+        const wait = { untilMs: this.goesOnAtMs };
+        once.optionalWaits.add(wait);
+        cleanUps.push(() => once.optionalWaits.delete(wait));
+      }
       this.onWaiting();
     };
     background.run(check());
@@ -97,6 +104,7 @@ export class SourceWait {
     const ready = new Map<AssetSource, ReadySource>();
     let reason: string | undefined;
     let until_ms = neverMs;
+    this.goesOnAtMs = 0;
     try {
       for (const source of node.sources) {
         const { name, timeout, isOptional } = source;
@@ -117,6 +125,7 @@ export class SourceWait {
           throw new TaskError(`its source ${name} was not ready within ${timeout?.text}: ${problem}`);
         }
         until_ms = Math.min(until_ms, deadlineMs);
+        this.goesOnAtMs = Math.max(this.goesOnAtMs, isOptional ? deadlineMs : Infinity);
         reason ??= `the ${isOptional ? "optional " : ""}source ${name}: ${problem}`;
       }
       if (reason)
