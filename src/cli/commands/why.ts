@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import { withUpstreams } from "../../core/graph/graph.js";
 import type { RunName } from "../../core/records/records.js";
 import { runLabel, storeKeys } from "../../core/records/store-keys.js";
@@ -32,6 +33,9 @@ type Load = (file: string) => Promise<Definition[] | undefined>;
 const tryLoad = (file: string, flags: StoreOptions): ReturnType<Load> =>
   withRuntime(storeOf(flags), (runtime) => runtime.load(file)).catch((error) => {
     if (!(error instanceof UserError)) throw error;
+    // A CI job or a colleague may have run it, from a checkout that this machine never had.
+    if (!existsSync(file))
+      return void terminal.note(`the run's file ${file} is not here, so it is not checked for edits`);
     return void terminal.note(`cannot load the run's file to check what is stale: ${error.message}`);
   });
 

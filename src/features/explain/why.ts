@@ -2,7 +2,7 @@
 
 import { neededOnBranch } from "../../core/branches/roles.js";
 import { type Node, nodeNamed } from "../../core/graph/graph.js";
-import { shownPartition } from "../../core/partitions/partition-keys.js";
+import { partitionKeyOf, shownPartition, timeOf } from "../../core/partitions/partition-keys.js";
 import type { RunName } from "../../core/records/records.js";
 import { summarizeError } from "../../core/runs/error-summary.js";
 import { firstFailedMember } from "../../core/runs/failed-member.js";
@@ -100,11 +100,22 @@ function rootsOf(view: RunView, asked: Node): Map<Node, string[]> {
   return roots;
 }
 
+/** Returns the command that retries all the partitions of a batch that failed, since a rerun would mend only one. */
+function retryOfBatch({ ref, graph }: RunView, { state, batch }: NodeStatus): CommandArgs | undefined {
+  // A backfill would leave out a node that a rerun runs.
+  if (state !== "failed" || !batch || batch.size === 1 || graph.nodes.some((node) => !node.inBackfills))
+    return undefined;
+  const key = partitionKeyOf(ref.partition);
+  const range = ["--from", timeOf(batch.first), "--to", timeOf(batch.last)];
+  return ["backfill", ref.graph, ...range, ...(key === undefined ? [] : ["--key", key]), "--retry-failed"];
+}
+
 async function fixesFor(
   app: AppContext,
   view: RunView,
   roots: readonly Node[],
   isServed: boolean,
+  statusOf: (node: Node) => NodeStatus,
 ): Promise<CommandArgs[]> {
   const { graph, partition } = view.ref;
   const { state, definition, branch, file } = view.run;
@@ -129,7 +140,10 @@ async function fixesFor(
     return flags.map((args) => [...resumeArgs(view.ref, view.run, view.graph), ...args]);
   }
   const latest = published !== undefined && published !== definition ? ["--latest"] : [];
-  if (broken.length > 0) return broken.map(({ name }) => ["rerun", graph, partition, name, ...latest]);
+  if (broken.length > 0)
+    return broken.map(
+      (node) => retryOfBatch(view, statusOf(node)) ?? ["rerun", graph, partition, node.name, ...latest],
+    );
   if (roots.some((node) => view.stateOf(node) === "omitted"))
     return [
       published ? ["start", graph, partition] : resumeArgs(view.ref, { ...view.run, only: undefined }, view.graph),
@@ -206,7 +220,7 @@ async function explain(
     if (app.records.store.queue && statusOf(node).waits_for?.startsWith(describeWorkerWait(node)))
       fixes.push(["worker"]);
   }
-  fixes.push(...(await fixesFor(app, view, [...roots.keys()], served)));
+  fixes.push(...(await fixesFor(app, view, [...roots.keys()], served, statusOf)));
   return { ...found, causes, mend: [...new Map(fixes.map((args) => [args.join(" "), args])).values()] };
 }
 
