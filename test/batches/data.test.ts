@@ -89,6 +89,63 @@ test("a file that a query names counts for its day, and one that a pattern match
   expect(await staleIn(project, days(1, 4))).toEqual(["02 matched", "03 named", "03 matched", "04 matched"]);
 });
 
+test("a folder dates its rows only while the query keeps them apart", async () => {
+  const queries = {
+    plain: `select day, sum(n)::int as n from 'sent/*/*.csv' where ${inRange("day")} group by day`,
+    running: `select day, sum(n) over (order by day)::int as n from 'in/*/*.csv' qualify ${inRange("day")}`,
+    shifted: `from (select * replace (day + 1 as day) from 'in/*/*.csv') where ${inRange("day")}`,
+  };
+  const project = new Project(
+    Object.entries(queries).map(([name, text]) => batched(name, text, "day")),
+    daily,
+  );
+  const write = (day, text) => {
+    project.write(`in/day=2026-01-0${day}/a.csv`, text);
+    project.write(`sent/day=2026-01-0${day}/2026-01-0${day + 1}T03.csv`, text);
+  };
+  for (const day of [1, 2, 3]) write(day, "n\n1\n");
+  expect(await project.run(days(1, 3))).toMatchObject({ exit: 0 });
+  write(2, "n\n22\n");
+  expect(await staleIn(project, days(2, 3))).toEqual([
+    "02 plain",
+    "02 running",
+    "02 shifted",
+    "03 running",
+    "03 shifted",
+  ]);
+});
+
+test("a date stays in its day whatever DuckDB knows of the zone, and no label is lost", async () => {
+  const project = new Project([sql("d", "select {{ partition.date }}::date as day")], {
+    ...daily,
+    // The rules for this zone changed in 2026.
+    timezone: "America/Vancouver",
+  });
+  await project.run("--from 20261201 --to 20261202");
+  const write = (name, partition, nodes, source = []) =>
+    writeGraph(project, `${name}.toml`, { name, partition, timezone: "America/Vancouver" }, nodes, { source });
+  const columns = { dates: "day", times: "day::timestamp", texts: "day::varchar", labels: "_partition" };
+  const nodes = Object.entries(columns).map(([name, cell]) => batched(name, `select *, ${cell} as t from d`, "t"));
+  write("h", "daily", nodes, [{ asset: "d" }]);
+  expect(await project.freshet("run h.toml --from 20261201 --to 20261202")).toMatchObject({ exit: 0 });
+  for (const name of Object.keys(columns))
+    expect(await query(project, `select count(*) from ${name} where day = _partition`)).toEqual(["2"]);
+
+  const monthly = [batched("lost", "from d", "day"), batched("kept", "select _partition as t from d", "t")];
+  write("m", "monthly", monthly, [{ asset: "d", partial: true }]);
+  await project.freshet("run m.toml --partition 202612");
+  expect(await errorOf(project, "lost", "m 202612")).toContain('"_partition" has other times');
+  expect(await query(project, "select t from kept")).toEqual(["2026-12-01", "2026-12-02"]);
+
+  const hourly = [
+    batched("hours", "select {{ partition.start }} as _partition, 1 as n", "_partition"),
+    batched("timeless", "select '2026-01-01' as t", "t"),
+  ];
+  write("o", "hourly", hourly);
+  await project.freshet("run o.toml --partition 20260101T08");
+  expect(await project.states("o 20260101T08")).toEqual({ hours: "succeeded", timeless: "failed" });
+});
+
 test("rows go to their partition in the graph's time zone, and a row outside is an error", async () => {
   const values = {
     zoned: "(timestamptz '2026-01-02 04:59:59Z'), (timestamptz '2026-01-02 05:00:00Z')",
@@ -150,6 +207,7 @@ test("sources span the range without doubling a row, and each partition depends 
 
 test("an output is an object by partition or null, and a check fails only the partitions that it names", async () => {
   const printing = (name, output, rest) => sh(name, `echo '${JSON.stringify(output)}'`, { batch: 5, ...rest });
+  const warning = { checks: "good", severity: "warn" };
   const project = new Project(
     [
       printing("good", { 20260101: 1, 20260102: [2] }, { produces: "good" }),
@@ -158,6 +216,9 @@ test("an output is an object by partition or null, and a check fails only the pa
       printing("foreign", { rows: 1 }),
       printing("list", [1, 2]),
       printing("judged", { 20260101: true, 20260102: false }, { checks: "good" }),
+      printing("each_warned", { 20260101: true, 20260102: false }, warning),
+      printing("all_warned", false, warning),
+      sh("broken", "exit 1", { batch: 5, ...warning }),
       sql("t", "select day({{ partition.date }}) as n"),
       { ...batched("odd", "from t where n % 2 = 1", "_partition", { checks: "t" }), produces: undefined },
       {
@@ -174,6 +235,11 @@ test("an output is an object by partition or null, and a check fails only the pa
   expect((await project.freshet("output g 20260102 good")).stdout).toBe("[2]\n");
   expect(await project.states("g 20260101")).toMatchObject({ judged: "succeeded", odd: "failed" });
   expect(await project.states("g 20260102")).toMatchObject({ judged: "failed", odd: "succeeded" });
+  // Any partition may have caused the failure of them all, so none of those results can be up to date.
+  expect((await staleIn(project, days(2, 2))).filter((each) => /warned|broken/.test(each))).toEqual([
+    "02 all_warned",
+    "02 broken",
+  ]);
   expect(await errorOf(project, "lacking")).toContain("lacks 20260102");
   expect(await errorOf(project, "foreign")).toContain('has "rows", which the batch does not hold');
   expect(await errorOf(project, "list")).toContain("is an array");

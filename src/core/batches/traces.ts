@@ -2,7 +2,7 @@
 
 import { groupBy } from "../../util/collections/get-or-create.js";
 import type { Bounds } from "../partitions/partition.js";
-import { comparePathDate } from "../staleness/dated-paths.js";
+import { comparePathDate, hasDateInPath } from "../staleness/dated-paths.js";
 import { isWithin } from "../staleness/file-names.js";
 import type { FileAccess, Trace } from "../staleness/trace.js";
 
@@ -13,7 +13,6 @@ interface Dated {
 
 export interface TraceDivision {
   readonly partitions: readonly Bounds[];
-  readonly partitionBy: string | undefined;
   /** Returns a path without the project's own folder. */
   nameOf(path: string): string;
 }
@@ -22,13 +21,14 @@ export interface TraceDivision {
 const seriesOf = ({ name }: Dated): string => name.replace(/\d+/g, "0");
 
 /** Returns the files of one series that count for each partition. */
-function divideSeries(series: readonly Dated[], isMatched: boolean, { partitions, partitionBy }: TraceDivision) {
-  const datedAs = (dates: readonly unknown[]) =>
-    partitions.map((bounds) => series.filter(({ name }) => dates.includes(comparePathDate(name, bounds))));
+function divideSeries(series: readonly Dated[], isMatched: boolean, partitions: readonly Bounds[], datedBy?: string) {
+  const datedAs = (dates: readonly unknown[], files = series) =>
+    partitions.map((bounds) => files.filter(({ name }) => dates.includes(comparePathDate(name, bounds))));
   if (isMatched) {
-    // In Hive's layout, the path gives the rows their date.
-    if (partitionBy !== undefined && series.every(({ name }) => name.includes(`/${partitionBy}=`)))
-      return datedAs(["own"]);
+    // In Hive's layout, a folder gives the rows their date, whatever date the file's own name has.
+    const folderOf = (name: string) => name.split("/").find((part) => datedBy && part.startsWith(`${datedBy}=`)) ?? "";
+    const byFolder = series.map(({ access, name }) => ({ access, name: folderOf(name) }));
+    if (byFolder.every(({ name }) => hasDateInPath(name))) return datedAs(["own"], byFolder);
     // Any of the files may hold a partition's rows. One that is dated far from it counts only for the latest period.
     return datedAs(["own", "recent"]).map((near, at) =>
       near.length > 0 && at < partitions.length - 1 ? near : series,
@@ -52,7 +52,7 @@ export function divideTrace(trace: Trace, division: TraceDivision): Trace[] {
   const patterns = trace.accesses.filter(({ use, reach }) => use === "list" && reach === "all");
   const isMatched = ({ access }: Dated): boolean => patterns.some(({ path }) => isWithin(path, access.path));
   const divided = Array.from(groupBy(dated, seriesOf).values(), (series) =>
-    divideSeries(series, series.some(isMatched), division),
+    divideSeries(series, series.some(isMatched), division.partitions, trace.datedBy),
   );
   return division.partitions.map((_, at) => {
     const own = divided.flatMap((files) => files[at] ?? []).map(({ access }) => access);

@@ -32,6 +32,8 @@ export interface Trace {
   readonly variables?: readonly string[];
   /** The versions of Python and of the packages that a function imports. */
   readonly packages?: Hashes;
+  /** For a batch: the column that dates its rows, if a folder such as `day=2026-01-05` can only date its own. */
+  readonly datedBy?: string;
 }
 
 export const widerUntraced = (a: Untraced | undefined, b: Untraced | undefined): Untraced | undefined =>

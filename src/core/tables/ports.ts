@@ -88,6 +88,8 @@ export interface SplitPlan extends Pick<SealRequest, "refused"> {
   readonly timezone: string;
   /** True if the partitions are shorter than a day. */
   readonly needsTimes: boolean;
+  /** True for the rows that a check has found, which are only counted. */
+  readonly isCheck: boolean;
 }
 
 export type SplitRequest = SplitPlan & StagedTable;

@@ -28,7 +28,7 @@ function sourceOfOwnPast(node: Node, nodes: readonly Node[]): string | undefined
 }
 
 function whyNoBatch(node: Node, nodes: readonly Node[], hasBounds: boolean): Refusal | undefined {
-  const { params, each, rule, cwd, check, partitionBy } = node;
+  const { params, each, rule, cwd, partitionBy } = node;
   const { kind, templates } = declarationOf(params.operator);
   if (!hasBounds) return ["needs a time partition", 'add partition = "daily" to [graph]'];
   if (each) return ['does not go with "each"', "keep one"];
@@ -37,7 +37,7 @@ function whyNoBatch(node: Node, nodes: readonly Node[], hasBounds: boolean): Ref
   if (isDbtCall(params)) return ["is not for dbt's nodes", "each run builds the models of its own partition"];
   if ([...templates(params), cwd ?? []].flatMap(referencesOf).some(({ text }) => text === "partition.date"))
     return withDate;
-  if (params.operator === "sql" && !check && partitionBy === undefined)
+  if (params.operator === "sql" && partitionBy === undefined)
     return ['on a query needs "partition_by"', 'name the column that dates its rows, as in partition_by = "day"'];
   const past = sourceOfOwnPast(node, nodes);
   if (past === undefined) return undefined;

@@ -179,8 +179,8 @@ export class Attempts {
         parts: node.parts,
         aliases: aliasesOf(node),
         assets: hasParts(node) ? node.assets : undefined,
-        // A query's rows are counted as a whole, unless they can be told apart by partition.
-        isCheck: node.check !== undefined && (params.operator !== "sql" || node.partitionBy === undefined),
+        // The rows that a batch's query finds are a table, which is split and then counted.
+        isCheck: node.check !== undefined && !(batch && params.operator === "sql"),
         timezone: graph.partitioning.timezone,
         tableStart: files && `${files.folder}/${start}`,
         split: batch?.splitOfQuery(files, secrets),

@@ -23,7 +23,7 @@ import { present, TaskError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
 import type { Assignment, AttemptsOptions, FinishedAttempt } from "./attempt.js";
 import { BatchLog } from "./batch-log.js";
-import { conclude, fingerprintBefore } from "./conclusion.js";
+import { conclude, failedCheck, fingerprintBefore } from "./conclusion.js";
 import type { TablesPlace } from "./tables-place.js";
 import { refusalOfTable, TaskTables } from "./task-tables.js";
 
@@ -130,6 +130,9 @@ export class BatchAttempt {
   async conclude(whole: AttemptResult, ended: Ended): Promise<FinishedAttempt> {
     const { records, platform } = this.options;
     const { scope, cwd, startedAtMs, files, secrets, hasTableInputs } = ended;
+    const hasFailed = whole.kind === "failed" || (whole.kind === "succeeded" && whole.output === "false");
+    if (hasFailed && this.first.node.check && this.tasks.length > 1)
+      return this.endAll(whole.kind === "failed" ? whole : failedCheck);
     const results = await this.divide(whole, ended);
     const services = { records, platform: { ...platform, disk: sharedDisk(platform.disk) } };
     const [each, errors]: [FinishedAttempt[], unknown[]] = [[], []];
@@ -151,11 +154,15 @@ export class BatchAttempt {
     return this.finished(whole, each);
   }
 
-  /** Gives every task the same result. */
+  /**
+   * Gives every task the same result. Any of several may have caused it, so they get no fingerprint, which would keep
+   * a warning up to date after another partition was corrected.
+   */
   endAll(result: AttemptResult): FinishedAttempt {
+    const fingerprint = this.tasks.length === 1 ? this.fingerprints[0] : undefined;
     return this.finished(
       result,
-      this.tasks.map((_, at) => ({ result, fingerprint: this.fingerprints[at] })),
+      this.tasks.map(() => ({ result, fingerprint })),
     );
   }
 
@@ -185,7 +192,7 @@ export class BatchAttempt {
     const partitions = this.partitions();
     const { node } = this.first;
     const nameOf = (path: string): string => recordedName(path, ended.scope.dirs);
-    const division = { partitions: partitions.map(({ bounds }) => bounds), partitionBy: node.partitionBy, nameOf };
+    const division = { partitions: partitions.map(({ bounds }) => bounds), nameOf };
     const traces = result.trace && divideTrace(result.trace, division);
     let position = 0;
     const split = (table: StagedTable) => this.split(table, position++, ended);
@@ -211,6 +218,7 @@ export class BatchAttempt {
       targets: this.tasks.map((task) => join(files.folder, `${this.place.startOf(task)}-part-${position}.parquet`)),
       timezone,
       needsTimes: kind === "hourly" || kind === "minutely",
+      isCheck: node.check !== undefined,
       refused: secrets.refusedPattern,
     };
   }

@@ -16,7 +16,7 @@ import { quote, someOf } from "../../util/text.js";
 import type { Assignment, FinishedAttempt } from "./attempt.js";
 import { mayHaveTracedFiles, storeAttemptFiles } from "./traced-files.js";
 
-const failedCheck: AttemptResult = { kind: "failed", error: "the check returned false", cause: "final" };
+export const failedCheck: AttemptResult = { kind: "failed", error: "the check returned false", cause: "final" };
 
 /** Checks that an output has a value for each of the node's assets. @throws TaskError */
 function checkParts({ assets }: Node, output: Json): void {

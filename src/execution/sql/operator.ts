@@ -85,9 +85,9 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
     if (stop.reason === "timeout") return transient(`timed out after ${timeout?.text}`);
     return (isTransient(answer.failure) ? transient : permanent)(describeFailure(answer.failure, params));
   }
-  const { accesses, found, refused } = answer.value;
+  const { accesses, datedBy, found, refused } = answer.value;
   if (refused) throw attempt.split?.refusal(refused);
-  const trace = { accesses };
+  const trace = { accesses, datedBy };
   if (found && found.rows > 0)
     return { kind: "failed", error: describeRows(found, attempt.mask), cause: "final", trace };
   if (target === undefined) return { kind: "succeeded", output: jsonOf(true), trace };

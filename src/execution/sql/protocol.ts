@@ -29,6 +29,8 @@ export interface QueryRequest {
 export interface QueryResult {
   /** The files outside freshet's keeping that the query read. */
   readonly accesses: readonly FileAccess[];
+  /** For a batch: see `Trace`. */
+  readonly datedBy?: string;
   /** For a batch: the refused text that kept its rows from being written. */
   readonly refused?: FoundText;
   /** For a check: how many rows it found, and the first few as text, after a row of column names. */

@@ -7,7 +7,7 @@ import { pathKind } from "../../../platform/folders.js";
 import { listingOf } from "../../../platform/tracing/reports.js";
 import { stampAt } from "../../../platform/tracing/stamps.js";
 import { rowsOf, type Values } from "../database.js";
-import { isFileName, isFileReader, relationsIn, type Syntax, selectionOf, syntaxOf } from "./syntax.js";
+import { isFileName, isFileReader, nodesIn, relationsIn, type Syntax, selectionOf, syntaxOf } from "./syntax.js";
 
 /** Computes a function's first argument, which may be an expression of the query's values. */
 async function pathsGivenTo(connection: DuckDBConnection, call: Syntax, values: Values): Promise<unknown[]> {
@@ -53,4 +53,20 @@ export async function filesReadBy(connection: DuckDBConnection, sql: string, val
   for (const call of functions.filter(isFileReader))
     await add(await pathsGivenTo(connection, call, values), formatIn(call.function_name));
   return accesses;
+}
+
+/**
+ * Checks that a row of a query's result can only come from rows that have the same value in `column`. A join, a subquery
+ * or a window may bring in others, and so may anything that takes the column's name.
+ */
+export async function keepsRowsApart(connection: DuckDBConnection, sql: string, column: string): Promise<boolean> {
+  const isColumn = (name: unknown): boolean => typeof name === "string" && name.toLowerCase() === column.toLowerCase();
+  const mixes = (node: Syntax): boolean =>
+    /^(WINDOW|SUBQUERY)$/.test(node.class) ||
+    /^(JOIN|PIVOT|SET_OPERATION_NODE|RECURSIVE_CTE_NODE)$/.test(node.type) ||
+    [node.alias, node.key, node.column_name_alias, node.aliases].flat().some(isColumn) ||
+    node.rename_list?.length > 0 ||
+    node.function_name === "unnest" ||
+    [node.alias, node.column_names].flat().includes("hive_partitioning");
+  return ![...nodesIn(await syntaxOf(connection, sql))].some(mixes);
 }

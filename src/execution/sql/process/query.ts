@@ -11,7 +11,7 @@ import { exactQuery, storedType } from "../exact-types.js";
 import type { BindRequest, QueryInput, QueryRequest, QueryResult } from "../protocol.js";
 import { emptyTable, selectFrom } from "../scan.js";
 import { failureOf, SqlError } from "./errors.js";
-import { filesReadBy } from "./files-read.js";
+import { filesReadBy, keepsRowsApart } from "./files-read.js";
 import { addJsonInput } from "./json-input.js";
 import { splitRows } from "./split.js";
 import { characterOffset } from "./syntax.js";
@@ -86,7 +86,8 @@ export async function runQuery(connection: DuckDBConnection, request: QueryReque
   const exact = exactQuery(sql, columns);
   if (split) {
     const rows = { sql: exact, values, columns, isUnordered: split.isUnordered };
-    return { accesses, refused: await splitRows(connection, rows, split) };
+    const isDated = request.readsFiles && (await keepsRowsApart(connection, sql, split.by));
+    return { accesses, datedBy: isDated ? split.by : undefined, refused: await splitRows(connection, rows, split) };
   }
   await write(connection, exact, request.target, values);
   return { accesses };

@@ -6,27 +6,26 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import type { DuckDBConnection } from "@duckdb/node-api";
 import { columnsOfParts } from "../../../core/batches/output.js";
-import type { BatchPartition } from "../../../core/batches/range.js";
 import { timeOf } from "../../../core/partitions/partition-keys.js";
-import { safePartition } from "../../../core/runs/ids.js";
 import { sqlName, sqlText } from "../../../core/sql/query.js";
-import { nullType } from "../../../core/tables/combine.js";
 import type { Column } from "../../../core/tables/description.js";
 import type { FoundText, SplitPlan, SplitRequest } from "../../../core/tables/ports.js";
 import { makeFolder, makePrivateFolder } from "../../../platform/folders.js";
 import { mapConcurrently } from "../../../util/async/map-concurrently.js";
 import { TaskError } from "../../../util/errors.js";
-import { clauses, didYouMean, plural, quote, someOf } from "../../../util/text.js";
+import { plural, quote } from "../../../util/text.js";
 import { tryOr } from "../../../util/try-or.js";
 import { rowsOf, type Values } from "../database.js";
 import { scanOfFile } from "../scan.js";
 import { arrowSchemaKey, arrowSchemaOf, withoutColumn } from "./arrow-schema.js";
+import { mislabelled, outside, splittingColumn, withPositions } from "./row-positions.js";
 import { describeFile, moveFile } from "./seal.js";
 import { findText } from "./search.js";
 
-/** The position that a row gets if it belongs to no partition. */
-const outside = -1;
 const movedAtOnce = 16;
+const labelError =
+  'its column "_partition" has other times than the batch\'s partitions, and would be lost, since it is not stored; ' +
+  "rename it, as in: select _partition as day";
 
 /** A query whose rows are to be split. The connection must have the graph's time zone. */
 interface Rows {
@@ -35,48 +34,6 @@ interface Rows {
   readonly columns: readonly Column[];
   readonly isUnordered: boolean;
   readonly arrowSchema?: string;
-}
-
-/** @throws TaskError if the table has no such column, or it cannot tell the partitions apart. */
-function splittingColumn({ by, needsTimes }: SplitPlan, columns: readonly Column[]): Column {
-  const names = columns.map(({ name }) => name);
-  const column = columns.find(({ name }) => name.toLowerCase() === by.toLowerCase());
-  if (!column) {
-    const hint = didYouMean(by, names) ?? `its columns are ${someOf(names, 8)}`;
-    throw new TaskError(clauses(`its table has no column ${quote(by)}, which "partition_by" names`, hint));
-  }
-  const { name, type } = column;
-  if (/^(TIMESTAMP[\w ]*|VARCHAR)$/.test(type) || type === nullType || (type === "DATE" && !needsTimes)) return column;
-  const wanted = needsTimes ? "a timestamp" : "a date or a timestamp";
-  throw new TaskError(`"partition_by" names the column ${quote(name)} of the type ${type}; name or add ${wanted}`);
-}
-
-/** Returns SQL for a cell's time in microseconds. One without a zone is in the graph's, as it is in a comparison. */
-function instantOf({ name, type }: Column, partitions: readonly BatchPartition[]): string {
-  const cell = sqlName(name);
-  // A cast from nanoseconds may round, and so move a row to the next partition.
-  const micros = `epoch_ns(${cell}) // 1000`;
-  if (type === "TIMESTAMPTZ_NS") return micros;
-  const time = type === "TIMESTAMP_NS" ? `make_timestamp(${micros})` : cell;
-  const instant = `epoch_us(TRY_CAST(${time} AS TIMESTAMPTZ))`;
-  if (type !== "VARCHAR") return instant;
-  const starts = new Map(
-    partitions.flatMap(({ partition, bounds }) =>
-      [timeOf(partition), safePartition(partition)].map((text) => [sqlText(text), bounds.start_ms * 1000] as const),
-    ),
-  );
-  const named = `enum_code(TRY_CAST(${cell} AS ENUM(${[...starts.keys()]})))`;
-  return `coalesce([${[...starts.values()]}][CAST(${named} AS BIGINT) + 1], ${instant})`;
-}
-
-/** Returns SQL that finds the position of an instant's partition by halving. The partitions may have gaps. */
-function positionOf(instant: string, partitions: readonly BatchPartition[], offset = 0): string {
-  const half = partitions.length >> 1;
-  const { start_ms, end_ms } = (partitions[half] as BatchPartition).bounds;
-  if (half === 0)
-    return `CASE WHEN ${instant} >= ${start_ms * 1000} AND ${instant} < ${end_ms * 1000} THEN ${offset} ELSE ${outside} END`;
-  const [earlier, later] = [partitions.slice(0, half), partitions.slice(half)];
-  return `CASE WHEN ${instant} < ${start_ms * 1000} THEN ${positionOf(instant, earlier, offset)} ELSE ${positionOf(instant, later, offset + half)} END`;
 }
 
 /** Makes a folder among DuckDB's temporary files, which are removed even if this process is killed. */
@@ -108,7 +65,6 @@ class Splitter {
     const { sql, columns, arrowSchema } = source;
     this.column = splittingColumn(plan, columns);
     const padding = "_".repeat(Math.max(...columns.map(({ name }) => name.length)));
-    const instant = `t${padding}`;
     [this.position, this.number] = [`p${padding}`, `n${padding}`];
     this.stored = columnsOfParts(columns);
     const dropped = columns.findIndex((column) => !this.stored.includes(column));
@@ -118,14 +74,15 @@ class Splitter {
         : tryOr(() => arrowSchema && withoutColumn(arrowSchema, dropped, columns.length), undefined);
     this.format = `FORMAT parquet${note ? `, KV_METADATA {${sqlText(arrowSchemaKey)}: ${sqlText(note)}}` : ""}`;
     this.kept = this.stored.map(({ name }) => sqlName(name)).join(", ");
-    const timed = `SELECT *, ${instantOf(this.column, plan.partitions)} AS ${instant} FROM (${sql})`;
-    this.rows = `SELECT *, ${positionOf(instant, plan.partitions)} AS ${this.position} FROM (${timed})`;
+    const label = plan.isCheck ? undefined : columns[dropped];
+    this.rows = withPositions(sql, plan, { by: this.column, label, position: this.position });
   }
 
   /** Writes the files, and returns each by the position of its partition. @throws TaskError for a row outside. */
   async writeInto(folder: string): Promise<Map<number, string>> {
     const files = await (this.source.isUnordered ? this.writeAtOnce(folder) : this.writeInOrder(folder));
     if (files.has(outside)) throw await this.outsideError();
+    if (files.has(mislabelled)) throw new TaskError(labelError);
     return files;
   }
 
@@ -162,7 +119,7 @@ class Splitter {
     await rowsOf(connection, `CREATE TEMP TABLE "sorted rows" AS ${sorted}`, this.source.values);
     const found = await rowsOf(connection, `SELECT DISTINCT ${position} FROM "sorted rows"`);
     const files = new Map(found.map(([at]) => [Number(at), join(folder, `${at}.parquet`)]));
-    for (const [at, path] of files.has(outside) ? [] : files)
+    for (const [at, path] of files.has(outside) || files.has(mislabelled) ? [] : files)
       await this.copy(`SELECT ${kept} FROM "sorted rows" WHERE ${position} = ${at}`, path);
     return files;
   }
@@ -174,7 +131,8 @@ class Splitter {
   private async outsideError(): Promise<TaskError> {
     const { name } = this.column;
     const [first, last] = [0, -1].map((at) => timeOf(this.plan.partitions.at(at)?.partition ?? ""));
-    const found = `SELECT count(*), left(CAST(min(${sqlName(name)}) AS VARCHAR), 60) FROM (${this.rows}) WHERE ${this.position} = ${outside}`;
+    // A secret that was cut short here could not be masked.
+    const found = `SELECT count(*), CAST(min(${sqlName(name)}) AS VARCHAR) FROM (${this.rows}) WHERE ${this.position} = ${outside}`;
     const [[count, example] = []] = await rowsOf(this.connection, found, this.source.values);
     const range = first === last ? first : `${first} to ${last}`;
     return new TaskError(
