@@ -45,9 +45,8 @@ withLibraries("the README's graph runs, and follows its file", async () => {
   project.write("graph.py", samplesOf("README.md", "python")[0]);
   project.write("in/2026-09-15.csv", "region,amount\nnorth,20\nnorth,100\n");
   await runStale(project, "--partition 2026-09-15");
-  expect(await project.json(["query", "select region, amount from totals"])).toEqual([
-    { region: "north", amount: 120 },
-  ]);
+  const { stdout } = await project.freshet(["query", "select region, amount from totals", "--json"]);
+  expect(JSON.parse(stdout)).toEqual({ region: "north", amount: 120 });
   project.write("in/2026-09-15.csv", "region,amount\nnorth,1\n");
   expect((await planned(project, "--partition 2026-09-15")).orders).toBe("in/2026-09-15.csv changed");
 });
