@@ -2,6 +2,7 @@
 import { expect, test } from "vitest";
 import { forget } from "../../src/features/runs/forget.js";
 import { start } from "../../src/features/runs/start.js";
+import { setPaused } from "../../src/features/schedules/pause.js";
 import { node, succeeded } from "../engine/in-memory.js";
 import { day, hour, minute, SimulatedSystem, second } from "./simulated-system.js";
 
@@ -103,19 +104,37 @@ test("with time partitions, a key belongs to the period of its first list, even 
   sim.list = ({ partition }) => lists[partition] ?? [];
   expect((await sim.runOnce("2026-09-16T00:00:30Z")).outcome).toBe("done");
   // The schedule's catchup does not reach the first day, so that is backfilled later.
-  expect(sim.loaded.splice(0)).toEqual(['20260915=b "b"', '20260915=c "c"']);
+  expect(sim.loaded.splice(0).sort()).toEqual(['20260915=b "b"', '20260915=c "c"']);
   expect(sim.total).toEqual(["b", "c"]);
   await sim.backfill({ graph: "inbox", from: "2026-09-14", to: "2026-09-14" });
   await sim.runOnce("2026-09-16T00:10:00Z");
   expect([sim.loaded, sim.total]).toEqual([['20260914=a {"id":"a","n":1}'], ["a"]]);
 });
 
-test("a key that arrives during its day is run again when the day has ended", async () => {
+test("a key that arrives during its day runs once, and the day's roll-up has every key", async () => {
   const sim = await inbox({ ...everyMinute, schedule: "0 * * * *" }, { partition: "daily" });
+  await publishTotal(sim, { partition: "daily" });
   sim.list = () => ["a"];
   await sim.runOnce("2026-09-15T01:00:10Z");
+  sim.list = () => ["b"];
   await sim.runOnce(new Date(sim.clock.now() + hour).toISOString());
-  expect(sim.loaded).toEqual(['20260915=a "a"']);
   await sim.runOnce(new Date(sim.clock.now() + day).toISOString());
-  expect(sim.loaded).toEqual(['20260915=a "a"', '20260915=a "a"']);
+  expect(sim.loaded).toEqual(['20260915=a "a"', '20260915=b "b"']);
+  expect(sim.total).toEqual(["a", "b"]);
+});
+
+test("the keys of lists that were replaced during a pause start, but not those of a list that was followed", async () => {
+  const sim = await inbox(everyMinute, {});
+  let daemon = sim.daemon();
+  expect(await listNext(sim, ["a", "gone"])).toEqual(['none=a "a"', 'none=gone "gone"']);
+  await sim.finish(setPaused(sim.app, "loads", true));
+  await sim.finish(forget(sim.app, { graph: "loads", partition: "none=gone" }));
+  for (const list of [["b", { id: "c", v: 1 }], [], "no list", ["a"], [{ id: "c", v: 2 }]])
+    expect(await listNext(sim, list)).toEqual([]);
+  daemon.crash();
+  daemon = sim.daemon();
+  await sim.finish(setPaused(sim.app, "loads", false));
+  await sim.until(() => sim.loaded.length === 2);
+  expect(await listNext(sim, [])).toEqual(['none=b "b"', 'none=c {"id":"c","v":2}']);
+  expect(sim.events("firing_failed")).toEqual([expect.stringContaining("passes over a list")]);
 });

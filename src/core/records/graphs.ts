@@ -59,7 +59,7 @@ export interface GraphNamesRecord {
   readonly changes: readonly NameChange[];
 }
 
-/** The last tick that a daemon applied for a graph. */
+/** The last tick that a daemon applied for a graph. With `trigger = "keys"`, the time of the last list that it followed. */
 export interface CursorRecord {
   readonly fired_at_ms: number;
 }

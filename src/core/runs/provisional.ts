@@ -4,6 +4,7 @@ import type { Graph, Node } from "../graph/graph.js";
 import type { GraphRecord, RunRecord } from "../records/records.js";
 import { timelineOf } from "../schedules/published-schedule.js";
 import { firstOf, ticksAfter } from "../schedules/timeline.js";
+import { beginsEarly } from "../staleness/fingerprint.js";
 import { keepsOutcomeIn } from "./reruns.js";
 import type { RunView } from "./run-view.js";
 
@@ -18,7 +19,7 @@ export const isProvisionalRun = ({ requested_at_ms, bounds }: RunRecord): boolea
 
 /** Checks whether a node's result is, or will be, provisional. A queued or waiting task is fingerprinted later. */
 function isProvisional(view: RunView, node: Node): boolean {
-  const isEarly = (ms = Infinity): boolean => ms < (view.run.bounds?.end_ms ?? -Infinity);
+  const isEarly = (ms = Infinity): boolean => beginsEarly(ms, view.graph, view.run.bounds);
   const record = view.currentRecordOf(node);
   // A failure may have no fingerprint.
   if (record && record.status !== "succeeded" && isEarly(record.started_at_ms)) return true;

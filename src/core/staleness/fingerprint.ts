@@ -153,10 +153,9 @@ export function fingerprintOf(
   return { code, helpers, captured, names, reads, vars, item, inputs: upstreams, sources };
 }
 
-/** Marks a fingerprint as provisional if its task begins before the partition has ended. */
-export function markIfProvisional(nowMs: number, bounds: Bounds | undefined, fingerprint: Fingerprint): Fingerprint {
-  return bounds && nowMs < bounds.end_ms ? { ...fingerprint, provisional: true } : fingerprint;
-}
+/** Checks whether a task begins too early to have all of its partition's data. An arrival is whole once it is listed. */
+export const beginsEarly = (atMs: number, { trigger }: Pick<Graph, "trigger">, bounds: Bounds | undefined): boolean =>
+  bounds !== undefined && atMs < bounds.end_ms && trigger !== "keys";
 
 /** Returns the version of an outcome that has none of its own. It changes with every rerun. */
 export const plainVersion = (runId: string, rerun: number): string => `${runId}.${rerun}`;

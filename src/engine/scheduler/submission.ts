@@ -22,7 +22,7 @@ import { Secrets } from "../../core/secrets/secrets.js";
 import { findChangedWrite, hashReads, readPatterns } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
 import { isDatabaseFile } from "../../core/staleness/file-kinds.js";
-import { fingerprintOf, markIfProvisional } from "../../core/staleness/fingerprint.js";
+import { beginsEarly, fingerprintOf } from "../../core/staleness/fingerprint.js";
 import { namesOf, needsCarryingOver } from "../../core/staleness/names.js";
 import { findStaleCause, hasEnded } from "../../core/staleness/staleness.js";
 import { absentHash, hashesIn } from "../../core/staleness/traced-files.js";
@@ -226,7 +226,8 @@ export async function prepareSubmission(
     if (outcome) return endedState(progress, outcome);
     const { graph, run } = view;
     const fingerprint = (): Fingerprint => ({
-      ...markIfProvisional(platform.clock.now(), run.bounds, fingerprintOf(graph, node, all, reads, run)),
+      ...fingerprintOf(graph, node, all, reads, run),
+      ...(beginsEarly(platform.clock.now(), graph, run.bounds) && { provisional: true }),
       env: hashEnv(fingerprintedEnv(graph, node), platform.env),
     });
     if (skipped)

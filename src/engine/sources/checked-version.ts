@@ -3,7 +3,7 @@
 
 import { type Graph, type Node, nodeNameOf, nodeProducingId } from "../../core/graph/graph.js";
 import type { Head, NodeRecord, ResultId, RunName, RunRecord } from "../../core/records/records.js";
-import { keyPatterns, resultIdAt, storeKeys } from "../../core/records/store-keys.js";
+import { keyPatterns, resultId, resultIdAt, storeKeys } from "../../core/records/store-keys.js";
 import { isMaterialization } from "../../core/runs/heads.js";
 import { versionOf } from "../../core/staleness/fingerprint.js";
 import { type StoredTable, tablesOfAsset } from "../../core/tables/description.js";
@@ -87,13 +87,22 @@ class VersionFinder {
     return { tables: [], needs: [], reason: head.skipped && versions.length === 0 ? undefined : reason };
   }
 
+  /** Lists the materializations after some time that have passed, oldest first. */
+  async passedSince(sinceMs: number): Promise<NodeRecord[]> {
+    const versions = (await this.versions(sinceMs)).reverse();
+    const passed: NodeRecord[] = [];
+    for (const version of versions)
+      if ("needs" in (await this.judge(version, [version], false, true))) passed.push(version.result);
+    return passed;
+  }
+
   /** Lists the materializations that the store has, newest first. */
-  async versions(): Promise<Version[]> {
+  async versions(sinceMs = -Infinity): Promise<Version[]> {
     const { head, latest } = this;
     const all = [latest, ...(await this.replaced(head)).filter(({ id }) => id !== latest.id)];
     const versions: Version[] = [];
     for (const [at, found] of all.entries())
-      if (isMaterialization(found.result))
+      if (isMaterialization(found.result) && found.result.terminated_at_ms > sinceMs)
         versions.push(await this.versionOf(found, all[at - 1]?.result.epoch ?? Infinity));
     return versions;
   }
@@ -226,6 +235,22 @@ export async function checkedVersionOf(
   // A branch has only the latest of production's results, and none of their history.
   const isBorrowed = (await records.raw.get(storeKeys.asset(assetId, partition)))?.revision === borrowedRevision;
   return isBorrowed ? checkedVersionOf(records.production, assetId, partition) : found;
+}
+
+/** Lists the versions made after some time that passed their `error` checks and have been replaced, oldest first. */
+export async function replacedVersionsSince(
+  records: Records,
+  assetId: string,
+  partition: string,
+  sinceMs: number,
+): Promise<NodeRecord[]> {
+  const head = await records.outcomes.read(storeKeys.asset(assetId, partition));
+  if (!head || head.terminated_at_ms <= sinceMs || (head.rerun === 0 && !head.amendment)) return [];
+  // There are usually none, which the result before the head shows without a listing of the history.
+  const beforeId = resultId({ run: head.run, node: head.node, rerun: head.rerun - 1 }, head.part && assetId);
+  const before = head.amendment ? undefined : await records.outcomes.read(storeKeys.result(beforeId));
+  if (before && before.terminated_at_ms <= sinceMs) return [];
+  return (await new VersionFinder(records, assetId, partition, head).passedSince(sinceMs)).filter((it) => it !== head);
 }
 
 /** Lists all versions of an asset in a partition, checked or not, newest first. */

@@ -7,7 +7,7 @@ import { outputById } from "../../core/renames/parts.js";
 import type { AttemptResult } from "../../core/runs/task.js";
 import { completeFingerprint } from "../../core/staleness/declared-files.js";
 import { fingerprintedEnv, hashEnv } from "../../core/staleness/environment.js";
-import { fingerprintOf, markIfProvisional, varsUsedBy } from "../../core/staleness/fingerprint.js";
+import { beginsEarly, fingerprintOf, varsUsedBy } from "../../core/staleness/fingerprint.js";
 import type { TemplateScope } from "../../core/templates/scope.js";
 import type { Records } from "../../storage/records/records.js";
 import { TaskError } from "../../util/errors.js";
@@ -36,7 +36,8 @@ export function fingerprintBefore(
   nowMs: number,
 ): Fingerprint {
   const { run, upstreams } = offer;
-  return markIfProvisional(nowMs, run.bounds, fingerprintOf(graph, node, upstreams, reads, run));
+  const fingerprint = fingerprintOf(graph, node, upstreams, reads, run);
+  return beginsEarly(nowMs, graph, run.bounds) ? { ...fingerprint, provisional: true } : fingerprint;
 }
 
 /** Adds what an attempt has used and written to the fingerprint that was taken before it. @throws TaskError */

@@ -1,29 +1,24 @@
 // Follows one graph's list of partition keys: it starts a run for each new key, and refreshes the runs whose item has
-// changed. A key is new while it has no run. Retention leaves a record of each run, so nothing else need be stored.
+// changed. A key is new while it has no run. Retention leaves a record of each run, so that stays true.
 
 import type { Graph } from "../../core/graph/graph.js";
 import type { ListedItems } from "../../core/partitions/key-list.js";
 import { nearestPartition, partitionAt } from "../../core/partitions/partition.js";
-import { afterAllTimes, partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
+import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { sleep } from "../../core/platform.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import { boundsIn } from "../../core/schedules/timeline.js";
 import {
   BadKeysError,
-  itemsIn,
-  type KeyList,
   keyListOf,
   keysAssetOf,
   keysAt,
-  NoKeysError,
   NoListYetError,
   recordKeys,
 } from "../../engine/sources/partition-keys.js";
-import { readPartition } from "../../engine/sources/source-partition.js";
 import { StoreError } from "../../storage/contract/errors.js";
 import { noSync } from "../../storage/records/records.js";
 import { lastRemoval } from "../../storage/records/run-index.js";
-import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { mapConcurrently } from "../../util/async/map-concurrently.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { ignoring, UserError } from "../../util/errors.js";
@@ -32,6 +27,7 @@ import type { HashedGraph } from "../context.js";
 import { type JobContext, JobTimers, logFailure, mapRuns } from "../job-context.js";
 import { alertAboutKeys } from "../partition-keys/alerting-keys.js";
 import { submitRun } from "../runs/submit.js";
+import { followEachList, type MadeList } from "./key-lists.js";
 import { isWithinCatchup, mayRefresh, refreshRun } from "./refresh.js";
 
 const retryMs = 30_000;
@@ -40,10 +36,8 @@ const retryMs = 30_000;
 export const followsKeys = (graph: Graph): boolean =>
   keysAssetOf(graph) !== undefined && (graph.trigger === "keys" || graph.refresh);
 
-type Origin = NonNullable<KeyList["origin"]>;
-
 /** Returns the period for a list's new keys: the one in which the list's own period ends, or in which it was made. */
-function periodFor({ partitioning }: Graph, { producer, partition, atMs }: Origin): string {
+function periodFor({ partitioning }: Graph, { producer, partition, atMs }: MadeList["origin"]): string {
   const { kind, timezone, weekStart } = partitioning;
   if (kind === "none") return "none";
   const lastMs = Math.min(atMs, (boundsIn(producer, partition)?.end_ms ?? Infinity) - 1);
@@ -118,44 +112,13 @@ export class KeyTrigger {
     if (!list?.origin || !list.items) return;
     const { origin, items } = list;
     await this.readRuns();
-    if (graph.trigger === "keys") {
-      for await (const [earlier, itsOrigin] of this.listsBefore(origin, changed)) await this.start(earlier, itsOrigin);
-      await this.start(items, origin);
-    }
+    if (graph.trigger === "keys")
+      await followEachList(this.context, graph, { items, origin }, changed, (each) => this.start(each));
     if (!graph.refresh) return;
     const before = this.items;
     this.items = items;
     const isChanged = (key: string): boolean => !before.has(key) || before.get(key) !== items.get(key);
     await this.refresh(list.keys.filter(isChanged).flatMap((key) => [...(this.runs.get(key) ?? [])]));
-  }
-
-  /** Yields the changed lists of earlier periods, oldest first. Each may have keys that no later one has. */
-  private async *listsBefore(
-    newest: Origin,
-    changed: ReadonlySet<string> | "all",
-  ): AsyncGenerator<[ListedItems, Origin]> {
-    const [{ context }, { graph }, { producer, assetId }] = [this, this.definition, newest];
-    const { records, platform, signal } = context;
-    const stored =
-      changed === "all" ? (await records.outcomes.keys(keyPatterns.asset(assetId))).map(lastKeyPart) : changed;
-    const isEarlier = (each: string): boolean =>
-      each < newest.partition && each < afterAllTimes && boundsIn(producer, each) !== undefined;
-    for (const partition of [...stored].filter(isEarlier).sort()) {
-      if (signal.aborted) return;
-      if (!isWithinCatchup({ ...producer, catchupMs: graph.catchupMs }, partition, platform.clock.now())) continue;
-      const result = await readPartition(context, producer, assetId, partition);
-      if ("problem" in result || result.skipped) continue;
-      const origin = { ...newest, partition, atMs: result.terminated_at_ms };
-      try {
-        yield [itemsIn(graph, await fullOutput(records, result), origin), origin];
-      } catch (error) {
-        // A bad list of the past must not stop the keys of all later ones.
-        if (!(error instanceof NoKeysError)) throw error;
-        logFailure(context, "firing_failed", `${graph.name} passes over the list of ${partition}`)(error);
-        await alertAboutKeys(context, graph, error);
-      }
-      await sleep(platform.clock, 0);
-    }
   }
 
   /** Brings `runs` up to date. It lists them all only the first time, and after a run was forgotten. */
@@ -175,7 +138,7 @@ export class KeyTrigger {
   }
 
   /** Starts a run for each of a list's keys that has none. */
-  private async start(items: ListedItems, origin: Origin): Promise<void> {
+  private async start({ items, origin }: MadeList): Promise<void> {
     const { context, definition } = this;
     const { graph } = definition;
     const [keys, time] = [[...items.keys()].filter((key) => !this.runs.has(key)), periodFor(graph, origin)];
