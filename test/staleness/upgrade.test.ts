@@ -55,6 +55,9 @@ test("an upgrade makes no program stale, and each later edit does", async () => 
     inBoth("region", "the environment variable REGION changed"),
   );
   expect(Object.keys(await afterEditing("in/2026-09-01.csv"))).toEqual(["1 python", "1 shell"]);
+  // That file now has its old content and a new time, as in a new checkout.
+  expect(await planned(project, days(1, 2))).toEqual({});
+  project.write("in/2026-09-01.csv", "77");
 
   // That writes the intermediate file and the log again, which the other day's results name too.
   await runStale(project, days(1, 1));

@@ -11,6 +11,7 @@ import { fullOutput } from "../../storage/records/trimmed-records.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import type { Baseline, NodeFiles } from "./baseline.js";
 import { filesById } from "./first-sight.js";
+import { isWrittenSince } from "./guessed-files.js";
 import { isTagged } from "./old-results.js";
 
 /** Stands for the hash that a file or an object had before it was replaced. It equals no hash. */
@@ -48,7 +49,7 @@ export class AssumedFiles {
     const known = this.byId.get(node.id);
     if (!known) return {};
     const assumed = withHashes(known.found, isFromFile ? undefined : shipped);
-    // The baseline has no hashes of each partition's own data, so the time of its last change decides.
+    // Only the files that are named after the partition count for it.
     const own = (await this.writtenSince(known)).filter((name) => namesPartition(name, run));
     const replaced = own.map((name): [string, TracedData] => [name, [replacedHash, 0]]);
     const found = withoutEmptyFields({
@@ -63,13 +64,14 @@ export class AssumedFiles {
 
   private writtenSince(known: NodeFiles): Promise<string[]> {
     const { app, dirs, dependencies } = this.planner;
-    const isNew = (name: string): boolean =>
-      (app.platform.disk.stat(pathOfName(name, dirs))?.modifiedMs ?? 0) > known.at_ms;
     return getOrCreate(this.written, known, async () => {
       const names: string[][] = [];
       for (const guess of known.guesses)
         names.push((await dependencies.changes.listed(guess)).map((file) => nameIn(guess.folder, file)));
-      return names.flat().filter(isNew);
+      const written: string[] = [];
+      for (const name of names.flat())
+        if (await isWrittenSince(app.platform.disk, name, known, dirs)) written.push(name);
+      return written;
     });
   }
 

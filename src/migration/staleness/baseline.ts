@@ -18,6 +18,8 @@ import { ignoring } from "../../util/errors.js";
 export interface NodeFiles extends Pick<ExpectedUse, "guesses"> {
   readonly at_ms: number;
   readonly found?: TracedFiles;
+  /** The hashes of the files that `guesses` matched, up to a limit. */
+  readonly guessed?: Hashes;
   /** The key in `codes` of the old definition that they were found in, which names the files of all its functions. */
   readonly old_code?: string;
 }

@@ -12,6 +12,7 @@ import { isLogFile } from "../../features/staleness/file-writers.js";
 import { TaskEnvironment } from "../../features/staleness/task-environment.js";
 import { reachable } from "../../util/collections/reachable.js";
 import type { Baseline, NodeFiles } from "./baseline.js";
+import { hashGuessed } from "./guessed-files.js";
 import { oldCodeKey } from "./old-code.js";
 
 type FilesById = Map<string, NodeFiles | undefined>;
@@ -60,6 +61,7 @@ export async function withFiles(
       at_ms: known?.at_ms ?? nowMs,
       found: withoutUpstreams(withHashes(found, hashesIn(known?.found)), node, nodes),
       guesses,
+      guessed: known ? known.guessed : await hashGuessed(app.platform.disk, guesses, dirs),
       old_code: oldCodeKey(graph, node),
     });
   }
