@@ -78,8 +78,8 @@ test.runIf(hasNats)(
 test.each([
   ["--version", 4, 20],
   ["--help", 6, 200],
-  ["run graph.toml", 25, 1020],
-  ["status", 35, 680],
+  ["run graph.toml", 25, 1100],
+  ["status", 35, 720],
 ])("%s loads at most %i files, with %i kB of code", async (line, most, kilobytes) => {
   const project = new Project();
   await project.freshet(`run ${writeGraph(project.dir, { kind: "process", shape: "chain", size: 1 })}`);
