@@ -12,6 +12,8 @@ import { type Plan, Planner } from "../features/staleness/planner.js";
 import { dirsOf, type Runtime } from "../runtime/runtime.js";
 import { type StoreOptions, withStoreIfAny } from "./store.js";
 
+const runsSearched = 100;
+
 async function faultsOf(
   runtime: Runtime,
   { graph, locate }: Definition,
@@ -30,7 +32,13 @@ export async function checkQueriesIn(
   selection: Selection = {},
 ): Promise<readonly Diagnostic[]> {
   const stored = partition === undefined ? undefined : await storedColumns(planner, partition, selection, plan);
-  return faultsOf(runtime, definition, stored);
+  const faults = await faultsOf(runtime, definition, stored);
+  if (faults.length === 0 || partition === undefined) return faults;
+  // One bad delivery, such as an empty file, is no fault of the graph's. So a run that went well decides instead.
+  const { app, graph } = planner;
+  if ((await app.records.getRun({ graph: graph.name, partition }))?.state !== "failed") return faults;
+  const good = (await newestRuns(app, graph.name, runsSearched)).find(({ run }) => run.state === "complete");
+  return good ? faultsOf(runtime, definition, await storedColumns(planner, good.partition, selection)) : faults;
 }
 
 /** Checks a file's definition with the tables of its newest run, if there is a store. */

@@ -1,7 +1,8 @@
 // Explains a node's state, down to the nodes that cause it, and suggests the commands that would fix them.
 
 import { neededOnBranch } from "../../core/branches/roles.js";
-import { type Node, nodeNamed } from "../../core/graph/graph.js";
+import { type Node, nodeNamed, withUpstreams } from "../../core/graph/graph.js";
+import { requiredOf } from "../../core/graph/sources.js";
 import { partitionKeyOf, shownPartition, timeOf } from "../../core/partitions/partition-keys.js";
 import type { RunName } from "../../core/records/records.js";
 import { summarizeError } from "../../core/runs/error-summary.js";
@@ -204,8 +205,15 @@ async function explain(
   const found = await describe(asked);
   if (found.state === "succeeded" && asked.once)
     return withRemark(found, 'runs again only when named, since it has "once"');
-  if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && current && currentOf)
-    return whyStale(app, found, asked.id, current, currentOf);
+  if ((found.state === "succeeded" || view.currentRecordOf(asked)?.skipped) && current && currentOf) {
+    const judged = await whyStale(app, found, asked.id, current, currentOf);
+    if (judged.state !== "stale" || judged.causes.length > 0) return judged;
+    // Running the node again would only wait, for as long as a failure holds up one of its sources.
+    const sources = requiredOf([...withUpstreams([asked])].flatMap((node) => node.sources));
+    const blocker = await sourceBlocker(app, view.graph, sources, partition);
+    const { causes, mend } = await upstreamOf(app, blocker?.hasFinished ? blocker.at : undefined, [], hops);
+    return { ...judged, causes, mend: [...mend, ...judged.mend] };
+  }
 
   const roots = rootsOf(view, asked);
   const causes: RootCause[] = [];

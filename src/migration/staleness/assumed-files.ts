@@ -3,7 +3,7 @@
 import type { Node } from "../../core/graph/graph.js";
 import type { Hashes, NodeRecord, StoredTracedFiles, TracedData } from "../../core/records/records.js";
 import type { RunRef } from "../../core/runs/task.js";
-import { nameIn, namesPartition, pathOfName } from "../../core/staleness/file-names.js";
+import { nameIn, namesPartition } from "../../core/staleness/file-names.js";
 import { hashMetadata, withHashes, withoutEmptyFields } from "../../core/staleness/traced-files.js";
 import type { Planner } from "../../features/staleness/planner.js";
 import { ignoreUnreadable } from "../../storage/records/definitions.js";
