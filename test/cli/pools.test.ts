@@ -83,6 +83,8 @@ test("bad limits are refused, and a run that waits for a rate says so and can be
   }
   project.write("g.toml", toml("g", 'limit = 2\nrate = "1/h"', 'partition = "daily"'));
   expect((await project.freshet("plan g.toml --from 2026-01-01 --to 2026-01-03")).stderr).toContain("at least 2h");
+  project.write("b.toml", `${toml("b", 'rate = "1/h"', 'partition = "daily"\nkeys = ["x", "y"]')}\nbatch = 2\n`);
+  expect((await project.freshet("plan b.toml --from 2026-01-01 --to 2026-01-03")).stderr).toContain("at least 3h");
   await project.freshet("run g.toml --partition 2026-01-01");
   const run = project.start("run g.toml --partition 2026-01-02");
   await until(async () =>

@@ -96,8 +96,7 @@ async function printPlan(
     terminal.note(
       `${plural(rows.length, "node")} to run in ${plural(runs, "run")}${cutoffNote}:\n  ${runLine(file, partitions, options, ...flags)}`,
     );
-    const planned = rows.flatMap(({ node }) => graph.byName.get(node) ?? []);
-    for (const note of await rateNotes(app.records, graph, planned)) terminal.note(note);
+    for (const note of await rateNotes(app.records, graph, rows)) terminal.note(note);
     if (hasNewCode) noteAccept(file, partitions, options);
     suggest();
   }
