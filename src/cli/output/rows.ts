@@ -10,6 +10,8 @@ export type RowFormat = (columns: Rows["columns"]) => (rows: readonly Cells[], i
 
 /** A longer cell does not widen its column for the other rows. */
 const widthMax = 60;
+/** How many rows a table reads before it prints its heading. */
+const alignedRows = 1000;
 
 const asEscape = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
 const shortEscapes: Readonly<Record<string, string>> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
@@ -77,10 +79,21 @@ export const asJsonLines: RowFormat = (columns) => {
   return (rows) => lines(rows.map(line));
 };
 
+/** Joins the first batches. Each partition's rows come in their own batch, and the first decides the heading's widths. */
+async function* withLongStart(batches: Rows["batches"]): AsyncGenerator<readonly Cells[]> {
+  let start: readonly Cells[] | undefined = [];
+  for await (const rows of batches) {
+    const joined: readonly Cells[] = start ? [...start, ...rows] : rows;
+    start = start && joined.length < alignedRows ? joined : undefined;
+    if (!start) yield joined;
+  }
+  if (start) yield start;
+}
+
 export async function printRows({ columns, batches }: Rows, format: RowFormat): Promise<void> {
   const textOf = format(columns);
   let isFirst = true;
-  for await (const rows of batches) {
+  for await (const rows of format === asTable ? withLongStart(batches) : batches) {
     if (!(await terminal.stream(textOf(rows, isFirst)))) return;
     isFirst = false;
   }

@@ -54,11 +54,11 @@ export function mergeColumns(tables: Iterable<readonly [origin: string, columns:
       const known = merged.get(name.toLowerCase());
       const common = known ? commonType(known.type, type) : type;
       if (known && (!common || known.name !== name)) {
-        const [what, was, now] = common
-          ? ["spelled", quote(known.name), quote(name)]
-          : ["of the type", known.type, type];
+        const [what, was, now, advice] = common
+          ? ["spelled", quote(known.name), quote(name), ""]
+          : ["of the type", known.type, type, ", and give the column a type if that follows from its values"];
         throw new TaskError(
-          `the column ${quote(name)} is ${what} ${was} in ${known.origin}, but ${now} in ${origin}; make one of them again to match the other`,
+          `the column ${quote(name)} is ${what} ${was} in ${known.origin}, but ${now} in ${origin}; make one of them again to match the other${advice}`,
         );
       }
       if (common !== known?.type) merged.set(name.toLowerCase(), { name, type: common as string, origin });

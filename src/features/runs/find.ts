@@ -23,7 +23,7 @@ import { withPresentNames } from "../../storage/records/names.js";
 import { openRuns } from "../../storage/records/open-runs.js";
 import { graphsWithRuns } from "../../storage/records/run-index.js";
 import { NotFoundError } from "../../util/errors.js";
-import { clauses, didYouMean, printedWord, quote, someOf } from "../../util/text.js";
+import { clauses, didYouMean, nearest, printedWord, quote, someOf } from "../../util/text.js";
 import { formatTime } from "../../util/time/duration.js";
 import type { AppContext } from "../context.js";
 import { findTypedKey } from "../partition-keys/expand.js";
@@ -78,6 +78,17 @@ export async function noRunsMessage(app: AppContext, graph: string): Promise<str
   return clauses(`the store at ${app.records.location} has no graph ${quote(graph)}`, hint ?? others);
 }
 
+/** Suggests a run for a mistyped partition key, or for one that was typed without its period. */
+async function similarKeyHint({ records }: AppContext, name: RunName, newestTime: string): Promise<string | undefined> {
+  const own = partitionKeyOf(name.partition);
+  const [time, typed] = own === undefined ? [newestTime, name.partition] : [timeOf(name.partition), own];
+  const keys = (await keysAt(records, name.graph, time))?.keys ?? [];
+  const key = own === undefined ? findTypedKey(typed, new Set(keys)) : nearest(typed, keys);
+  const partition = withKey(time, key);
+  const exists = key !== undefined && (await records.getRun({ ...name, partition }));
+  return exists ? `did you mean ${printedWord(partition)}?` : undefined;
+}
+
 export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<string> {
   if (namePattern.test(name.graph) && (await app.records.getRun(name))?.state === "expired") {
     return `${runLabel(name)} has expired, and its records are gone; "freshet start" or "freshet run" creates it again`;
@@ -90,6 +101,8 @@ export async function noSuchRunMessage(app: AppContext, name: RunName): Promise<
     return `${runLabel(name)} has a run for each key; name one, as in ${printedWord(withKey(name.partition, key))}`;
   const newest = await newestRuns(app, name.graph, 3);
   if (newest.length === 0) return noRunsMessage(app, name.graph);
+  const hint = await similarKeyHint(app, name, timeOf(newest[0]?.partition ?? ""));
+  if (hint) return `there is no run ${runLabel(name)}; ${hint}`;
   return `there is no run ${runLabel(name)}; its newest are ${newest.map(({ partition }) => shownPartition(partition)).join(", ")}`;
 }
 
