@@ -42,7 +42,8 @@ export async function printCrossGraphPlan(
   options: RunFlags,
   suggestionFor: (node: string) => string | undefined,
 ): Promise<void> {
-  const { groups, obstacles, rekeyed } = await planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
+  const { groups, obstacles, ...plan } = await planAcrossGraphs(app, definition, dirsOf(file), partitions, options);
+  const rekeyed = [...new Set([...plan.rekeyed, ...plan.rekeyedBelow])];
   const messages = new Map(Array.from(obstacles, (obstacle) => [obstacle, obstacle.describe()]));
   const steps = groups.flatMap((group) => group.steps).filter(({ nodes }) => nodes.size > 0);
   const rows = steps
@@ -52,7 +53,7 @@ export async function printCrossGraphPlan(
   for (const message of messages.values()) terminal.warn(message);
   if (rekeyed.length > 0)
     terminal.warn(
-      `the partition keys of ${someOf(rekeyed)} may change; "run" remakes their list first, and plans again`,
+      `the partition keys of ${someOf(rekeyed)} may change, or their items; "run" remakes their list first, and plans again`,
     );
   if (options.json) return;
   if (rows.length === 0) {

@@ -280,20 +280,23 @@ export const runKeyLists = (
 ): Promise<ExitCode> => carryOut(app, runtime, job, interruption, planKeyLists(app, job));
 
 /** Runs the partitions of `freshet run` together with what is stale upstream or downstream of them. */
-export function runAcrossGraphs(
+export async function runAcrossGraphs(
   app: AppContext,
   runtime: Runtime,
   job: Job,
   interruption: Interruption,
 ): Promise<ExitCode> {
-  const { file, definition, partitions, options } = job;
-  return carryOut(
-    app,
-    runtime,
-    job,
-    interruption,
-    planAcrossGraphs(app, definition, dirsOf(file), partitions, options),
-  );
+  const { file, definition, partitions } = job;
+  const relisted = new Set<string>();
+  // A list of partition keys that is remade decides what lies downstream of it, so the rest is planned afterwards.
+  for (let { options } = job; ; options = { ...options, stale: true, all: undefined, rerun: undefined }) {
+    const planning = planAcrossGraphs(app, definition, dirsOf(file), partitions, { ...options, relisted });
+    const exit = await carryOut(app, runtime, { ...job, options }, interruption, planning);
+    if (exit) return exit;
+    const { rekeyedBelow } = await planning;
+    if (rekeyedBelow.length === 0) return 0;
+    for (const graph of rekeyedBelow) relisted.add(graph);
+  }
 }
 
 async function carryOut(

@@ -95,13 +95,22 @@ export class LinkedGraphs {
     return (await this.consumers).get(node) ?? [];
   }
 
-  private async findConsumers(): Promise<Map<Node, Consumer[]>> {
+  /** Returns the graphs that have sources or partition keys, and the file's. */
+  async dependents(): Promise<LinkedGraph[]> {
     const listed = await this.app.records.listGraphs();
     const names = listed.flatMap(({ key, value }) => (value.sources ? lastKeyPart(key) : []));
-    const found = new Map<Node, Consumer[]>();
+    const found: LinkedGraph[] = [];
     for (const name of new Set([this.file.graph.name, ...names])) {
       const linked = await this.named(name);
-      for (const consumer of linked?.graph.sources.map((source) => ({ linked, source })) ?? []) {
+      if (linked) found.push(linked);
+    }
+    return found;
+  }
+
+  private async findConsumers(): Promise<Map<Node, Consumer[]>> {
+    const found = new Map<Node, Consumer[]>();
+    for (const linked of await this.dependents()) {
+      for (const consumer of linked.graph.sources.map((source) => ({ linked, source }))) {
         // Such a producer is none of the plan's, whose definitions have all been read.
         const producer = await this.producerOf(consumer).catch(ignoreUnreadable);
         if (producer?.maker) pushTo(found, producer.maker.node, consumer);

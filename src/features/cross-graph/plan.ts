@@ -16,6 +16,7 @@ import { runLabel } from "../../core/records/store-keys.js";
 import type { Selection } from "../../core/runs/selection.js";
 import type { RunRef } from "../../core/runs/task.js";
 import { isChange, type SourceFacts, type StaleCause } from "../../core/staleness/staleness.js";
+import { blockingChecks } from "../../engine/sources/source-partition.js";
 import { components } from "../../util/collections/components.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
@@ -24,13 +25,15 @@ import { type Plan, Planner } from "../staleness/planner.js";
 import { changedSource, isFollowed, isWithinCatchup, mayRefresh } from "../triggers/refresh.js";
 import { readySources } from "../triggers/source-status.js";
 import { type LinkedGraph, LinkedGraphs } from "./graphs.js";
-import { keyListsAbove } from "./key-lists.js";
+import { allKeyLists, type KeyListUse, keyListsAbove } from "./key-lists.js";
 import type { Obstacle } from "./obstacles.js";
 import { type Link, type LinkedRun, Scope } from "./scope.js";
 
 export interface CrossGraphRequest extends Selection {
   readonly upstream?: boolean;
   readonly downstream?: boolean;
+  /** The graphs whose list of partition keys this command has remade already, by name. */
+  readonly relisted?: ReadonlySet<string>;
 }
 
 export interface PlannedNode {
@@ -74,6 +77,8 @@ export interface CrossGraphPlan {
   readonly obstacles: ReadonlySet<Obstacle>;
   /** The names of the graphs whose list of partition keys the plan remakes. It covers the keys that they have now. */
   readonly rekeyed: readonly string[];
+  /** The same for the graphs downstream of such a list, whose runs it leaves to a second plan. */
+  readonly rekeyedBelow: readonly string[];
 }
 
 /** A planner that knows which sources the earlier steps remake. */
@@ -199,6 +204,7 @@ class StepFinder {
     if (!isWithinCatchup(graph, run.name.partition, this.app.platform.clock.now())) return false;
     const readers = [...run.reached].filter((node) => plan.has(node) && node.sources.length > 0);
     return (
+      run.hasNewItem ||
       readers.some(({ sources }) => sources.some((each) => due.has(each))) ||
       (readers.length > 0 && this.hasChangedSource(run))
     );
@@ -224,7 +230,7 @@ class StepFinder {
     const touched: Node[] = [];
     for (const [node, { kind }] of plan) {
       if (!run.reached.has(node) || run.needed.has(node)) continue;
-      const isTouched = leftBehind.includes(kind) || node.sources.some((source) => due.has(source));
+      const isTouched = run.hasNewItem || leftBehind.includes(kind) || node.sources.some((source) => due.has(source));
       // A cause of the node's own hides a source that has changed.
       if (isTouched || (node.sources.length > 0 && (await this.hasChangedSource(run)))) touched.push(node);
     }
@@ -300,6 +306,7 @@ export async function planAcrossGraphs(
   for (const { producer } of lists) await scope.needKeyList(producer);
   if (request.upstream) await scope.followUpstream(request.rerun ?? []);
   if (request.downstream) await scope.followDownstream(scope.runs.map((run) => [run, run.needed]));
+  const unfollowed = new Set(request.downstream ? await allKeyLists(graphs) : []);
   for (;;) {
     const finder = new StepFinder(app, scope, request);
     const groups = await finder.groups();
@@ -307,10 +314,20 @@ export async function planAcrossGraphs(
     // A downstream node may take a stale upstream with it, which has readers of its own.
     if (request.downstream && (await scope.followDownstream(steps.map(({ run, nodes }) => [run, nodes.keys()]))))
       continue;
+    const isRemade = ({ producer: { maker, asset } }: KeyListUse): boolean => {
+      const makers = maker ? [maker.node, ...blockingChecks(maker.node, asset)] : [];
+      return steps.some(({ nodes }) => makers.some((node) => nodes.has(node)));
+    };
+    const below = [...unfollowed].filter(({ producer: { maker } }) => maker && scope.includes(maker.node));
+    const final = below.filter((list) => request.relisted?.has(list.user.graph.name) || !isRemade(list));
+    for (const list of final) {
+      unfollowed.delete(list);
+      await scope.followKeyList(list.user);
+    }
+    if (final.length > 0) continue;
     const obstacles = new Set([...scope.obstacles.noted, ...steps.flatMap(({ obstacle }) => obstacle ?? [])]);
-    const rekeyed = lists.flatMap(({ user, producer: { maker } }) =>
-      maker && steps.some(({ nodes }) => nodes.has(maker.node)) ? user : [],
-    );
-    return { groups, file: graphs.file, latest: finder.latest, obstacles, rekeyed };
+    const usersOf = (some: KeyListUse[]): string[] => some.map(({ user }) => user.graph.name);
+    const [rekeyed, rekeyedBelow] = [usersOf(lists.filter(isRemade)), usersOf(below)];
+    return { groups, file: graphs.file, latest: finder.latest, obstacles, rekeyed, rekeyedBelow };
   }
 }

@@ -1,7 +1,7 @@
 // Finds the runs and nodes that lie upstream and downstream of the requested ones, whether or not they are stale.
 // A search that stopped at up-to-date results would miss what an interrupted command left behind them.
 
-import { type AssetSource, consumersOfNode, type Node, withUpstreams } from "../../core/graph/graph.js";
+import { type AssetSource, consumersOfNode, type Graph, type Node, withUpstreams } from "../../core/graph/graph.js";
 import { awaitedByTrigger, readsWhatIsMade, triggeringSources } from "../../core/graph/sources.js";
 import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { followsLatest } from "../../core/partitions/windows.js";
@@ -15,12 +15,13 @@ import { currentKeys, NoKeysError } from "../../engine/sources/partition-keys.js
 import { blockingChecks, readPartition } from "../../engine/sources/source-partition.js";
 import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { reachable } from "../../util/collections/reachable.js";
-import { TaskError } from "../../util/errors.js";
+import { ignoring, TaskError } from "../../util/errors.js";
 import type { AppContext } from "../context.js";
 import { AssetReaders } from "../previews/readers.js";
 import { isFollowed, isWithinCatchup, mayTrigger } from "../triggers/refresh.js";
 import { sourceStatus } from "../triggers/source-status.js";
 import type { LinkedGraph, LinkedGraphs, Producer } from "./graphs.js";
+import { arrivalsOf, runsOfList } from "./key-lists.js";
 import { type Obstacle, type ObstacleKind, Obstacles } from "./obstacles.js";
 
 export interface LinkedRun {
@@ -31,6 +32,8 @@ export interface LinkedRun {
   isAsked: boolean;
   /** True if the graph's trigger starts the run, or completes it. */
   isTriggered: boolean;
+  /** True if the plan follows a list that has another item for the run's key. */
+  hasNewItem: boolean;
   /** The requested nodes and what they need. It includes each member's upstreams. */
   readonly needed: Set<Node>;
   /** The nodes downstream of the needed ones, and of those that the plan remakes. */
@@ -61,6 +64,7 @@ export class Scope {
   /** The newest partition in which the scope has each node, by partition key. */
   private readonly newest = new Map<Node, Map<string | undefined, string>>();
   private readonly unready = new Map<string, Promise<Obstacle | undefined>>();
+  private readonly arrivals = new Map<string, Promise<string[]>>();
   private readonly readers: AssetReaders;
 
   constructor(
@@ -142,6 +146,34 @@ export class Scope {
       for (const [run, sources] of candidates) round.push(this.reach(run, await this.readersIn(run, sources)));
     }
     return isNew;
+  }
+
+  /** Checks whether any run in the scope has a node. */
+  includes(node: Node): boolean {
+    return this.newest.has(node);
+  }
+
+  /** Adds the runs that depend on a graph's present list of keys, and what reads them. */
+  async followKeyList(linked: LinkedGraph): Promise<void> {
+    const [{ records }, { graph, record }] = [this.app, linked];
+    const runs: LinkedRun[] = [];
+    try {
+      for await (const { partition, hasNewItem } of runsOfList(records, graph)) {
+        const run = await this.runAt(linked, partition);
+        run.hasNewItem = hasNewItem;
+        if (run.needed.size > 0 || run.stored?.state !== "cancelled") runs.push(run);
+        else if (hasNewItem) this.obstacles.noted.add(this.obstacles.at("cancelled", graph.name, partition));
+      }
+      for (const partition of record && isFollowed(record) ? await arrivalsOf(records, graph) : []) {
+        const run = await this.runAt(linked, partition);
+        run.isTriggered = !run.isAsked;
+        runs.push(run);
+      }
+    } catch (error) {
+      if (!(error instanceof NoKeysError)) throw error;
+      this.obstacles.noted.add(this.obstacles.saying(error.message));
+    }
+    await this.followDownstream(runs.map((run) => [run, graph.nodes]));
   }
 
   /** Returns the nodes that a run will have, or undefined if it will have all. */
@@ -297,6 +329,7 @@ export class Scope {
       stored,
       isAsked: false,
       isTriggered: false,
+      hasNewItem: false,
       needed: new Set<Node>(),
       reached: new Set<Node>(),
     };
@@ -326,9 +359,12 @@ export class Scope {
       const run = { partition, bounds: boundsIn(linked.graph, partition) };
       try {
         const read = source.isLatest ? [] : await linked.reader.partitionsBehind(source, producer.graph, run);
+        const key = partitionKeyOf(partition);
+        const arrivals = source.isAll ? await this.arrivalsIn(producer.graph) : [];
+        const all = [...read, ...arrivals.filter((each) => isCoveredByAll(producer.graph, each, key))];
         // A source with `all` needs one partition at least.
-        const needsOne = source.isLatest || (source.isAll && read.length === 0);
-        return { producer, partitions: needsOne ? await this.latestOf(producer, partitionKeyOf(partition)) : read };
+        const needsOne = source.isLatest || (source.isAll && all.length === 0);
+        return { producer, partitions: needsOne ? await this.latestOf(producer, key) : all };
       } catch (error) {
         if (!(error instanceof TaskError || error instanceof NoKeysError)) throw error;
         return { obstacle: this.obstacles.saying(error.message) };
@@ -339,6 +375,11 @@ export class Scope {
       partition,
       find,
     );
+  }
+
+  private arrivalsIn(graph: Graph): Promise<string[]> {
+    const find = async () => (await arrivalsOf(this.app.records, graph).catch(ignoring(NoKeysError))) ?? [];
+    return getOrCreate(this.arrivals, graph.name, find);
   }
 
   /** Returns the partitions of a `latest` source: the newest successes, or without one the latest that has ended. */

@@ -3,11 +3,9 @@
 
 import type { Graph } from "../../core/graph/graph.js";
 import type { ListedItems } from "../../core/partitions/key-list.js";
-import { nearestPartition, partitionAt } from "../../core/partitions/partition.js";
 import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
 import { sleep } from "../../core/platform.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
-import { boundsIn } from "../../core/schedules/timeline.js";
 import {
   BadKeysError,
   keyListOf,
@@ -27,6 +25,7 @@ import type { HashedGraph } from "../context.js";
 import { type JobContext, JobTimers, logFailure, mapRuns } from "../job-context.js";
 import { alertAboutKeys } from "../partition-keys/alerting-keys.js";
 import { submitRun } from "../runs/submit.js";
+import { periodFor } from "./arrival-period.js";
 import { followEachList, type MadeList } from "./key-lists.js";
 import { isWithinCatchup, mayRefresh, refreshRun } from "./refresh.js";
 
@@ -35,14 +34,6 @@ const retryMs = 30_000;
 /** Checks whether a daemon acts on changes to a graph's list of keys. */
 export const followsKeys = (graph: Graph): boolean =>
   keysAssetOf(graph) !== undefined && (graph.trigger === "keys" || graph.refresh);
-
-/** Returns the period for a list's new keys: the one in which the list's own period ends, or in which it was made. */
-function periodFor({ partitioning }: Graph, { producer, partition, atMs }: MadeList["origin"]): string {
-  const { kind, timezone, weekStart } = partitioning;
-  if (kind === "none") return "none";
-  const lastMs = Math.min(atMs, (boundsIn(producer, partition)?.end_ms ?? Infinity) - 1);
-  return nearestPartition(partitionAt(lastMs, kind, timezone, weekStart), partitioning, 1);
-}
 
 export class KeyTrigger {
   /** The partitions of the list's asset that have changed, or `all` if any may have. */
@@ -141,9 +132,8 @@ export class KeyTrigger {
   private async start({ items, origin }: MadeList): Promise<void> {
     const { context, definition } = this;
     const { graph } = definition;
-    const [keys, time] = [[...items.keys()].filter((key) => !this.runs.has(key)), periodFor(graph, origin)];
+    const [keys, period] = [[...items.keys()].filter((key) => !this.runs.has(key)), periodFor(graph, origin)];
     if (keys.length === 0) return;
-    const period = time < (graph.start ?? "") ? nearestPartition(graph.start ?? time, graph.partitioning, 1) : time;
     await ownAssets(context, graph);
     await this.storeKeys(period, keys).catch((error) => {
       // No run fails to report this, so it gets the alert of a bad list.
