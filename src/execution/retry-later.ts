@@ -1,12 +1,13 @@
 // Turns a function's `RetryLater` into an attempt result.
 import type { AttemptResult } from "../core/runs/task.js";
+import { parseDate } from "../platform/network/retry-after.js";
 import { quote } from "../util/text.js";
 import { parseDuration } from "../util/time/duration.js";
 
 /** Parses seconds, a duration, or a date with a time, as in `Retry-After`. A moment that has passed is no wait. */
 function waitMs(after: string, nowMs: number): number | undefined {
   if (/^-?\d+(\.\d+)?(e[+-]?\d+)?$/.test(after)) return Math.max(0, Math.ceil(Number(after) * 1000));
-  const atMs = /\d\d:\d\d:\d\d/.test(after) ? Date.parse(after) : Number.NaN;
+  const atMs = /\d\d:\d\d:\d\d/.test(after) ? parseDate(after) : Number.NaN;
   return Number.isNaN(atMs) ? parseDuration(after) : Math.max(0, atMs - nowMs);
 }
 

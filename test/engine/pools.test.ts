@@ -120,6 +120,28 @@ test.each([0, 600])("a first throttle after %i ms is not counted beside the task
   expect([times.length, times.at(-1) - times[0] < 100]).toEqual([8, true]);
 });
 
+test("a task that waits for room for its inputs does not keep the turn that a running one needs", async () => {
+  const sim = memoryPlatform();
+  sim.platform.heapBytes = async () => 2 ** 20;
+  const times = [];
+  const execute = async ({ node, throttle, log }) => {
+    if (node.startsWith("large")) return { ...succeeded, output: JSON.stringify(node.repeat(2 ** 18)) };
+    throttle.started(times);
+    for (const call of [1, 2, 3]) {
+      await throttle.take(call, "api", log);
+      times.push(sim.clock.now());
+      throttle.used(call, times);
+    }
+    return succeeded;
+  };
+  const nodes = [1, 2].flatMap((n) => [
+    node(`large${n}`, { produces: `large${n}` }),
+    node(`reader${n}`, { pool: "api", after: [`large${n}`] }),
+  ]);
+  expect(await finish(sim, { pools: { api: { rate: "1/s" } }, nodes, execute })).toEqual(["complete"]);
+  expect([times.length, busiest(times, 1000)]).toEqual([6, 1]);
+});
+
 test("a task with several pools is not starved by tasks that need only one", async () => {
   const sim = memoryPlatform();
   const { execute, starts } = timed(sim, 1000);

@@ -1,8 +1,9 @@
 // Divides the files that a batch used among its partitions, so that a corrected file makes only its own stale.
 
 import { groupBy } from "../../util/collections/get-or-create.js";
+import { firstWhere } from "../../util/collections/sorted.js";
 import type { Bounds } from "../partitions/partition.js";
-import { comparePathDate, hasDateInPath } from "../staleness/dated-paths.js";
+import { comparePathDate, hasDateInPath, spanNear } from "../staleness/dated-paths.js";
 import { isWithin } from "../staleness/file-names.js";
 import type { FileAccess, Trace } from "../staleness/trace.js";
 
@@ -20,10 +21,21 @@ export interface TraceDivision {
 /** Paths that differ only in their digits are one series, such as a file for each day. */
 const seriesOf = ({ name }: Dated): string => name.replace(/\d+/g, "0");
 
+/** Returns each partition's files that have one of the `dates`. A file is compared only with the partitions near it. */
+function filesByPartition(files: readonly Dated[], partitions: readonly Bounds[], dates: readonly unknown[]) {
+  const found = partitions.map((): Dated[] => []);
+  for (const file of files) {
+    const { start, end } = spanNear(file.name);
+    const first = firstWhere(partitions, ({ end_ms }) => end_ms > start);
+    for (let at = first; (partitions[at]?.start_ms ?? Infinity) < end; at++)
+      if (dates.includes(comparePathDate(file.name, partitions[at]))) found[at]?.push(file);
+  }
+  return found;
+}
+
 /** Returns the files of one series that count for each partition. */
 function divideSeries(series: readonly Dated[], isMatched: boolean, partitions: readonly Bounds[], datedBy?: string) {
-  const datedAs = (dates: readonly unknown[], files = series) =>
-    partitions.map((bounds) => files.filter(({ name }) => dates.includes(comparePathDate(name, bounds))));
+  const datedAs = (dates: readonly unknown[], files = series) => filesByPartition(files, partitions, dates);
   if (isMatched) {
     // In Hive's layout, a folder gives the rows their date, whatever date the file's own name has.
     const folderOf = (name: string) => name.split("/").find((part) => datedBy && part.startsWith(`${datedBy}=`)) ?? "";

@@ -97,6 +97,11 @@ export interface TaskInputs {
 export interface Throttle {
   /** True if the task took turns in order to start. Its operator must then call `started`. */
   readonly hasStartTurns: boolean;
+  /**
+   * Call it before a wait for something that another task holds, since that one may need this task's turns in order to
+   * end. The function that it returns must be awaited after the wait.
+   */
+  pause?(): (signal: StopSignal) => Promise<void>;
   /** Says that the task's own code has begun. */
   started(where?: object): void;
   /** Waits for a turn, for the function's call of `throttle` with this number. Resolves to an error, if there is one. */

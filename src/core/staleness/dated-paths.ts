@@ -92,6 +92,15 @@ export function comparePathDate(path: string, bounds: Bounds | undefined, graceM
   return dates.some((span) => span.start < start) ? "earlier" : "later";
 }
 
+/** Returns a span that overlaps every partition for which a dated path is `own` or `recent`, in any time zone. */
+export function spanNear(path: string): WallSpan {
+  const dates = finestIn(path);
+  return {
+    start: Math.min(...dates.map(({ start }) => start)) - 2 * dayMs,
+    end: Math.max(...dates.map(({ end }) => end)) + windowMs + 2 * dayMs,
+  };
+}
+
 export const isOtherPartition = (pathDate: PathDate | undefined): boolean =>
   pathDate !== undefined && pathDate !== "own";
 

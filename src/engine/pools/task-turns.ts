@@ -5,7 +5,7 @@ import type { Cancel, Clock } from "../../core/platform.js";
 import type { Rate } from "../../core/pools/rate.js";
 import { describeRates } from "../../core/pools/rules.js";
 import type { TaskLog, Throttle } from "../../core/runs/task.js";
-import { StopController } from "../../util/async/stop-controller.js";
+import { StopController, type StopSignal } from "../../util/async/stop-controller.js";
 import type { RateLine, Turn } from "./rate-line.js";
 
 /** The rates as one task sees them. */
@@ -32,6 +32,8 @@ const warmUpMs = 1000;
 /** The longest hold of a start's turn, during which the first `throttle` needs no turn of its own. */
 const startHeldMaxMs = 5000;
 const longWaitMs = 5000;
+/** For how long a task that cannot begin keeps the turns of its start. */
+const pausedMaxMs = 3000;
 
 const taskEnded = "throttle was called after its task had ended";
 
@@ -85,6 +87,29 @@ export class TaskTurns implements Throttle {
     this.given.set(call, held);
     this.held.add(held);
     return undefined;
+  }
+
+  pause(): (signal: StopSignal) => Promise<void> {
+    const returned: string[] = [];
+    const cancel = this.rates.clock.after(pausedMaxMs, () => {
+      for (const [pool, start] of this.starts) {
+        if (start.cancelTimer) continue;
+        start.line.giveBack(start.turn);
+        this.held.delete(start);
+        returned.push(pool);
+      }
+    });
+    return async (signal) => {
+      cancel();
+      for (const pool of returned.sort()) {
+        const line = this.rates.lineOf(pool);
+        const turn = await line.take(() => this.rates.ratesOf(pool), signal);
+        if (!turn) return;
+        const start = { line, turn };
+        this.starts.set(pool, start);
+        this.held.add(start);
+      }
+    };
   }
 
   started(place?: object): void {

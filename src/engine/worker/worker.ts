@@ -6,7 +6,7 @@ import { type Cancel, every } from "../../core/platform.js";
 import { poolsOf } from "../../core/pools/queues.js";
 import type { DeclaredPool, RunRecord, TaskState } from "../../core/records/records.js";
 import { storeKeys } from "../../core/records/store-keys.js";
-import type { Offer, RunRef } from "../../core/runs/task.js";
+import type { Offer, RunRef, Upstream } from "../../core/runs/task.js";
 import { runningState } from "../../core/runs/task-state.js";
 import type { Queue } from "../../storage/contract/queue.js";
 import type { Watch } from "../../storage/contract/records.js";
@@ -213,7 +213,7 @@ export class Worker implements LocalWorker {
     const assignment = node.batch ? { ...(tasks[0] as Assignment), batch: tasks } : (tasks[0] as Assignment);
     const upstreams = node.batch ? tasks.flatMap(({ offer }) => offer.upstreams) : held.offer.upstreams;
     const start = () => this.attempts.run(assignment);
-    const ending = areSmall(upstreams) ? start() : this.inputMemory.withRoom(upstreams, signal, start);
+    const ending = areSmall(upstreams) ? start() : this.withRoom(assignment, upstreams, start);
     const finished: FinishedAttempt = (await ending) ?? { result: { kind: "lost" } };
     place.turns?.end(true);
     const { batch } = finished;
@@ -229,6 +229,19 @@ export class Worker implements LocalWorker {
         : unstartedState(claim.held.offer);
       this.end(claim, span ? endedInBatch(state, span) : state);
     }
+  }
+
+  /** Starts an attempt once there is room for its inputs. */
+  private async withRoom<T>(
+    { signal, throttle }: Assignment,
+    upstreams: readonly Upstream[],
+    start: () => Promise<T>,
+  ): Promise<T | undefined> {
+    const resume = throttle.pause?.();
+    return this.inputMemory.withRoom(upstreams, signal, async () => {
+      await resume?.(signal);
+      return start();
+    });
   }
 
   private end({ task, revision }: Claim, state: TaskState | Promise<TaskState>): void {

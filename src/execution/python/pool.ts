@@ -129,9 +129,11 @@ export class PythonPool {
   async run(attempt: Attempt, task: PythonTask, output?: string): Promise<AttemptResult> {
     const { params, signal } = attempt;
     const group = "isolate" in params && params.isolate ? undefined : this.groupOf(task);
+    const resume = attempt.throttle.pause?.();
     const runner = group
       ? (this.takeIdle(group, task) ?? (await this.waitFor(group, attempt, task)))
       : await this.open(task, signal);
+    if (resume) await resume(runner instanceof PythonProcess ? signal : AbortSignal.abort());
     if (!(runner instanceof PythonProcess)) {
       const { variables = [], ...result } = runner;
       // The error may quote a secret among them.

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders } from "node:http";
 export const isTransientStatus = (status: number): boolean => status >= 500 || status === 408 || status === 429;
 
 /** Parses an HTTP date. The oldest form names no zone, and means GMT. */
-const parseDate = (text = ""): number => Date.parse(/\d\d:\d\d:\d\d \d{4}$/.test(text) ? `${text} GMT` : text);
+export const parseDate = (text = ""): number => Date.parse(/\d\d:\d\d:\d\d \d{4}$/.test(text) ? `${text} GMT` : text);
 
 /** Returns the wait that `Retry-After` asks for. A date counts from the server's `Date`, since clocks may differ. */
 export function retryAfterMs(headers: IncomingHttpHeaders, nowMs: number): number | undefined {
