@@ -52,6 +52,9 @@ test("limits are published with their graphs, which must agree, and changing the
   project.write("a.toml", toml("c", 'limit = 7\nrate = "1/s"', 'renamed_from = "a"').replace("c_load", "a_load"));
   expect(await said("publish a.toml b.toml")).toContain("b: published");
   expect(await said("pool api --limit 9")).toContain("a published graph declares the limit 7");
+  expect(await said("publish b.toml")).not.toContain("keeps the limit");
+  await project.freshet("pool api --limit 1");
+  expect(await said("publish b.toml")).toContain('keeps the limit 1 that "freshet pool" gave it; for the declared 7');
   await project.freshet("pool api --no-limit");
   await project.freshet("unpublish b");
   expect(await api()).toMatchObject({ limit: 7, rate: "1/s" });

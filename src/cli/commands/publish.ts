@@ -1,6 +1,7 @@
 import { type Graph, usesGraphDir } from "../../core/graph/graph.js";
 import { parseVars } from "../../core/graph/vars.js";
 import { type Definition, withVars } from "../../definition/definition.js";
+import { heldDownWarnings } from "../../features/pools/agreement.js";
 import { sourceWarnings } from "../../features/publishing/followed-assets.js";
 import { checkPublishable, publish } from "../../features/publishing/publish.js";
 import { bind } from "../../features/renames/bind.js";
@@ -94,7 +95,11 @@ async function publishFiles(files: readonly string[], flags: Flags): Promise<Exi
         if (byGraph.size === 1 && process.stderr.isTTY) await noteSchedule(app, graph, flags);
       }
       const warnings: string[] = [];
-      for (const { definition } of byGraph.values()) warnings.push(...(await sourceWarnings(app, definition.graph)));
+      for (const { definition } of byGraph.values())
+        warnings.push(
+          ...(await sourceWarnings(app, definition.graph)),
+          ...(await heldDownWarnings(app.records, definition.graph)),
+        );
       for (const warning of new Set(warnings)) terminal.warn(warning);
       return 0;
     },

@@ -3,6 +3,7 @@ import type { Graph } from "../../core/graph/graph.js";
 import { isSameRate, parseRate } from "../../core/pools/rate.js";
 import type { DeclaredPool } from "../../core/records/records.js";
 import { lastKeyPart } from "../../core/records/store-keys.js";
+import { readPoolRules } from "../../storage/records/pool-rules.js";
 import type { Records } from "../../storage/records/records.js";
 import { UserError } from "../../util/errors.js";
 import { quote } from "../../util/text.js";
@@ -49,4 +50,16 @@ export async function poolWarnings(records: Records, graph: Graph): Promise<stri
   const others = published.map(({ name, pools }) => ({ name: `the published ${name}`, pools }));
   const problem = disagreement(graph, others);
   return problem ? [`${problem}; both hold for this run`] : [];
+}
+
+/** Returns a warning for each limit of a published graph that `freshet pool` holds down, perhaps since long ago. */
+export async function heldDownWarnings(records: Records, graph: Graph): Promise<string[]> {
+  if (!graph.pools?.length) return [];
+  const rules = await readPoolRules(records);
+  return graph.pools.flatMap(({ pool }) => {
+    const { limit, declaredLimit } = rules.termsOf(pool);
+    return declaredLimit === undefined || limit === declaredLimit
+      ? []
+      : `the pool ${quote(pool)} keeps the limit ${limit} that "freshet pool" gave it; for the declared ${declaredLimit}, run "freshet pool ${pool} --no-limit"`;
+  });
 }
