@@ -138,6 +138,27 @@ def test_partitions_from_different_libraries_are_one_table(files, library):
     assert pl.read_parquet(given(files, table, Path).read_bytes())["added"].to_list() == [None, BIG, None]
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_types_that_were_guessed_for_each_day_are_one(files, library):
+    def day(value, blank=(), large=()):
+        table = stored(files, value)
+        columns = [{"name": name, "type": kind} for name, kind in table.columns.items()]
+        return Table.described({"columns": columns, "parts": table.parts, "blank": blank, "large": large})
+
+    full = {"n": 2**53, "sum": 1 - 2**53, "id": BIG, "ok": True, "text": "a", "day": date(2026, 1, 2), "at": time(3)}
+    full["nothing"] = None
+    nan, texts = float("nan"), ", ".join(f'null::varchar as "{name}"' for name in full)
+    days = [
+        day(duckdb.sql(f"select {texts}"), blank=list(full)),
+        day(duckdb.from_arrow(pa.Table.from_pylist([full])).select("* replace (sum::hugeint as sum)"), large=["id"]),
+        day(pd.DataFrame({"n": [0.5], "sum": [0.5], "ok": [nan], "text": [nan]}), blank=["ok", "text"]),
+    ]
+    none = dict.fromkeys(full)
+    assert rows_in(library, Table.joined(days)) == [none, full, {**none, "n": 0.5, "sum": 0.5}]
+    with pytest.raises(TaskError, match="the column 'id' is BIGINT in one part"):
+        Table.joined([*days, day(pd.DataFrame({"id": [0.5]}))])
+
+
 def test_polars_scans_many_files_of_one_schema_together_and_keeps_their_labels(files):
     frames = [pl.DataFrame({"n": [n], **({"odd": [True]} if n == 40 else {})}) for n in range(81)]
     table = Table.joined([stored(files, frame, key=f"k{n}") for n, frame in enumerate(frames)])

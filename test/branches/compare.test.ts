@@ -23,7 +23,7 @@ async function tableOf(queries) {
     const path = join(folder, `${files++}.parquet`);
     rows += Number((await rowsOf(connection, `COPY (${query}) TO '${path}'`))[0][0]);
     parts.push({ path });
-    columns.push([path, await columnsOf(connection, `FROM '${path}'`)]);
+    columns.push([path, { columns: await columnsOf(connection, `FROM '${path}'`) }]);
   }
   return { rows, parts, columns: mergeColumns(columns) };
 }

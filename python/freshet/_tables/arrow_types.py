@@ -24,6 +24,11 @@ def is_text(kind: Any) -> bool:
     return str(kind) in ("string", "large_string", "string_view")
 
 
+def guessed_type(kind: Any) -> str | None:
+    """Returns the SQL name of a type that a column without values may have been given."""
+    return "VARCHAR" if is_text(kind) or types.is_dictionary(kind) else "DOUBLE" if kind == pa.float64() else None
+
+
 def with_leaves(kind: Any, change: Callable[[Any], Any]) -> Any:
     """Applies `change` to a type and to each type within it, innermost first."""
 
@@ -110,7 +115,7 @@ def common_type(name: str, first: Any, second: Any) -> Any:
 def cast(name: str, column: Any, kind: Any) -> Any:
     if column.type == kind:
         return column
-    if types.is_null(column.type):
+    if column.null_count == len(column):
         return pa.nulls(len(column), kind)
     try:
         return column.cast(kind)

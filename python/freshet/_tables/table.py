@@ -15,6 +15,11 @@ WIDE_INTEGER = "DECIMAL(38,0)"
 DIGITS_MAX = 38
 INTEGERS = ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", WIDE_INTEGER]
 DECIMAL = re.compile(r"DECIMAL\((\d+),(\d+)\)")
+GIVES_WAY_TO = {
+    "DOUBLE": re.compile("VARCHAR|BOOLEAN"),
+    "VARCHAR": re.compile(r"BOOLEAN|[A-Z]*INT|INTEGER|DOUBLE|DECIMAL\(\d+,\d+\)|DATE|TIME|TIMESTAMP( WITH TIME ZONE)?"),
+}
+"""The types that libraries guess for a column without values. See `src/core/tables/guessed-types.ts`."""
 
 
 class ColumnError(TaskError):
@@ -73,13 +78,22 @@ def common_type(name: str, first: str, second: str) -> str:
     return "DECIMAL({},{})".format(*common_digits(name, decimals))
 
 
-def merge_columns(tables: Iterable[Mapping[str, str]]) -> dict[str, str]:
-    merged: dict[str, str] = {}
-    for columns in tables:
-        for name, kind in columns.items():
-            merged[name] = common_type(name, merged.get(name, NULL), kind)
-    check_names(merged)
+def merged_type(name: str, tables: Sequence[Table]) -> str:
+    seen = [(table.columns[name], name in table.blank) for table in tables if name in table.columns]
+    fits_double = all(name in table.small for table in tables if table.columns.get(name) in INTEGERS)
+    merged = NULL
+    for kind, is_blank in sorted(seen, key=lambda each: (each[1], each == ("VARCHAR", True))):
+        if fits_double and "DOUBLE" in (merged, kind) and (merged in INTEGERS or kind in INTEGERS):
+            merged = "DOUBLE"
+        elif not (is_blank and GIVES_WAY_TO[kind].fullmatch(merged)):
+            merged = common_type(name, merged, kind)
     return merged
+
+
+def merge_columns(tables: Sequence[Table]) -> dict[str, str]:
+    names = dict.fromkeys(name for table in tables for name in table.columns)
+    check_names(names)
+    return {name: merged_type(name, tables) for name in names}
 
 
 class Table:
@@ -95,20 +109,30 @@ class Table:
         """The columns that no file has, and whose value is the same throughout each."""
         self.renamed: dict[str, str] = {}
         """The name that a column has now, by its name in the files, if it gave that up to a label."""
+        self.blank: set[str] = set()
+        """The columns that have only nulls, so that their type may be a guess."""
+        self.is_mixed = False
+        """Whether some files have a column without values, and as another type than the table."""
+        self.small: set[str] = set()
+        """The columns that are known to have no integer which a `DOUBLE` would round."""
 
     @staticmethod
     def described(description: Mapping[str, Any]) -> Table:
         columns = {column["name"]: column["type"] for column in description["columns"]}
         table = Table(columns, description["parts"], description.get("from"))
         table.renamed = {column["stored"]: column["name"] for column in description["columns"] if "stored" in column}
+        table.blank = set(description.get("blank", ()))
+        table.small = columns.keys() - description.get("large", ())
+        table.is_mixed = any("mixed" in column for column in description["columns"])
         return table
 
     @staticmethod
     def joined(tables: Sequence[Table]) -> Table:
         libraries = {table.library for table in tables}
         parts = [part for table in tables for part in table.parts]
-        columns = merge_columns(table.columns for table in tables)
-        return Table(columns, parts, libraries.pop() if len(libraries) == 1 else None)
+        whole = Table(merge_columns(tables), parts, libraries.pop() if len(libraries) == 1 else None)
+        whole.is_mixed = any(whole.gave_way(name, table.columns[name]) for table in tables for name in table.blank)
+        return whole
 
     def names(self, of_files: Iterable[Iterable[str]]) -> list[str]:
         names = list(self.columns or dict.fromkeys(name for names in of_files for name in names))
@@ -117,6 +141,10 @@ class Table:
 
     def stored(self, name: str) -> str:
         return next((stored for stored, now in self.renamed.items() if now == name), name)
+
+    def gave_way(self, name: str, kind: str | None) -> bool:
+        """Checks whether a file's `kind` for a column is a guess that the table's type has replaced."""
+        return kind in GIVES_WAY_TO and self.columns.get(name, kind) not in (kind, "JSON")
 
     def digits(self, name: str) -> tuple[int, int] | None:
         found = DECIMAL.fullmatch(self.columns[name])

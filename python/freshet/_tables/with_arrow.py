@@ -12,6 +12,7 @@ from freshet._tables.arrow_types import (
     WIDE_INTEGER,
     cast,
     common_type,
+    guessed_type,
     has_leaf,
     is_list,
     narrowed,
@@ -78,6 +79,10 @@ class Scan:
         stored = self.table.stored(name)
         fields = [each.field(stored) for each in self.schemas if each.get_field_index(stored) >= 0]
         if fields and name not in self.table.labels:
+            fields = [each for each in fields if not self.table.gave_way(name, guessed_type(each.type))] or fields
+            if self.table.columns.get(name) == "DOUBLE":
+                # The table has this type only if all of its integers fit.
+                fields = [each for each in fields if each.type == pa.float64()] or [pa.field(name, pa.float64())]
             return common_field(name, fields)
         digits = self.table.digits(name)
         return pa.field(name, pa.decimal128(*digits) if digits else TYPES.get(self.table.columns[name], pa.null()))

@@ -21,7 +21,8 @@ UNFIT = {
     "UNION": "cast it to JSON, or select its members",
     "BIT": "cast it to VARCHAR or BLOB",
 }
-HAS_NAN_OPTION = [int(number) for number in re.findall(r"\d+", duckdb.__version__)] >= [1, 3, 1]
+VERSION = [int(number) for number in re.findall(r"\d+", duckdb.__version__)]
+HAS_NAN_OPTION = VERSION >= [1, 3, 1]
 EXACTLY = "hive_partitioning = false" + (", can_have_nan = true" if HAS_NAN_OPTION else "")
 
 
@@ -48,11 +49,21 @@ def columns_of(relation: Any) -> dict[str, str]:
     return dict(zip(relation.columns, map(str, relation.types), strict=True))
 
 
+def union_of(table: Table) -> str:
+    if not table.is_mixed or VERSION < [1, 4]:
+        return "union_by_name = true"
+    kinds = {sql_text(table.stored(name)): kind for name, kind in table.columns.items() if name not in table.labels}
+    fields = (f"{name}: {{name: {name}, type: {sql_text(kind)}, default_value: NULL}}" for name, kind in kinds.items())
+    return f"schema = MAP {{{', '.join(fields)}}}"
+
+
 def select_from(table: Table, replacements: dict[str, str]) -> str:
-    columns = table.columns or merge_columns(columns_of(duckdb.sql(f"FROM {read_files([p])}")) for p in table.paths)
+    columns = table.columns or merge_columns(
+        [Table(columns_of(duckdb.sql(f"FROM {read_files([path])}")), []) for path in table.paths]
+    )
     # The name of the column for each row's file must be no other column's.
     file = "file_" + "_" * max(map(len, columns))
-    options = ", union_by_name = true" + (f", filename = {sql_text(file)}" if table.labels else "")
+    options = f", {union_of(table)}" + (f", filename = {sql_text(file)}" if table.labels else "")
     rows = f"FROM {read_files(table.paths, options)}" if table.paths else "WHERE false"
     in_files = duckdb.sql(rows).columns if table.paths else []
 

@@ -70,6 +70,12 @@ def common_type(name: str, first: Any, second: Any) -> Any:
     raise clash(name, first, second)
 
 
+def guessed_type(kind: Any) -> str | None:
+    """Returns the SQL name of a type that a column without values may have been given."""
+    is_text = isinstance(kind, (pl.String, pl.Categorical, pl.Enum))
+    return "VARCHAR" if is_text else "DOUBLE" if kind == pl.Float64 else None
+
+
 def select(frame: Any, columns: dict[str, Any]) -> Any:
     """Selects under plain names, since polars takes `*` or `^a$` for a pattern, before version 2 even in `pl.nth`."""
     plain = frame.rename({name: f"in{at}" for at, name in enumerate(frame.collect_schema())})
@@ -126,6 +132,10 @@ def scan(table: Table) -> Any:
         if not kinds or name in table.labels or table.columns.get(name) == NULL:
             digits = table.digits(name)
             return pl.Decimal(*digits) if digits else TYPES.get(table.columns[name], pl.Null)
+        if table.columns.get(name) == "DOUBLE":
+            # The table has this type only if all of its integers fit.
+            return pl.Float64()
+        kinds = [kind for kind in kinds if not table.gave_way(name, guessed_type(kind))] or kinds
         if table.columns and table.columns[name] not in ("INTEGER", "BIGINT"):
             # polars reads DuckDB's column of only nulls as `Int32`.
             kinds = [kind for kind in kinds if kind != pl.Int32] or kinds
@@ -143,6 +153,8 @@ def scan(table: Table) -> Any:
             elif name in table.labels or name not in places or kind == pl.Null:
                 value = pl.repeat(table.label(name, parts[0]) if name in table.labels else None, pl.len(), dtype=kind)
             elif schema[name] == pl.Int32 and not kind.is_numeric():
+                value = pl.repeat(None, pl.len(), dtype=kind)
+            elif schema[name] != kind and table.gave_way(name, guessed_type(schema[name])):
                 value = pl.repeat(None, pl.len(), dtype=kind)
             else:
                 value = pl.nth(places[name]) if schema[name] == kind else pl.nth(places[name]).cast(kind)

@@ -45,7 +45,7 @@ export function countAgreeing(tasks: readonly OwnInputs[]): number {
 }
 
 /** Returns lists of objects as one, in which each object has the labels that a table's rows would get. */
-function labelledRows(pieces: readonly Piece[], span: Spanning): Json {
+export function labelledRows(pieces: readonly Piece[], span: Spanning): Json {
   const rows = pieces.flatMap(([origin, output]) => {
     const { partition, key } = labelsOf(origin, span);
     const labels = Object.entries({ [partitionColumn]: partition, [keyColumn]: key }).flatMap(([name, value]) =>

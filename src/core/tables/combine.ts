@@ -1,5 +1,6 @@
 // Joins the tables of several partitions, keys or members into one.
 
+import { getOrCreate } from "../../util/collections/get-or-create.js";
 import { TaskError } from "../../util/errors.js";
 import type { Json } from "../../util/json/text.js";
 import { quote } from "../../util/text.js";
@@ -20,10 +21,10 @@ import {
   tablesOfAsset,
   textOfTable,
 } from "./description.js";
+import { givesWay, guessRank, integers, isWholeAndDouble, type SeenColumn } from "./guessed-types.js";
 
 /** The type of a column that has only nulls, which fits any other. */
 export const nullType = '"NULL"';
-const integers = ["TINYINT", "SMALLINT", "INTEGER", "BIGINT", "DECIMAL(38,0)"];
 
 /** Returns a type that holds every value of two types exactly. */
 export function commonType(a: string, b: string): string | undefined {
@@ -45,26 +46,50 @@ function commonDecimal(a: string, b: string): string | undefined {
   return digits > digitsMax ? undefined : `DECIMAL(${digits},${scale})`;
 }
 
+function clash(name: string, was: string, now: string, advice: string): TaskError {
+  return new TaskError(`the column ${quote(name)} is ${was}, but ${now}${advice}`);
+}
+
+/** @throws TaskError if no type holds all of a column's values. */
+function mergeTypes(name: string, seen: readonly SeenColumn[]): string {
+  const large = seen.find(({ isLarge }) => isLarge);
+  let known = { type: nullType, origin: "" };
+  for (const each of seen.toSorted((a, b) => guessRank(a) - guessRank(b))) {
+    if (givesWay(each, known.type)) continue;
+    const areNumbers = isWholeAndDouble(known.type, each.type);
+    const type = commonType(known.type, each.type) ?? (areNumbers && !large ? "DOUBLE" : undefined);
+    if (type === undefined) {
+      const [was, now] = areNumbers && large ? [large, each.type === "DOUBLE" ? each : known] : [known, each];
+      const advice = `${areNumbers ? ", which would round its integers" : ""}; give the column one type, and make them again`;
+      throw clash(name, `of the type ${was.type} in ${was.origin}`, `${now.type} in ${now.origin}`, advice);
+    }
+    if (type !== known.type) known = { type, origin: each.origin };
+  }
+  return known.type;
+}
+
 /** Returns the columns of all tables, in the order in which they appear. @throws TaskError if two types clash. */
-export function mergeColumns(tables: Iterable<readonly [origin: string, columns: readonly Column[]]>): Column[] {
-  const merged = new Map<string, Column & { origin: string }>();
-  for (const [origin, columns] of tables) {
+export function mergeColumns(
+  tables: Iterable<readonly [origin: string, table: Pick<TableShape, "columns" | "blank" | "large">]>,
+): CombinedColumn[] {
+  const merged = new Map<string, { name: string; origin: string; seen: SeenColumn[] }>();
+  for (const [origin, { columns, blank, large }] of tables) {
     for (const { name, type } of columns) {
       // SQL does not tell names apart by their case.
-      const known = merged.get(name.toLowerCase());
-      const common = known ? commonType(known.type, type) : type;
-      if (known && (!common || known.name !== name)) {
-        const [what, was, now, advice] = common
-          ? ["spelled", quote(known.name), quote(name), ""]
-          : ["of the type", known.type, type, ", and give the column a type if that follows from its values"];
-        throw new TaskError(
-          `the column ${quote(name)} is ${what} ${was} in ${known.origin}, but ${now} in ${origin}; make one of them again to match the other${advice}`,
-        );
+      const known = getOrCreate(merged, name.toLowerCase(), () => ({ name, origin, seen: [] }));
+      if (known.name !== name) {
+        const advice = "; make one of them again to match the other";
+        throw clash(name, `spelled ${quote(known.name)} in ${known.origin}`, `${quote(name)} in ${origin}`, advice);
       }
-      if (common !== known?.type) merged.set(name.toLowerCase(), { name, type: common as string, origin });
+      const [isBlank, isLarge] = [blank?.includes(name) === true, large?.includes(name) === true];
+      if (!known.seen.some((each) => each.type === type && each.isBlank === isBlank && each.isLarge === isLarge))
+        known.seen.push({ type, origin, isBlank, isLarge });
     }
   }
-  return Array.from(merged.values(), ({ name, type }) => ({ name, type }));
+  return Array.from(merged.values(), ({ name, seen }) => {
+    const type = mergeTypes(name, seen);
+    return seen.some((each) => givesWay(each, type)) ? { name, type, mixed: true } : { name, type };
+  });
 }
 
 export interface Spanning {
@@ -100,7 +125,7 @@ export function withLabels(columns: readonly Column[], span: Spanning): Combined
     if (labels.every((label) => label.name !== name)) return column;
     let number = 1;
     while (taken.has(`${name}_${number}`)) number++;
-    return { name: `${name}_${number}`, type: column.type, stored: column.name };
+    return { ...column, name: `${name}_${number}`, stored: column.name };
   });
   return [...own, ...labels];
 }
@@ -114,7 +139,7 @@ export function combinedShape(tables: readonly TableShape[], columns: readonly C
 
 /** Returns the tables of partitions as one. @throws TaskError */
 export function combine(tables: readonly (readonly [partition: string, StoredTable])[], span: Spanning): CombinedTable {
-  const own = mergeColumns(tables.map(([partition, { columns }]) => [partition, columns]));
+  const own = mergeColumns(tables);
   const parts = tables.map(([origin, { file, bytes, sha256: hash }]) => ({
     file,
     bytes,

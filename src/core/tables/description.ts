@@ -12,12 +12,18 @@ export interface Column {
 export interface CombinedColumn extends Column {
   /** The column's name in the files, if it had to give that name up to a label. */
   readonly stored?: string;
+  /** Set if some files have it without values, and as another type. */
+  readonly mixed?: true;
 }
 
 export interface TableShape {
   readonly rows: number;
   readonly bytes: number;
   readonly columns: readonly Column[];
+  /** The columns of text or floating-point numbers that have only nulls, so that their type may be a guess. */
+  readonly blank?: readonly string[];
+  /** The columns of integers that may have one which a `DOUBLE` would round. */
+  readonly large?: readonly string[];
   /** The Python library whose value the table was, which a parameter without an annotation gets back. */
   readonly from?: "pandas" | "polars" | "arrow" | "duckdb";
 }

@@ -33,8 +33,17 @@ async function outputsOf(store: Records, name: string, { records }: ReadySource)
   return outputs;
 }
 
-/** Returns the outputs of a source's partitions as its consumers get them. @throws TaskError */
-export async function outputOfSource(store: Records, name: string, ready: ReadySource, producer: Graph): Promise<Json> {
+/**
+ * Returns the outputs of a source's partitions as its consumers get them. For a query, `asRows` joins objects and lists
+ * of them as tables would be. @throws TaskError
+ */
+export async function outputOfSource(
+  store: Records,
+  name: string,
+  ready: ReadySource,
+  producer: Graph,
+  asRows = false,
+): Promise<Json> {
   const { isList, times } = ready;
   const outputs = await outputsOf(store, name, ready);
   const span = { partitioning: producer.partitioning, hasTimes: isList, hasKeys: times !== undefined };
@@ -42,6 +51,10 @@ export async function outputOfSource(store: Records, name: string, ready: ReadyS
     (isList || times) && outputs.some(mayHoldTables)
       ? (await import("../../core/tables/combine.js")).combineOutputs(name, ready.partitions, outputs, span)
       : undefined;
+  if (!table && asRows && (isList || times)) {
+    const pieces = ready.partitions.map((partition, at) => [partition, outputs[at] ?? jsonNull] as const);
+    return (await import("../../core/batches/inputs.js")).labelledRows(pieces, span);
+  }
   const values = times ? byKey(ready, times, outputs) : outputs;
   return table ?? (isList ? jsonArray(values) : (values[0] ?? jsonNull));
 }
@@ -53,17 +66,18 @@ export const isSharedInBatch = ({ isLatest, isAll }: AssetSource, producer: Grap
 /** Returns a source's value for a node. For a batch, rows stay apart by partition, so that it can take each once. */
 export async function valueFor(
   store: Records,
-  { batch, params }: Node,
+  node: Node,
   source: AssetSource,
   ready: ReadySource,
   producer: Graph,
 ): Promise<{ readonly value: Json; readonly inBatch?: Upstream["inBatch"] }> {
+  const { batch, params } = node;
   const isShared = batch !== undefined && isSharedInBatch(source, producer);
   const outputs = batch && !isShared ? await outputsOf(store, source.name, ready) : [];
   const isQueried = params.operator === "sql" && params.inputs.includes(source.name);
   if (!outputs.some((output) => isQueried || tablesOfAsset(output).length > 0))
     return {
-      value: await outputOfSource(store, source.name, ready, producer),
+      value: await outputOfSource(store, source.name, ready, producer, readsAsTable(node, source)),
       inBatch: isShared ? "shared" : undefined,
     };
   return {

@@ -158,7 +158,7 @@ export class TaskTables {
   }
 
   private async fetch(name: string, table: Table): Promise<LocalTable> {
-    const { $table, rows, bytes, columns, from } = table;
+    const { $table, rows, bytes, columns, blank, large, from } = table;
     const wanted = filesOf(table);
     if (!wanted.every(({ file }) => writerOf(file))) throw new TaskError(`its input ${name} does not describe a table`);
     const { missing, release } = await this.files.fetch(wanted);
@@ -173,7 +173,7 @@ export class TaskTables {
       );
     }
     const local = parts.map(({ file, partition, key }) => ({ path: join(this.files.folder, file), partition, key }));
-    return { $table, rows, bytes, columns, from, parts: local };
+    return { $table, rows, bytes, columns, blank, large, from, parts: local };
   }
 
   /** Returns what a program or a template gets: one file, and no mark that would make its echo a table. */

@@ -33,7 +33,7 @@ function inputNamed(attempt: SqlAttempt, name: string): QueryInput {
   const [first, second] = tables;
   if (first && !second) return { name, table: first };
   if (first) {
-    const columns = mergeColumns(tables.map(({ columns }, at) => [`member ${at} of ${name}`, columns]));
+    const columns = mergeColumns(tables.map((table, at) => [`member ${at} of ${name}`, table]));
     return {
       name,
       table: { ...first, ...combinedShape(tables, columns), parts: tables.flatMap(({ parts }) => parts) },

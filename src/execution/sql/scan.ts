@@ -2,7 +2,13 @@
 
 import { sqlName, sqlText } from "../../core/sql/query.js";
 import { nullType } from "../../core/tables/combine.js";
-import { type Column, keyColumn, type LocalTable, partitionColumn } from "../../core/tables/description.js";
+import {
+  type Column,
+  type CombinedColumn,
+  keyColumn,
+  type LocalTable,
+  partitionColumn,
+} from "../../core/tables/description.js";
 
 /** DuckDB takes every path for a pattern. */
 export const literalPath = (path: string): string => sqlText(path.replace(/[*?[]/g, "[$&]"));
@@ -21,6 +27,19 @@ export function emptyTable(columns: readonly Column[]): string {
     ({ name, type }) => `${type === nullType ? "NULL" : `CAST(NULL AS ${type})`} AS ${sqlName(name)}`,
   );
   return `SELECT ${selected.join(", ")} WHERE false`;
+}
+
+/**
+ * Returns the option that reads several files as one. DuckDB's own union would take a mixed column through text, which
+ * is slow and drops the seconds of a zone's offset.
+ */
+function unionOf(columns: readonly CombinedColumn[]): string {
+  if (!columns.some(({ mixed }) => mixed)) return "union_by_name = true";
+  const fields = columns.map(({ name, type, stored = name }) => {
+    const text = sqlText(stored);
+    return `${text}: {name: ${text}, type: ${sqlText(type)}, default_value: NULL}`;
+  });
+  return `schema = MAP {${fields.join(", ")}}`;
 }
 
 /** Returns a query for all rows of a table, in the order of its parts. */
@@ -50,7 +69,7 @@ export function selectFrom({ columns, parts }: Pick<LocalTable, "columns" | "par
     const byFile = `MAP([${paths.map(sqlText).join(", ")}], CAST([${values.join(", ")}] AS ${type}[]))`;
     return `${byFile}[${file}] AS ${name}`;
   });
-  const options = `union_by_name = true, ${exactly}, filename = ${sqlText(file)}`;
+  const options = `${unionOf(columns.filter(({ name }) => !labels.has(name)))}, ${exactly}, filename = ${sqlText(file)}`;
   return `SELECT ${selected.join(", ")} FROM read_parquet([${paths.map(literalPath).join(", ")}], ${options})`;
 }
 
@@ -70,7 +89,7 @@ export function numberedRows(table: Pick<LocalTable, "columns" | "parts">, place
   if (table.columns.some(({ name }) => /^file_(index|row_number)$/i.test(name)))
     return only(`SELECT ${cells}, row_number() OVER () AS place FROM (${selectFrom(table)}) t`);
   const paths = table.parts.map(({ path }) => literalPath(path));
-  const scan = `read_parquet([${paths}], union_by_name = ${paths.length > 1}, ${exactly}) t`;
+  const scan = `read_parquet([${paths}], ${paths.length > 1 ? unionOf(table.columns) : "union_by_name = false"}, ${exactly}) t`;
   const place = `CAST(file_index AS BIGINT) * ${placesInFile} + file_row_number AS place`;
   const near = places ? `WHERE file_row_number IN (${places.map((each) => BigInt(each) % placesInFile)})` : "";
   return only(`SELECT ${cells}, ${place} FROM ${scan} ${near}`);

@@ -55,7 +55,7 @@ export async function storedColumns(
     const source = graph.sources.find((each) => each.name === input);
     const output = await (source ? storedSource(source, isForBatch) : storedAsset(input));
     const tables = output ? tablesOfAsset(output) : [];
-    return tables.length > 0 ? mergeColumns(tables.map(({ columns }) => [input, columns])) : undefined;
+    return tables.length > 0 ? mergeColumns(tables.map((table) => [input, table])) : undefined;
   }
 
   return {

@@ -55,7 +55,7 @@ const versionsMax = 120;
 
 /** Returns the tables of a node's members as one. @throws TaskError if their types clash. */
 export const shapeOf = (tables: readonly StoredTable[]): TableShape =>
-  combinedShape(tables, mergeColumns(tables.map(({ columns }, at) => [`member ${at}`, columns])));
+  combinedShape(tables, mergeColumns(tables.map((table, at) => [`member ${at}`, table])));
 
 const shownVersion = ({ partition, result, tables }: Made): TableVersion => ({
   partition,

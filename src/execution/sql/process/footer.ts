@@ -1,6 +1,7 @@
 // Reads the end of a Parquet file, which takes a fraction of the time that asking DuckDB does.
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { deserializeTCompactProtocol } from "hyparquet/src/thrift.js";
+import { groupBy } from "../../../util/collections/get-or-create.js";
 
 export interface Footer {
   readonly rows: number;
@@ -8,6 +9,10 @@ export interface Footer {
   readonly schema: string;
   /** For a file of one row group, the least and the greatest value of each column of integers, where it has them. */
   readonly ranges: readonly (string | undefined)[];
+  /** Checks that a column is known to have only nulls. */
+  isBlank(name: string): boolean;
+  /** Checks that a column of integers is known to have only those that a `DOUBLE` holds exactly. */
+  fitsDouble(name: string): boolean;
 }
 
 const magic = "PAR1";
@@ -26,6 +31,21 @@ function rangeOf({ field_3: column }: Fields): string | undefined {
   const { field_5: max, field_6: min, field_7: isMaxExact, field_8: isMinExact } = column?.field_12 ?? {};
   const isExact = integerTypes.includes(column?.field_1) && isMaxExact !== false && isMinExact !== false;
   return isExact && min && max ? JSON.stringify([min, max], asText) : undefined;
+}
+
+/** Compares `null_count` of a `ColumnMetaData` with its `num_values`. */
+const hasOnlyNulls = (column: Fields): boolean => column.field_5 === (column.field_12?.field_3 ?? 0n);
+
+const exactInDouble = 2n ** 53n;
+
+/** Checks the least and the greatest value of a `ColumnMetaData`. An INT64 is little-endian, and a decimal big-endian. */
+function hasSmallRange({ field_1: type, field_12: statistics }: Fields): boolean {
+  return [statistics?.field_5, statistics?.field_6].every((bound?: Uint8Array) => {
+    if (!bound?.length) return false;
+    const bytes = integerTypes.includes(type) ? Buffer.from(bound).reverse() : Buffer.from(bound);
+    const value = BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString("hex")}`));
+    return -exactInDouble <= value && value <= exactInDouble;
+  });
 }
 
 /** @throws Error if the file does not end as Parquet does. */
@@ -51,7 +71,19 @@ export function footerOf(descriptor: number, size: number): Footer {
   // This note makes a column a geometry.
   const geo = notes?.find(({ field_1: key }: { field_1: Uint8Array }) => Buffer.from(key).toString() === "geo");
   const ranges = groups?.length === 1 ? groups[0].field_1.map(rangeOf) : [];
-  return { rows: Number(rows), schema: JSON.stringify([schema, geo], asText), ranges };
+  const chunks = groupBy<string, Fields>(
+    (groups ?? []).flatMap(({ field_1: columns }: Fields) => columns.map(({ field_3: column }: Fields) => column)),
+    (column) => Buffer.from(column?.field_3[0] ?? []).toString(),
+  );
+  const isEach = (name: string, test: (column: Fields) => boolean): boolean =>
+    rows === 0n || chunks.get(name)?.every(test) === true;
+  return {
+    rows: Number(rows),
+    schema: JSON.stringify([schema, geo], asText),
+    ranges,
+    isBlank: (name) => isEach(name, hasOnlyNulls),
+    fitsDouble: (name) => isEach(name, (column) => hasOnlyNulls(column) || hasSmallRange(column)),
+  };
 }
 
 function footerAt(path: string): Footer {

@@ -9,6 +9,7 @@ import type { DuckDBConnection } from "@duckdb/node-api";
 import { digitsMax } from "../../../core/sql/numbers.js";
 import { sqlName } from "../../../core/sql/query.js";
 import type { Column } from "../../../core/tables/description.js";
+import { guessedTypes, wideIntegers } from "../../../core/tables/guessed-types.js";
 import type { Sealed, SealRequest } from "../../../core/tables/ports.js";
 import { makeFolder } from "../../../platform/folders.js";
 import { LruCache } from "../../../util/collections/lru-cache.js";
@@ -20,7 +21,7 @@ import { literalPath, scanOfFile } from "../scan.js";
 import { distinctionsOf } from "./comparable.js";
 import { syncFile, syncPath } from "./durable.js";
 import { failureOf } from "./errors.js";
-import { footerOf, haveOtherRanges } from "./footer.js";
+import { type Footer, footerOf, haveOtherRanges } from "./footer.js";
 import { findText } from "./search.js";
 
 const readAt = promisify(read);
@@ -86,20 +87,33 @@ async function checkTimes(connection: DuckDBConnection, path: string, columns: r
   }
 }
 
+/** Notes what `mergeColumns` must know of the values, since it sees no file. */
+function valuesIn(footer: Footer, columns: readonly Column[]): Pick<Sealed, "blank" | "large"> {
+  const namesOf = (test: (column: Column) => boolean): string[] | undefined => {
+    const names = columns.filter(test).map(({ name }) => name);
+    return names.length > 0 ? names : undefined;
+  };
+  return {
+    blank: namesOf(({ name, type }) => guessedTypes.includes(type) && footer.isBlank(name)),
+    large: namesOf(({ name, type }) => wideIntegers.includes(type) && !footer.fitsDouble(name)),
+  };
+}
+
 async function describe(
   connection: DuckDBConnection,
   path: string,
   descriptor: number,
   size: number,
-): Promise<Pick<Sealed, "rows" | "columns">> {
+): Promise<Pick<Sealed, "rows" | "columns" | "blank" | "large">> {
   try {
-    const { rows, schema } = footerOf(descriptor, size);
-    const known = columnsBySchema.get(schema);
-    if (known) return { rows, columns: known };
-    const columns = await columnsOf(connection, `FROM ${scanOfFile(path)}`);
-    await checkSchema(connection, path, columns);
-    columnsBySchema.set(schema, columns);
-    return { rows, columns };
+    const footer = footerOf(descriptor, size);
+    let columns = columnsBySchema.get(footer.schema);
+    if (!columns) {
+      columns = await columnsOf(connection, `FROM ${scanOfFile(path)}`);
+      await checkSchema(connection, path, columns);
+      columnsBySchema.set(footer.schema, columns);
+    }
+    return { rows: footer.rows, columns, ...valuesIn(footer, columns) };
   } catch (error) {
     if (error instanceof TaskError) throw error;
     throw new TaskError(
