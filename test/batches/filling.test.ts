@@ -135,3 +135,10 @@ test("the latest tick does not wait for the upstreams of the days that are caugh
   await daemon.logs("run_settled", 4);
   expect(project.lines("a.log")).toEqual([`${latest}-${latest}`, `${earlier[2]}-${earlier[0]}`]);
 });
+
+test("a program's batch is no longer than a variable can name", { tags: "long" }, async () => {
+  const count = noting("a", 3000, "echo $FRESHET_PARTITIONS | wc -w >> sizes.log");
+  const project = new Project([count], { ...daily, keys: ["k".repeat(40)] });
+  expect(await project.run("--from 20260101 --to 20331231")).toMatchObject({ exit: 0 });
+  expect(project.lines("sizes.log").map(Number)).toEqual([1969, 953]);
+});

@@ -5,10 +5,11 @@ import { countAgreeing, joinInputs, type OwnInputs } from "../../core/batches/in
 import { divideOutput } from "../../core/batches/output.js";
 import { type BatchPartition, rangeOf } from "../../core/batches/range.js";
 import { divideTrace } from "../../core/batches/traces.js";
+import { declarationOf } from "../../core/graph/operators.js";
 import { limits } from "../../core/limits.js";
 import type { Disk, FileStats } from "../../core/platform.js";
 import type { Directories, Fingerprint } from "../../core/records/records.js";
-import { idempotencyKey, sha256, taskId } from "../../core/runs/ids.js";
+import { idempotencyKey, safePartition, sha256, taskId } from "../../core/runs/ids.js";
 import type { Attempt, AttemptResult, RunRef } from "../../core/runs/task.js";
 import type { Secrets } from "../../core/secrets/secrets.js";
 import { hashReads, readPatterns } from "../../core/staleness/declared-files.js";
@@ -73,10 +74,13 @@ export class BatchAttempt {
   async loadInputs(outputs: OutputCache): Promise<Inputs> {
     const { graph, node } = this.first;
     const own: OwnInputs[] = [];
-    let bytes = 0;
+    // A program gets the partitions' names in one variable, perhaps as JSON.
+    const namesMax = declarationOf(node.params.operator).kind === "program" ? limits.inputsVariableBytes : Infinity;
+    let [bytes, namesBytes] = [0, 0];
     for (const { offer } of this.tasks) {
+      namesBytes += `"${safePartition(offer.run.partition)}",`.length;
       bytes += outputBytes(offer.upstreams.filter(({ inBatch }) => inBatch !== "shared" || own.length === 0));
-      if (bytes > limits.inputsBytes && own.length > 0) break;
+      if ((bytes > limits.inputsBytes || namesBytes > namesMax) && own.length > 0) break;
       const { upstreams } = await loadInputs(outputs, graph, offer.upstreams);
       own.push({ partition: offer.run.partition, upstreams });
     }
