@@ -85,11 +85,13 @@ async function printPlan(
     for (const row of rows) terminal.json({ ...row, suggestion: lineFor(row.node) });
     return 0;
   }
-  if (rows.length === 0)
+  if (rows.length === 0) {
     terminal.note(
       `${graph.name} is up to date ${partitions.length === 1 ? `for ${shownPartition(partitions[0] ?? "")}` : `in all ${partitions.length} partitions`}`,
     );
-  else {
+    if (graph.sources.some(({ isOwn }) => !isOwn))
+      terminal.note("that takes its sources as they are; add --upstream to check them too");
+  } else {
     printTable(columns, rows);
     const flags = options.all ? ["--all"] : flagWords({ stale: true, rerun: options.rerun });
     const cutoffNote = graph.nodes.some((node) => planner.mayCutOff(node)) ? ", unless a cutoff skips some" : "";
