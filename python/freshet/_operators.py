@@ -45,9 +45,15 @@ def python(function: str, *, timeout: Duration | None = None) -> Operator:
     return Operator("python", function=function, timeout=timeout)
 
 
-def sql(query: str | None = None, *, file: Path | None = None, timeout: Duration | None = None) -> Operator:
+def sql(
+    query: str | None = None,
+    *,
+    file: Path | None = None,
+    output: Literal["table", "json"] | None = None,
+    timeout: Duration | None = None,
+) -> Operator:
     """Runs a SELECT on DuckDB. The node's output is the table of its rows, and a check fails if there are any."""
-    return Operator("sql", query=query, file=file, timeout=timeout)
+    return Operator("sql", query=query, file=file, output=output, timeout=timeout)
 
 
 def http(

@@ -170,7 +170,7 @@ test("validate prints a count, or every error with its line, and goes on to the 
   );
   expect(await project.freshet("validate bad.toml sales grpah.toml graph.toml")).toMatchObject({
     exit: 1,
-    stdout: "g: 2 nodes, 1 edges\n",
+    stdout: "g: 2 nodes, 1 edge\n",
     stderr: [
       'error: bad.toml:5:1: node "a": unknown key "retrys"',
       "  5 | retrys = 2",

@@ -113,9 +113,7 @@ test("of several graphs, run takes one by name, and validate and publish take al
   const project = new Script(
     'export default ["sales", "stock"].map((name) => graph({ name }).asset(name, () => { throw 1; }));',
   );
-  expect((await project.freshet("validate graph.ts")).stdout).toBe(
-    "sales: 1 nodes, 0 edges\nstock: 1 nodes, 0 edges\n",
-  );
+  expect((await project.freshet("validate graph.ts")).stdout).toBe("sales: 1 node, 0 edges\nstock: 1 node, 0 edges\n");
   expect((await project.json("publish graph.ts")).map(({ graph, outcome }) => [graph, outcome])).toEqual([
     ["sales", "published"],
     ["stock", "published"],

@@ -3,6 +3,7 @@ import { edgeCount, type Graph, hasQueries } from "../../core/graph/graph.js";
 import type { Diagnostic } from "../../definition/diagnostics.js";
 import { disagreement } from "../../features/pools/agreement.js";
 import type { Runtime } from "../../runtime/runtime.js";
+import { plural } from "../../util/text.js";
 import { defineCommand, type ExitCode, storeUsage } from "../command.js";
 import { type LoadedFile, loadFile, printDiagnostics, withRuntime } from "../load-graphs.js";
 import { fileHelp, graphOption } from "../options.js";
@@ -67,7 +68,7 @@ export default defineCommand({
         const [nodes, edges] = [graph.nodes.length, edgeCount(graph)];
         if (flags.json) terminal.json({ file, valid: true, graph: graph.name, nodes, edges, definition: hash, faults });
         else if (flags.mermaid) terminal.print(drawGraph(graph));
-        else terminal.print(`${graph.name}: ${nodes} nodes, ${edges} edges`);
+        else terminal.print(`${graph.name}: ${plural(nodes, "node")}, ${plural(edges, "edge")}`);
       }
     }
     return exit;

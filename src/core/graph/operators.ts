@@ -193,7 +193,11 @@ const operators: {
 
   sql: {
     ...sqlOperator,
-    fingerprint: ({ words, query }) => [words, normalizeTemplate(referencesOf(query))],
+    fingerprint: ({ words, query, isJson }) => [
+      words,
+      normalizeTemplate(referencesOf(query)),
+      ...(isJson ? ["json"] : []),
+    ],
   },
 
   function: {

@@ -3,6 +3,7 @@
 import { type Json, jsonChild, jsonItems, jsonOf, unquoteJson } from "../../util/json/text.js";
 import { clauses, plural, quote, shorten, someOf } from "../../util/text.js";
 import { formatBytes, limits } from "../limits.js";
+import { isTableText, listHint } from "../tables/description.js";
 import { partitionKeyHint, partitionKeyOf, partitionKeyPattern } from "./partition-keys.js";
 
 /** A list's items by key, in its order. A key that is listed by itself has no item. */
@@ -23,6 +24,8 @@ export function keyOfItem(item: Json): string | undefined {
 const itemHint = `${partitionKeyHint}, or an object with one as its "id"`;
 
 export function parseKeyList(output: Json): ListedItems | ListProblem {
+  if (isTableText(output))
+    return { problem: clauses("whose output must be an array of keys, and is a table", listHint) };
   if (output[0] !== "[") return { problem: `whose output must be an array of keys, and is ${shorten(output, 60)}` };
   const [items, bad] = [new Map<string, Json | undefined>(), [] as string[]];
   for (const listed of jsonItems(output)) {

@@ -10,6 +10,8 @@ import { type BoundValue, boundValue, type QueryFacts } from "./query.js";
 export interface QueryParams {
   readonly file: string | undefined;
   readonly timeout: Duration | undefined;
+  /** True if the rows are output as a list of objects, and not stored as a table. */
+  readonly isJson: boolean;
   /** The query's text. `withQuery` sets the other fields, and this one too for a query in a file. */
   readonly written: string;
   readonly query: Template;
@@ -45,8 +47,9 @@ export const sqlOperator = {
     else if (!table.has("file") && (!table.has("query") || written === ""))
       table.report([], 'it needs a "query" or a "file"', 'add query = "select 1" under [node.params]');
     const timeout = table.duration("timeout", 'The time limit for one attempt, such as "1h30m".');
+    const output = table.keyword("output", ["table", "json"], '"json" outputs the rows as a list of objects.');
     const unparsed = { query: [], words: [], inputs: [], tables: [], isOrdered: false, readsFiles: false, bound: [] };
-    return { file, timeout, written: written ?? "", ...unparsed };
+    return { file, timeout, isJson: output === "json", written: written ?? "", ...unparsed };
   },
   templates: ({ query }: QueryParams): Template[] => [query],
   render(params: QueryParams, scope: TemplateScope): QueryParams {

@@ -78,6 +78,9 @@ export interface StagedTable extends Pick<TableShape, "from"> {
   readonly isSearched?: boolean;
 }
 
+/** What to do about a table where a list is needed. */
+export const listHint = 'a query gives a list with output = "json"';
+
 export const partitionColumn = "_partition";
 export const keyColumn = "_key";
 

@@ -3,6 +3,7 @@ import { TaskError } from "../../util/errors.js";
 import { canonicalJson, type Json, JsonError, jsonItems } from "../../util/json/text.js";
 import { limits } from "../limits.js";
 import { safeKey } from "../runs/ids.js";
+import { isTableText, listHint } from "../tables/description.js";
 import { renderJson } from "./escape/body.js";
 import type { Template } from "./parse.js";
 import {
@@ -60,6 +61,7 @@ const jsonKinds: Readonly<Record<string, string>> = { "{": "an object", '"': "a 
 /** Renders the items of a mapped node. @throws TaskError */
 export function renderItems(each: Template, scope: TemplateScope): Json[] {
   const array = parseEach(renderJson(resolveTemplate(each, scope), ({ text }) => text));
+  if (isTableText(array)) throw new TaskError(`"each" must give a JSON array, but it gave a table; ${listHint}`);
   if (array[0] !== "[") {
     throw new TaskError(`"each" must give a JSON array, but it gave ${jsonKinds[array[0] ?? ""] ?? array}`);
   }

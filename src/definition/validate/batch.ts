@@ -37,6 +37,7 @@ function whyNoBatch(node: Node, nodes: readonly Node[], hasBounds: boolean): Ref
   if (isDbtCall(params)) return ["is not for dbt's nodes", "each run builds the models of its own partition"];
   if ([...templates(params), cwd ?? []].flatMap(referencesOf).some(({ text }) => text === "partition.date"))
     return withDate;
+  if (params.operator === "sql" && params.isJson) return ['does not go with output = "json"', "only a table is split"];
   if (params.operator === "sql" && partitionBy === undefined)
     return ['on a query needs "partition_by"', 'name the column that dates its rows, as in partition_by = "day"'];
   const past = sourceOfOwnPast(node, nodes);

@@ -69,7 +69,8 @@ function describeRows({ rows, sample }: NonNullable<QueryResult["found"]>, mask:
 export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Clock): Promise<AttemptResult> {
   const { params, signal, cwd, timezone, isCheck } = attempt;
   const { query, bound: values, timeout, isOrdered, readsFiles } = params;
-  const target = isCheck ? undefined : tablePath(attempt, 0);
+  const asJson = params.isJson && !isCheck ? { isOrdered } : undefined;
+  const target = isCheck || asJson ? undefined : tablePath(attempt, 0);
   const inputs = params.inputs.map((name) => inputNamed(attempt, name));
   const stop = new StopController();
   const abort = (): void => stop.abort();
@@ -77,7 +78,7 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
   const cancelTimer = timeout && clock.after(timeout.ms, () => stop.abort("timeout"));
   attempt.throttle.started();
   const split = attempt.split && { ...attempt.split.plan, isUnordered: !isOrdered };
-  const request = { query, values, inputs, timezone, readsFiles, target, split };
+  const request = { query, values, inputs, timezone, readsFiles, target, asJson, split };
   const answer = await client.request("query", request, cwd, stop);
   cancelTimer?.();
   signal.removeEventListener("abort", abort);
@@ -85,12 +86,12 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
     if (stop.reason === "timeout") return transient(`timed out after ${timeout?.text}`);
     return (isTransient(answer.failure) ? transient : permanent)(describeFailure(answer.failure, params));
   }
-  const { accesses, datedBy, found, refused } = answer.value;
+  const { accesses, datedBy, found, json, refused } = answer.value;
   if (refused) throw attempt.split?.refusal(refused);
   const trace = { accesses, datedBy };
   if (found && found.rows > 0)
     return { kind: "failed", error: describeRows(found, attempt.mask), cause: "final", trace };
-  if (target === undefined) return { kind: "succeeded", output: jsonOf(true), trace };
+  if (target === undefined) return { kind: "succeeded", output: json ?? jsonOf(true), trace };
   if (split) {
     const output = jsonObject(split.partitions.map(({ partition }, at) => [safePartition(partition), stagedMark(at)]));
     const tables = split.targets.map((path) => ({ path, isUnordered: !isOrdered, isSearched: true }));

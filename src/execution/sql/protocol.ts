@@ -20,8 +20,9 @@ export interface QueryRequest {
   readonly inputs: readonly QueryInput[];
   readonly timezone: string;
   readonly readsFiles: boolean;
-  /** The Parquet file to write. Without it the query is a check, whose rows are counted. */
+  /** The Parquet file to write. Without it or `asJson` the query is a check, whose rows are counted. */
   readonly target?: string;
+  readonly asJson?: { readonly isOrdered: boolean };
   /** Set for a batch, whose rows go to the plan's targets instead. */
   readonly split?: SplitPlan & { readonly isUnordered: boolean };
 }
@@ -31,6 +32,8 @@ export interface QueryResult {
   readonly accesses: readonly FileAccess[];
   /** For a batch: see `Trace`. */
   readonly datedBy?: string;
+  /** With `asJson`: the rows. */
+  readonly json?: Json;
   /** For a batch: the refused text that kept its rows from being written. */
   readonly refused?: FoundText;
   /** For a check: how many rows it found, and the first few as text, after a row of column names. */

@@ -66,7 +66,7 @@ export async function checkColumns(graph: Graph, bind: Bind, stored?: StoredColu
     });
     if ("value" in answer) {
       // A value may decide the columns, as in a call of `columns`, and the members of a node may differ.
-      if (asset !== undefined && isExact && !node.each)
+      if (asset !== undefined && isExact && !node.each && !params.isJson)
         derived.set(asset, node.batch ? columnsOfParts(answer.value) : answer.value);
       if (isExact) findings.push(...missingSplitColumn(node, answer.value));
     } else if (

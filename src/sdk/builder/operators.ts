@@ -35,9 +35,13 @@ export function python(params: {
   return { operator: "python", params };
 }
 
-/** A query's text, or its file from the graph's folder, with a time limit for one attempt. */
+/** A query's text, or its file from the graph's folder, with a time limit for one attempt and the kind of its output. */
 export type Query =
-  string | (({ readonly query: string } | { readonly file: string }) & { readonly timeout?: string | undefined });
+  | string
+  | (({ readonly query: string } | { readonly file: string }) & {
+      readonly timeout?: string | undefined;
+      readonly output?: "table" | "json" | undefined;
+    });
 
 /**
  * Runs a SELECT on DuckDB, which names assets and sources as tables. The node's output is the table of its rows, and a

@@ -13,6 +13,7 @@ import { emptyTable, selectFrom } from "../scan.js";
 import { failureOf, SqlError } from "./errors.js";
 import { filesReadBy, keepsRowsApart } from "./files-read.js";
 import { addJsonInput } from "./json-input.js";
+import { jsonRows } from "./json-output.js";
 import { splitRows } from "./split.js";
 import { characterOffset } from "./syntax.js";
 
@@ -82,6 +83,8 @@ export async function runQuery(connection: DuckDBConnection, request: QueryReque
   const columns = (key && columnsByQuery.get(key)) || (await bound(connection, query));
   if (key && key.length < keyLengthMax) columnsByQuery.set(key, columns);
   const accesses = request.readsFiles ? await filesReadBy(connection, sql, values) : [];
+  if (request.asJson)
+    return { accesses, json: await jsonRows(connection, { sql, values, columns, ...request.asJson }) };
   if (request.target === undefined) return { accesses, found: await findRows(connection, sql, values, columns) };
   const exact = exactQuery(sql, columns);
   if (split) {
