@@ -66,6 +66,7 @@ test("files count for every partition if the batch has chosen one from outside i
     [
       sh("rolling", "cat in/20260101.txt in/20260102.txt in/20260103.txt in/20260104.txt >&2", { batch: 9 }),
       sh("snapshot", "cat export-20260103.txt >&2", { batch: 9 }),
+      sh("carried", "cat in/20260102.txt in/20260104.txt >&2", { batch: 9 }),
       sh("declared", "true", { batch: 9, reads: ["in/{{ partition }}.txt"] }),
     ],
     daily,
@@ -77,6 +78,12 @@ test("files count for every partition if the batch has chosen one from outside i
   const stale = await staleIn(project, days(2, 4));
   expect(stale.filter((each) => each.endsWith("declared"))).toEqual(["03 declared"]);
   expect(stale.filter((each) => /^0[34] (rolling|snapshot)/.test(each))).toHaveLength(4);
+  // A day without a file of its own may have used the one before, as a weekend uses Friday's.
+  project.write("in/20260102.txt", "22");
+  expect((await staleIn(project, days(2, 4))).filter((each) => each.endsWith("carried"))).toEqual([
+    "02 carried",
+    "03 carried",
+  ]);
 });
 
 test("a file that a query names counts for its day, and one that a pattern matches for the days whose rows it may hold", async () => {

@@ -49,7 +49,10 @@ function divideSeries(series: readonly Dated[], isMatched: boolean, partitions: 
   const own = datedAs(["own"]);
   const isForMost = 2 * own.filter((files) => files.length > 0).length > partitions.length;
   // A file from outside the range shows that a partition needs others' files too.
-  return isForMost && new Set(own.flat()).size === series.length ? own : partitions.map(() => series);
+  if (!isForMost || new Set(own.flat()).size < series.length) return partitions.map(() => series);
+  // One without a file may have used another's, as a weekend uses Friday's.
+  const near = own.some((files) => files.length === 0) ? datedAs(["recent"]) : [];
+  return own.map((files, at) => [files, near[at]].find((some) => some?.length) ?? series);
 }
 
 /** Returns each partition's trace, which lacks the dated files that it is known not to depend on. */
