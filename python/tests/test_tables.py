@@ -1,4 +1,5 @@
 import asyncio
+import io
 import sys
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
@@ -157,6 +158,12 @@ def test_types_that_were_guessed_for_each_day_are_one(files, library):
     assert rows_in(library, Table.joined(days)) == [none, full, {**none, "n": 0.5, "sum": 0.5}]
     with pytest.raises(TaskError, match="the column 'id' is BIGINT in one part"):
         Table.joined([*days, day(pd.DataFrame({"id": [0.5]}))])
+
+
+def test_the_chunks_of_a_csv_file_are_one_table(files):
+    chunks = pd.read_csv(io.StringIO("n,text,ok\n1,a,true\n,,\n0.5,,\n"), chunksize=1)
+    rows = given(files, stored(files, (chunk for chunk in chunks)), list[dict])
+    assert [list(row.values()) for row in rows] == [[1, "a", True], [None, None, None], [0.5, None, None]]
 
 
 def test_polars_scans_many_files_of_one_schema_together_and_keeps_their_labels(files):

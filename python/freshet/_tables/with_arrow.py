@@ -49,6 +49,20 @@ def batches_of(path: str, columns: list[str] | None = None) -> Iterator[Any]:
             yield from file.iter_batches(row_groups=[group], columns=columns, use_threads=is_large)
 
 
+def is_blank(path: str, name: str) -> bool:
+    return all(batch.column(name).null_count == batch.num_rows for batch in batches_of(path, [name]))
+
+
+def fits(paths: list[str], name: str, kind: Any) -> bool:
+    try:
+        for path in paths:
+            for batch in batches_of(path, [name]):
+                cast(name, batch.column(name), kind)
+    except ColumnError:
+        return False
+    return True
+
+
 def note_in(field: Any) -> dict[str, Any]:
     note: dict[str, Any] = json.loads((field.metadata or {}).get(NOTE, "{}"))
     return note
@@ -78,6 +92,8 @@ class Scan:
     def field(self, name: str) -> Any:
         stored = self.table.stored(name)
         fields = [each.field(stored) for each in self.schemas if each.get_field_index(stored) >= 0]
+        if not self.table.columns and len({each.type for each in fields}) > 1:
+            fields = self.without_guesses(name) or fields
         if fields and name not in self.table.labels:
             fields = [each for each in fields if not self.table.gave_way(name, guessed_type(each.type))] or fields
             if self.table.columns.get(name) == "DOUBLE":
@@ -86,6 +102,19 @@ class Scan:
             return common_field(name, fields)
         digits = self.table.digits(name)
         return pa.field(name, pa.decimal128(*digits) if digits else TYPES.get(self.table.columns[name], pa.null()))
+
+    def without_guesses(self, name: str) -> list[Any]:
+        """Returns a column's fields in the pieces of a stream, whose types pandas guesses from each chunk's values."""
+        pieces = [
+            (schema.field(name), path)
+            for path, schema in zip(self.table.paths, self.schemas, strict=True)
+            if name in schema.names and not (guessed_type(schema.field(name).type) and is_blank(path, name))
+        ]
+        doubles = [field for field, _ in pieces if field.type == pa.float64()]
+        others = [(field, path) for field, path in pieces if field.type != pa.float64()]
+        if doubles and all(field.type == pa.int64() and fits([path], name, pa.float64()) for field, path in others):
+            return doubles
+        return [field for field, _ in pieces]
 
     def with_integers(self) -> Scan:
         """Turns wide integers into those of 64 bits, in each column where all fit."""
@@ -97,13 +126,7 @@ class Scan:
         if kind == field.type:
             return field
         paths = [path for path, schema in zip(self.table.paths, self.schemas, strict=True) if name in schema.names]
-        try:
-            for path in paths:
-                for batch in batches_of(path, [name]):
-                    cast(name, batch.column(name), kind)
-        except ColumnError:
-            return field
-        return field.with_type(kind)
+        return field.with_type(kind) if fits(paths, name, kind) else field
 
     def without_notes(self) -> Scan:
         self.fields = [field.remove_metadata() if NOTE in (field.metadata or ()) else field for field in self.fields]
