@@ -30,7 +30,7 @@ test("why follows sources to an earlier partition, and start --stale goes oldest
   expect((await project.json("why t 20260104 total"))[0].reason).toMatch(/is up to date$/);
   project.write("in/20260102", "10");
   const [{ state, reason, mend }] = await project.json("why t 20260104 total");
-  expect([state, reason]).toEqual(["stale", "is stale because total of t/20260102 is: in/20260102 changed"]);
+  expect([state, reason]).toEqual(["stale", "is stale because total of t/20260102 is stale: in/20260102 changed"]);
   expect(mend).toEqual([2, 3, 4].map((day) => `freshet run t.toml --partition 2026010${day} --stale`));
   for (const line of ["publish t.toml", "start t 20260104 20260103 20260102 --stale"]) await project.freshet(line);
   await (await startDaemon(project)).logs("run_settled", 3);
