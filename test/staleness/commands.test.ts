@@ -28,7 +28,7 @@ test("an edited file makes its node and the dependents stale, and why names it",
   project.write("tasks/clean.sh", "echo 2");
   expect(await planned(project)).toBe("clean summary");
   expect((await project.freshet("why g none summary")).stdout).toBe(
-    "summary is stale because clean is: tasks/clean.sh changed\nTo fix it:\n  freshet run graph.toml --partition none --stale\n" +
+    "summary is stale because clean is stale: tasks/clean.sh changed\nTo fix it:\n  freshet run graph.toml --partition none --stale\n" +
       "If the code change does not affect results, accept it instead:\n  freshet accept graph.toml --partition none\n",
   );
   await project.run("--stale");
