@@ -52,8 +52,8 @@ export const limits = {
   partitionsInRange: 100_000,
   partitionsInBackfill: 1_000_000,
   activeRuns: 10_000,
-  /** The active runs of one backfill, whose record lists them. */
   batch: 10_000,
+  /** The active runs of one backfill, whose record lists them. */
   backfillRuns: 1000,
   /** The open runs of one range or backfill that are only waiting. */
   waitingRuns: 10_000,

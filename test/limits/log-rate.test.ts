@@ -52,6 +52,7 @@ test.each(["native", "node"])("a program waits for its log, alone, and loses not
         log,
         signal,
         mask: String,
+        throttle: { started() {} },
       },
       { launcher, clock: systemClock, store: "" },
     );

@@ -20,6 +20,7 @@ const rows = {
   "A duration": ["durationYears"],
   "A graph's shipped `files`": ["shippedFiles", "shippedBytes"],
   "`max_active_runs`, `--max-active`": ["activeRuns", "backfillRuns"],
+  "`batch`": ["batch", "activeRuns"],
   "Runs in one `--from` and `--to`": ["partitionsInRange", "partitionsInBackfill"],
   "Runs of one range or backfill that only wait": ["waitingRuns"],
   "A graph's sources; the items of `reads` or `writes`": ["sources", "paths"],
