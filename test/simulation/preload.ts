@@ -4,6 +4,7 @@ import "../../src/definition/toml/parse.js";
 import "../../src/engine/renamed-programs.js";
 import "../../src/engine/sources/absent-source.js";
 import "../../src/engine/sources/made-reader.js";
+import "../../src/engine/worker/batch-attempt.js";
 import "../../src/features/renames/assign-ids.js";
 import "../../src/features/renames/graph-renames.js";
 import "../../src/features/renames/suggestions.js";
