@@ -53,7 +53,9 @@ test("a key runs once, through restarts, absences and retention, and a changed i
   daemon.crash();
   daemon = sim.daemon({ retentionMs: 2 * minute });
   await sim.until(async () => (await sim.run("none=a", "loads")).state === "expired");
-  expect(await listNext(sim, [{ id: "a", v: 3 }, 7, "b", "c"])).toEqual(['none=c "c"']);
+  expect(await listNext(sim, [{ id: "a", v: 2 }, 7, "b", "c"])).toEqual(['none=c "c"']);
+  await sim.until(async () => (await sim.run("none=7", "loads")).state === "expired");
+  expect(await listNext(sim, [{ id: 7, v: 3 }])).toEqual(['none=7 {"id":7,"v":3}']);
 
   // A bad list starts nothing, and a forgotten key is new.
   expect(await listNext(sim, ["d", { id: "e", v: 1 }, { id: "e", v: 2 }])).toEqual([]);

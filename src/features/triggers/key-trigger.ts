@@ -3,7 +3,7 @@
 
 import type { Graph } from "../../core/graph/graph.js";
 import type { ListedItems } from "../../core/partitions/key-list.js";
-import { partitionKeyOf, withKey } from "../../core/partitions/partition-keys.js";
+import { partitionKeyOf, timeOf, withKey } from "../../core/partitions/partition-keys.js";
 import { sleep } from "../../core/platform.js";
 import { keyPatterns, lastKeyPart, runLabel, storeKeys } from "../../core/records/store-keys.js";
 import {
@@ -180,8 +180,11 @@ export class KeyTrigger {
       const [name, key] = [{ graph: graph.name, partition }, partitionKeyOf(partition) ?? ""];
       if (!this.items.has(key) || !isWithinCatchup(graph, partition, context.platform.clock.now())) return;
       const run = await context.records.getRun(name);
-      if (run && mayRefresh(graph, run) && run.item !== this.items.get(key))
-        await refreshRun(context, definition, { ...name, run }, undefined);
+      if (!run || run.item === this.items.get(key)) return;
+      // An arrival that is replaced must be loaded again, however long ago it first came.
+      const isReplaced = run.state === "expired" && graph.trigger === "keys";
+      if (isReplaced) await this.storeKeys(timeOf(partition), [key]);
+      if (isReplaced || mayRefresh(graph, run)) await refreshRun(context, definition, { ...name, run }, undefined);
     });
   }
 }
