@@ -34,6 +34,8 @@ test("only operators see a table's values, and nobody sees a secret among them",
   ]);
   project.write("graph.toml", `${project.read("graph.toml")}\n[[alert]]\nurl = "${url}"\n`);
   project.write("people.csv", `name,note\nAdalbert,${secret}\nAdalbert,${"x ".repeat(95)}${secret}\n`);
+  // A table that holds a secret is refused, so these are made before the value is one.
+  expect(await project.run("--only people --only open")).toMatchObject({ exit: 0 });
   project.write(".env", `DB_PASSWORD=${secret}\n`);
   project.env.OPENLINEAGE_URL = url;
   expect(await project.freshet("publish graph.toml")).toMatchObject({ exit: 0 });
