@@ -92,11 +92,11 @@ function staleBy(found: Finding, { isOfCode, ...root }: Root, step: PathStep): E
   const upstreamRuns = path.slice(1).reverse();
   const [, ...through] = [...upstreamRuns.map(({ node }) => node.name), ...root.through];
   if (!step.from && root.through.length === 0) return { ...stale, reason: `is stale: ${root.reason}`, causes: [] };
-  const is = root.state === "stale" ? "is" : root.state === "missing" ? "has no result" : "is due to run";
+  const is = root.state === "stale" ? "is stale" : root.state === "missing" ? "has no result" : "is due to run";
   return {
     ...stale,
     reason: `is stale because ${root.node}${step.from ? ` of ${runLabel(root)}` : ""} ${is}: ${root.reason}`,
-    causes: [{ ...root, reason: `${root.state === "stale" ? "is stale" : is}: ${root.reason}`, through }],
+    causes: [{ ...root, reason: `${is}: ${root.reason}`, through }],
   };
 }
 
