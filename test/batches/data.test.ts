@@ -323,3 +323,16 @@ test("a batch that holds a secret stores no partition", async () => {
   expect(await errorOf(project, "t", "g 20260102")).toMatch(/the column "word" of its table.*SHOP_PASSWORD/);
   expect(project.storedBytes()).not.toContain("hunter2-hunter2");
 });
+
+test("a day's bounds select its own date whatever Node and DuckDB know of the zone", async () => {
+  const within = `select day from (select range::date as day from range(date '2026-11-01', date '2027-01-01', interval 1 day))
+    where day >= {{ partition.start }} and day < {{ partition.end }}`;
+  const nodes = [sql("single", within), batched("ranged", within, "day")];
+  const project = new Project(nodes, { ...daily, timezone: "America/Vancouver" });
+  expect(await project.run("--from 20261201 --to 20261202")).toMatchObject({ exit: 0 });
+  for (const name of ["single", "ranged"])
+    expect(await query(project, `select day, _partition from ${name}`)).toEqual([
+      "2026-12-01 2026-12-01",
+      "2026-12-02 2026-12-02",
+    ]);
+});

@@ -1,6 +1,7 @@
 // Runs the attempt of a node with the operator `sql`.
 
 import type { ParamsOf } from "../../core/graph/operators.js";
+import { timeOf } from "../../core/partitions/partition-keys.js";
 import type { Clock } from "../../core/platform.js";
 import { foundRowsError } from "../../core/runs/found-rows.js";
 import { safePartition } from "../../core/runs/ids.js";
@@ -78,7 +79,8 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
   const cancelTimer = timeout && clock.after(timeout.ms, () => stop.abort("timeout"));
   attempt.throttle.started();
   const split = attempt.split && { ...attempt.split.plan, isUnordered: !isOrdered };
-  const request = { query, values, inputs, timezone, readsFiles, target, asJson, split };
+  const isOfDays = !timeOf(attempt.partition).includes("T");
+  const request = { query, values, inputs, timezone, isOfDays, readsFiles, target, asJson, split };
   const answer = await client.request("query", request, cwd, stop);
   cancelTimer?.();
   signal.removeEventListener("abort", abort);

@@ -19,6 +19,8 @@ export interface QueryRequest {
   readonly values: readonly BoundValue[];
   readonly inputs: readonly QueryInput[];
   readonly timezone: string;
+  /** False for hours and minutes, whose bounds do not depend on the zone. */
+  readonly isOfDays: boolean;
   readonly readsFiles: boolean;
   /** The Parquet file to write. Without it or `asJson` the query is a check, whose rows are counted. */
   readonly target?: string;

@@ -10,6 +10,7 @@ import { columnsOf, rowsOf, type Values } from "../database.js";
 import { exactQuery, storedType } from "../exact-types.js";
 import type { BindRequest, QueryInput, QueryRequest, QueryResult } from "../protocol.js";
 import { emptyTable, selectFrom } from "../scan.js";
+import { withDayBounds } from "./day-bounds.js";
 import { failureOf, SqlError } from "./errors.js";
 import { filesReadBy, keepsRowsApart } from "./files-read.js";
 import { addJsonInput } from "./json-input.js";
@@ -73,10 +74,10 @@ async function findRows(connection: DuckDBConnection, sql: string, values: Value
 }
 
 export async function runQuery(connection: DuckDBConnection, request: QueryRequest): Promise<QueryResult> {
-  const query = compile(request);
-  const [{ sql, values }, { split }] = [query, request];
   // A query must give the same result on every machine.
   await connection.run(`SET TimeZone = ${sqlText(request.timezone)}`);
+  const query = compile({ query: request.query, values: await withDayBounds(connection, request) });
+  const [{ sql, values }, { split }] = [query, request];
   for (const input of request.inputs) await addInput(connection, input);
   const schemas = request.inputs.map((input) => "table" in input && [input.name, input.table.columns]);
   const key = request.readsFiles || schemas.includes(false) ? undefined : JSON.stringify([sql, values, schemas]);
