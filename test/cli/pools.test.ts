@@ -116,6 +116,18 @@ test.each([
   expect((await project.nodes("orders none")).orders.attempts).toBe(2);
 });
 
+test("a function that runs again because its process died takes another turn", async () => {
+  const project = new Script(`import { appendFileSync, readFileSync } from "node:fs";
+    export default graph({ name: "g", pools: { api: { rate: "1/s" } } }).task("load", { pool: "api" }, () => {
+      appendFileSync("times", Date.now() + " ");
+      if (readFileSync("times", "utf8").split(" ").length === 2) process.kill(process.pid, "SIGKILL");
+    }).task("other", () => new Promise((resolve) => setTimeout(resolve, 500)));`);
+  await project.freshet("run graph.ts");
+  const [first, second] = project.read("times").split(" ").map(Number);
+  expect(await project.log("load")).toContain("running it again");
+  expect(second - first).toBeGreaterThanOrEqual(1000);
+});
+
 const errors = {
   late: expect.stringContaining("timed out after 300ms"),
   typo: expect.stringContaining('the pool "apii", which has no rate; did you mean "api"?'),

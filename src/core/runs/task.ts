@@ -102,6 +102,8 @@ export interface Throttle {
    * end. The function that it returns must be awaited after the wait.
    */
   pause?(): (signal: StopSignal) => Promise<void>;
+  /** Waits for new turns, for a task whose code had begun and is about to run again. */
+  restart?(signal: StopSignal): Promise<void>;
   /** Says that the task's own code has begun. */
   started(where?: object): void;
   /** Waits for a turn, for the function's call of `throttle` with this number. Resolves to an error, if there is one. */

@@ -43,6 +43,7 @@ export class TaskTurns implements Throttle {
   private readonly waiting = new Map<number, StopController>();
   private readonly given = new Map<number, HeldTurn>();
   private readonly held = new Set<HeldTurn>();
+  private readonly startPools: readonly string[];
   private hasEnded = false;
   private hasLogged = false;
 
@@ -52,6 +53,7 @@ export class TaskTurns implements Throttle {
     private readonly starts: Map<string, HeldTurn>,
   ) {
     for (const start of starts.values()) this.held.add(start);
+    this.startPools = [...starts.keys()];
   }
 
   get hasStartTurns(): boolean {
@@ -62,8 +64,6 @@ export class TaskTurns implements Throttle {
     if (this.hasEnded) return taskEnded;
     const rates = this.rates.ratesOf(pool);
     if (rates.length === 0) return this.rates.refuse(pool);
-    // A function that runs again in another process numbers its calls anew.
-    this.used(call);
     const start = this.starts.get(pool);
     this.starts.delete(pool);
     start?.cancelTimer?.();
@@ -99,17 +99,17 @@ export class TaskTurns implements Throttle {
         returned.push(pool);
       }
     });
-    return async (signal) => {
+    return (signal) => {
       cancel();
-      for (const pool of returned.sort()) {
-        const line = this.rates.lineOf(pool);
-        const turn = await line.take(() => this.rates.ratesOf(pool), signal);
-        if (!turn) return;
-        const start = { line, turn };
-        this.starts.set(pool, start);
-        this.held.add(start);
-      }
+      return this.takeStarts(returned, signal);
     };
+  }
+
+  restart(signal: StopSignal): Promise<void> {
+    // The turns of the first run must end by themselves, or a full rate would wait for them for ever.
+    this.started();
+    for (const call of [...this.waiting.keys(), ...this.given.keys()]) this.used(call);
+    return this.takeStarts(this.startPools, signal);
   }
 
   started(place?: object): void {
@@ -133,6 +133,17 @@ export class TaskTurns implements Throttle {
       else line.giveBack(turn);
     }
     for (const each of [this.held, this.given, this.starts]) each.clear();
+  }
+
+  private async takeStarts(pools: readonly string[], signal: StopSignal): Promise<void> {
+    for (const pool of pools.toSorted()) {
+      const line = this.rates.lineOf(pool);
+      const turn = await line.take(() => this.rates.ratesOf(pool), signal);
+      if (!turn) return;
+      const start = { line, turn };
+      this.starts.set(pool, start);
+      this.held.add(start);
+    }
   }
 
   private spendSoon(held: HeldTurn, mostMs: number, place: object | undefined): void {

@@ -100,7 +100,13 @@ export class RunnerPool {
       const goesAlone = result.isSuspect || interruptions === 2;
       const how = result.isSuspect ? result.why.split(/[;\n]/)[0] : "another task ended its process";
       if (result.hadStarted) log.write(`[freshet: ${how}; running it again${goesAlone ? ", alone" : ""}]\n`);
-      if (goesAlone) return this.soloRetries.spend(1, async () => (signal.aborted ? lost : this.runAlone(job, script)));
+      const restart = (): unknown => isFunction && result.hadStarted && attempt.throttle.restart?.(signal);
+      const alone = async (): Promise<AttemptResult> => {
+        await restart();
+        return signal.aborted ? lost : this.runAlone(job, script);
+      };
+      if (goesAlone) return this.soloRetries.spend(1, alone);
+      await restart();
     }
   }
 
