@@ -30,7 +30,9 @@ const isStampReliable = ({ ctimeMs }: Stats): boolean => Date.now() - ctimeMs > 
 
 async function hashLargeFile(path: string, stats: Stats): Promise<string> {
   const [stamp, wasReliable, hash] = [stampOf(stats), isStampReliable(stats), createHash("sha256")];
-  for await (const chunk of createReadStream(path, { highWaterMark: 2 ** 20 })) hash.update(chunk);
+  // Each read allocates this much, and hundreds of spare megabytes would keep the garbage collector busy.
+  const highWaterMark = Math.min(stats.size, 2 ** 20);
+  for await (const chunk of createReadStream(path, { highWaterMark })) hash.update(chunk);
   const text = hash.digest("hex").slice(0, 16);
   if (wasReliable) cacheHash(path, stamp, text);
   return text;
