@@ -16,6 +16,7 @@ import { preciseStat, stampAt, traceStamp } from "./tracing/stamps.js";
 
 /** The size from which hashes are cached on disk. A smaller file is as quick to read. */
 const cachedBytesLeast = 32 * 1024;
+const chunkBytes = 2 ** 20;
 /** The sizes past which a traced file counts by its size and time. Other tasks change databases, so theirs is low. */
 const hashedBytesMax = { database: 8 * 2 ** 20, other: 4 * 2 ** 30 };
 const hashesInMemory = new LruCache<string, { readonly stamp: string; readonly hash: Promise<string> }>(50_000);
@@ -30,9 +31,9 @@ const isStampReliable = ({ ctimeMs }: Stats): boolean => Date.now() - ctimeMs > 
 
 async function hashLargeFile(path: string, stats: Stats): Promise<string> {
   const [stamp, wasReliable, hash] = [stampOf(stats), isStampReliable(stats), createHash("sha256")];
-  // Each read allocates this much, and hundreds of spare megabytes would keep the garbage collector busy.
-  const highWaterMark = Math.min(stats.size, 2 ** 20);
-  for await (const chunk of createReadStream(path, { highWaterMark })) hash.update(chunk);
+  // A stream allocates a whole chunk for each read, which for many small files keeps the garbage collector busy.
+  if (stats.size <= chunkBytes) hash.update(readFileSync(path));
+  else for await (const chunk of createReadStream(path, { highWaterMark: chunkBytes })) hash.update(chunk);
   const text = hash.digest("hex").slice(0, 16);
   if (wasReliable) cacheHash(path, stamp, text);
   return text;

@@ -195,7 +195,9 @@ class TraceResolver {
     const listings: FolderListing[] = [];
     for (const { path, pattern, reach, isAtLoad } of [...this.listed.values(), ...this.guessed]) {
       const folder = recordedName(path, dirs);
-      const wasRead = (file: string): boolean => this.files.has(join(path, file));
+      // A batch comes here for each file and partition, and `join` is slow.
+      const start = join(path, "/");
+      const wasRead = (file: string): boolean => this.files.has(/^[./]/.test(file) ? join(path, file) : start + file);
       // Leave out other partitions' files, which never stop coming, and files that may be newer than the listing.
       const wasSeen = (file: string): boolean =>
         wasRead(file) ||
