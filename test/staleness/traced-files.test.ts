@@ -487,7 +487,7 @@ test("a long list of files goes to a blob, and still names the one that changed"
 test("a large file is read once for all commands, and again after a change that keeps its size and time", async () => {
   const project = new Project([sh("a", "wc -c < large.bin")]);
   const write = (letter) => {
-    project.write("large.bin", letter.repeat(100_000));
+    project.write("large.bin", letter.repeat(2_000_000));
     utimesSync(project.path("large.bin"), 1e9, 1e9);
   };
   const counter = `const fs = require("fs"), { createReadStream } = fs;
