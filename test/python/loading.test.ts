@@ -106,7 +106,9 @@ from freshet import _options as o
 nodes = (o.AssetOptions, o.AssetsOptions, o.TaskOptions, o.CheckOptions)
 print(json.dumps([list(o.GraphOptions.__annotations__), [key for each in nodes for key in each.__annotations__]]))`;
   const [graph, node] = JSON.parse(execFileSync(realPython(), ["-Bc", code], { cwd: repository, encoding: "utf8" }));
-  expect(new Set([...graph, "name"])).toEqual(new Set([...fieldsOf(readHeader), "vars", "defaults"]));
+  // A keyword of Python takes an underscore.
+  const names = graph.map((name) => name.replace(/_$/, ""));
+  expect(new Set([...names, "name"])).toEqual(new Set([...fieldsOf(readHeader), "vars", "defaults", "pools"]));
   const ofCalls = ["produces", "checks", "operator", "params"];
   expect(new Set([...node, ...ofCalls])).toEqual(new Set([...fieldsOf(readLoneNode), "timeout", "isolate", "schema"]));
 });
