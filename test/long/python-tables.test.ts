@@ -48,7 +48,7 @@ withLibraries("the README's graph runs, and follows its file", async () => {
   const { stdout } = await project.freshet(["query", "select region, amount from totals", "--json"]);
   expect(JSON.parse(stdout)).toEqual({ region: "north", amount: 120 });
   project.write("in/2026-09-15.csv", "region,amount\nnorth,1\n");
-  expect((await planned(project, "--partition 2026-09-15")).orders).toBe("in/2026-09-15.csv changed");
+  expect((await planned(project, "--partition 2026-09-15"))["15 orders"]).toBe("in/2026-09-15.csv changed");
 });
 
 withLibraries("the guide's example runs", async () => {
