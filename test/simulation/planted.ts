@@ -141,7 +141,7 @@ export const plantedBugs = [
     file: "src/features/runs/operation.ts",
     right: "await records.open.put(",
     wrong: "if (revision === 0) await records.open.put(",
-    breaks: /invariant 6/,
+    breaks: /invariant 6|invariant 7: .* missed its tick/,
   },
   {
     name: "a schedule's cursor that moves before its tick",
@@ -234,6 +234,6 @@ export const plantedBugs = [
     file: "src/engine/scheduler/scheduler.ts",
     right: "offers.repeatUnclaimed();",
     wrong: "",
-    breaks: /invariant 6/,
+    breaks: /invariant 6|invariant 7: .* missed its tick/,
   },
 ];

@@ -64,7 +64,9 @@ export class Writes {
     const { runs, ticks } = this.history;
     this.count(`epoch of ${kind}`);
     if (kind !== "firing") return;
-    const { key } = runs.get(runId);
+    this.check(runs.has(runId), 1, `a tick was recorded for the run ${runId}, which is not stored`);
+    const { key } = runs.get(runId) ?? {};
+    if (!key) return;
     const isFirstRun = [...runs].find(([, run]) => run.key === key)[0] === runId;
     this.check((epoch === 0 && isFirstRun) || ticks.has(`${runId} ${epoch}`), 7, `${key} had a tick twice`);
   }
@@ -98,7 +100,9 @@ export class Writes {
       before?.state === "running" &&
       before.rerun === claim.rerun &&
       claim.state === "queued" &&
-      claim.attempt === 0
+      claim.attempt === 0 &&
+      // A later epoch queues a lost task afresh, and notes that it had begun.
+      !(claim.interrupted && claim.epoch > before.epoch)
     ) {
       this.count("early claim given back");
       this.check(
