@@ -5,7 +5,7 @@ import { type Json, jsonChild, jsonNull, jsonObject, memberMap } from "../../uti
 import { quote, someOf } from "../../util/text.js";
 import { tryOr } from "../../util/try-or.js";
 import { hasParts, type Node } from "../graph/graph.js";
-import { timeOf } from "../partitions/partition-keys.js";
+import { isWholeDays } from "../partitions/partition-keys.js";
 import { safePartition } from "../runs/ids.js";
 import {
   type Column,
@@ -29,8 +29,6 @@ export interface Staged {
 export const columnsOfParts = (columns: readonly Column[]): Column[] =>
   columns.filter(({ name }) => name !== partitionColumn || columns.length === 1);
 
-const isWholeDays = ({ partition }: BatchPartition): boolean => !timeOf(partition).includes("T");
-
 /** Returns the values of an object by partition, whose keys are their names or their dates. @throws TaskError */
 function valuesOf(output: Json, partitions: readonly BatchPartition[], what: string): Json[] {
   const names = partitions.map(({ partition }) => safePartition(partition));
@@ -39,7 +37,7 @@ function valuesOf(output: Json, partitions: readonly BatchPartition[], what: str
     throw new TaskError(`${what} is ${output[0] === "[" ? "an array" : "a single value"}; ${shape}`);
   const values = memberMap(output);
   const dates = partitions.map(({ bounds }) => bounds.date);
-  const keys = partitions.every(isWholeDays) && dates.some((date) => values.has(date)) ? dates : names;
+  const keys = names.every(isWholeDays) && dates.some((date) => values.has(date)) ? dates : names;
   const known = new Set(keys);
   const others = [...values.keys()].filter((key) => !known.has(key));
   const missing = keys.filter((key) => !values.has(key));

@@ -41,3 +41,6 @@ export const afterTime = (time: string): string => `${time}>`;
 
 /** A bound that sorts after every period, since those start with a digit, and before `none` and other names. */
 export const afterAllTimes = "9~";
+
+/** Checks whether a partition, or a batch's range, is of whole days rather than hours or minutes. */
+export const isWholeDays = (partition: string): boolean => !timeOf(partition).includes("T");

@@ -1,7 +1,7 @@
 // Runs the attempt of a node with the operator `sql`.
 
 import type { ParamsOf } from "../../core/graph/operators.js";
-import { timeOf } from "../../core/partitions/partition-keys.js";
+import { isWholeDays } from "../../core/partitions/partition-keys.js";
 import type { Clock } from "../../core/platform.js";
 import { foundRowsError } from "../../core/runs/found-rows.js";
 import { safePartition } from "../../core/runs/ids.js";
@@ -79,7 +79,7 @@ export async function runSql(attempt: SqlAttempt, client: SqlClient, clock: Cloc
   const cancelTimer = timeout && clock.after(timeout.ms, () => stop.abort("timeout"));
   attempt.throttle.started();
   const split = attempt.split && { ...attempt.split.plan, isUnordered: !isOrdered };
-  const isOfDays = !timeOf(attempt.partition).includes("T");
+  const isOfDays = isWholeDays(attempt.partition);
   const request = { query, values, inputs, timezone, isOfDays, readsFiles, target, asJson, split };
   const answer = await client.request("query", request, cwd, stop);
   cancelTimer?.();
